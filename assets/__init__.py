@@ -1,0 +1,1 @@
+"""Data files. Installed as workbench.assets; read them with workbench.storage.asset."""

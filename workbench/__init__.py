@@ -1,0 +1,1 @@
+"""Run LLMs on Snapdragon devices over adb: inventory, stage, launch, diagnose."""

@@ -1,0 +1,1 @@
+"""Measuring a setup, tuning it, and the history of runs."""

@@ -1,0 +1,1 @@
+"""The checklist that leads from a cable to first tokens."""

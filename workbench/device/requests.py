@@ -1,0 +1,198 @@
+"""Small reads and changes on a device. `Device.ask` carries any number of them in one round trip."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from workbench.errors import WorkbenchError
+
+ROOT = "/data/local/tmp/workbench"
+"""The only place on a device where Workbench writes."""
+
+T = TypeVar("T")
+
+
+class Reason(StrEnum):
+    MISSING = "not found"
+    DENIED = "permission denied"
+    DISK_FULL = "no space left"
+    TIMED_OUT = "timed out"
+    FAILED = "failed"
+
+
+class Refused(WorkbenchError):
+    """The device could not carry out one request."""
+
+    def __init__(self, subject: str, reason: Reason, detail: str = "") -> None:
+        super().__init__(f"{subject}: {detail or reason}")
+        self.reason = reason
+
+
+def require_ours(*paths: str) -> None:
+    for path in paths:
+        if not f"{posixpath.normpath(path)}/".startswith(f"{ROOT}/"):
+            raise ValueError(f"{path} is outside {ROOT}")
+
+
+class Request(Generic[T]):
+    """A request whose answer is a T."""
+
+
+class Answers:
+    def __init__(self, answers: Mapping[Request[Any], object]) -> None:
+        self._answers = answers
+
+    def __getitem__(self, request: Request[T]) -> T:
+        """The answer. Raises Refused, with the reason, if there is none."""
+        answer = self._answers[request]
+        if isinstance(answer, Refused):
+            raise answer
+        return cast(T, answer)
+
+    def get(self, request: Request[T]) -> T | None:
+        return None if isinstance(self._answers[request], Refused) else self[request]
+
+    def check(self) -> None:
+        """Raise the first refusal."""
+        for request in self._answers:
+            self[request]
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    kind: Literal["file", "folder", "link", "other"]
+    size: int
+    executable: bool
+    stamp: str
+    """Changes when the file is written, replaced, renamed or chmodded. Equal through a followed link."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Running:
+    """A process that some Workbench started."""
+
+    pid: int
+    owner: str
+
+
+@dataclass(frozen=True)
+class Read(Request[bytes]):
+    path: str
+    offset: int = 0
+    limit: int = 1 << 20
+
+
+@dataclass(frozen=True)
+class ReadEach(Request[dict[str, str]]):
+    """The stripped text (to 4 kB) of each readable file that matches; `*`, `?` and `[0-9]` are wild."""
+
+    patterns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stat(Request[Entry]):
+    """Follows links."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Find(Request[list[Entry]]):
+    """What is below a folder, sorted by path. Subfolders that cannot be read are listed but not entered."""
+
+    folder: str
+    depth: int = 1
+    names: tuple[str, ...] = ()
+    """Patterns for the base name; none means everything."""
+    follow: bool = True
+    """Describe what links point to, and leave out those that dangle."""
+
+
+@dataclass(frozen=True)
+class Hash(Request[dict[str, str]]):
+    """The SHA-256 of each file that can be read."""
+
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FreeSpace(Request[int]):
+    """Bytes available on the file system of an existing path."""
+
+    path: str = posixpath.dirname(ROOT)
+
+
+@dataclass(frozen=True)
+class Run(Request[Completed]):
+    """A short command. Refused only if the program is missing or outlives its timeout."""
+
+    argv: tuple[str, ...]
+    timeout: int = 10
+    env: tuple[tuple[str, str], ...] = ()
+    only_lines_with: str | None = None
+    """Filter stdout on the device, to keep a large dump off the cable. The exit code is then the filter's."""
+
+
+@dataclass(frozen=True)
+class ListRunning(Request[list[Running]]):
+    """What `Device.start` started, from any host, that is still alive."""
+
+
+@dataclass(frozen=True)
+class Kill(Request[None]):
+    process: Running
+
+
+@dataclass(frozen=True)
+class Write(Request[None]):
+    """A small file, which appears whole or not at all. Makes its folder."""
+
+    path: str
+    data: bytes
+    executable: bool = False
+
+    def __post_init__(self) -> None:
+        require_ours(self.path)
+
+
+@dataclass(frozen=True)
+class Move(Request[None]):
+    """Rename a file over whatever file is at `path`. Makes its folder."""
+
+    source: str
+    path: str
+    executable: bool = False
+
+    def __post_init__(self) -> None:
+        require_ours(self.source, self.path)
+
+
+@dataclass(frozen=True)
+class Link(Request[None]):
+    """Make `path` a symbolic link to `target`, in place of any file or link there. Makes its folder."""
+
+    target: str
+    path: str
+
+    def __post_init__(self) -> None:
+        require_ours(self.path)
+
+
+@dataclass(frozen=True)
+class Remove(Request[None]):
+    """Files, links and whole folders. What is already gone is no error."""
+
+    paths: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        require_ours(*self.paths)

@@ -1,0 +1,56 @@
+"""One shape for all that is wrong, whether it was seen before a run or in a log."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from workbench.setups.setup import Setup
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    """Certain to fail. Only an error blocks."""
+    WARNING = "warning"
+    """There is evidence that it will probably fail."""
+    NOTE = "note"
+    """Could not be checked, or is worth knowing."""
+
+    @property
+    def symbol(self) -> str:
+        return {"error": "✗", "warning": "!", "note": "i"}[self]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A fix that one key applies: the same setup, corrected."""
+
+    label: str
+    setup: Setup
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    """An id from the catalogue in assets/causes."""
+    severity: Severity
+    title: str
+    """A headline that stands alone."""
+    evidence: tuple[str, ...] = ()
+    fix: str = ""
+    command: str | None = None
+    """A command to copy, where the fix is one."""
+    remedy: Remedy | None = None
+    consequences: tuple[str, ...] = ()
+    """Log lines that only follow from this cause."""
+    candidates: tuple[str, ...] = ()
+    """Cause ids, likeliest first, where the evidence cannot decide between them."""
+    lines: tuple[int, ...] = ()
+    """Where the evidence is in its log, counted from 1."""
+
+
+def blocks(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity is Severity.ERROR for finding in findings)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))

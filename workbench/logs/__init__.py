@@ -1,0 +1,1 @@
+"""Log formats, storage, queries and live capture."""

@@ -1,0 +1,1 @@
+"""Presenter mode's engine: readiness, and a model that recovers by itself."""

@@ -1,0 +1,1 @@
+"""A shareable report, as HTML or Markdown."""

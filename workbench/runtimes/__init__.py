@@ -1,0 +1,1 @@
+"""Launching a model: one package for each runtime, and what all runs share."""

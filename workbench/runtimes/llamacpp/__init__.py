@@ -1,0 +1,1 @@
+"""llama.cpp on the CPU, OpenCL, Vulkan and Hexagon, and its QNN fork."""

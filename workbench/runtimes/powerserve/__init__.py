@@ -1,0 +1,1 @@
+"""PowerServe, on the NPU through QNN or on the CPU."""

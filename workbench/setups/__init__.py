@@ -1,0 +1,1 @@
+"""Setups, and the workbench.toml file that saves them by name."""

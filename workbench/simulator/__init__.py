@@ -1,0 +1,1 @@
+"""Practice devices: a second Device, in pure Python."""

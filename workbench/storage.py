@@ -1,0 +1,49 @@
+"""Files on the host: where Workbench keeps its own, and how files are read and replaced."""
+
+import os
+import secrets
+from importlib.resources import files
+from pathlib import Path
+
+import platformdirs
+import webencodings
+
+
+def cache_folder() -> Path:
+    """For what can be made again. Not created until something is written."""
+    home = os.environ.get("WORKBENCH_HOME")
+    return Path(home, "cache") if home else platformdirs.user_cache_path("workbench", appauthor=False)
+
+
+def data_folder() -> Path:
+    """For what the user would miss, such as the history of runs."""
+    home = os.environ.get("WORKBENCH_HOME")
+    return Path(home, "data") if home else platformdirs.user_data_path("workbench", appauthor=False)
+
+
+def asset(name: str) -> Path:
+    return Path(str(files("workbench.assets"))) / name
+
+
+def decode(data: bytes) -> str:
+    """Text as people save it: UTF-8, or what its byte-order mark says."""
+    return webencodings.decode(data, "utf-8")[0]
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file so that a crash or a full disk leaves the old contents or the new, never a part."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
