@@ -1,0 +1,144 @@
+"""What is known about a device. Each fact says where it came from, or why it is unknown."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
+
+FIRST_HTP = 68
+"""Older Hexagon DSPs (v65, v66) have no tensor unit, and QNN's HTP backend does not run on them."""
+
+
+@dataclass(frozen=True)
+class Fact(Generic[T_co]):
+    value: T_co | None
+    source: str
+    """Where the value came from. Without a value, why there is none."""
+    disagreements: tuple[str, ...] = ()
+    """What weaker sources said instead."""
+
+
+UNKNOWN: Fact[Any] = Fact(None, "not asked yet")
+
+
+def best(*candidates: Fact[T]) -> Fact[T]:
+    """The first known value, with each later one that differs. If there is none, every reason."""
+    known = [fact for fact in candidates if fact.value is not None]
+    if not known:
+        reasons = dict.fromkeys(fact.source for fact in candidates if fact != UNKNOWN)
+        return Fact(None, "; ".join(reasons) or UNKNOWN.source)
+    first = known[0]
+    others = [f"{fact.source} says {fact.value}" for fact in known if fact.value != first.value]
+    return Fact(first.value, first.source, (*first.disagreements, *others))
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """CPU cores of one design and one top speed."""
+
+    cores: tuple[int, ...]
+    name: str | None = None
+    max_mhz: int | None = None
+
+
+@dataclass(frozen=True)
+class Vulkan:
+    """One GPU as Vulkan describes it. None is what the source did not say."""
+
+    device: str
+    version: str | None = None
+    instance_version: str | None = None
+    driver: str | None = None
+    driver_version: str | None = None
+    is_gpu: bool | None = None
+    storage_16bit: bool | None = None
+    fp16: bool | None = None
+    subgroup_size: int | None = None
+    max_allocation: int | None = None
+
+
+@dataclass(frozen=True)
+class OpenCl:
+    """The device that llama.cpp would examine. None is what the source did not say."""
+
+    device: str
+    platform: str | None = None
+    version: str | None = None
+    c_version: str | None = None
+    """The highest OpenCL C, as "3.0"."""
+    driver: str | None = None
+    is_gpu: bool | None = None
+    fp16: bool | None = None
+    subgroups: bool | None = None
+    max_allocation: int | None = None
+    extensions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Sizes are in bytes. An empty tuple means "looked, and there are none"; None means unknown."""
+
+    model: Fact[str] = UNKNOWN
+    os: Fact[Literal["android", "linux"]] = UNKNOWN
+    os_version: Fact[str] = UNKNOWN
+    """"15" on Android; the distribution's name on Linux."""
+    api_level: Fact[int] = UNKNOWN
+    build_type: Fact[str] = UNKNOWN
+    build: Fact[str] = UNKNOWN
+    """Changes with each system update."""
+    abi: Fact[str] = UNKNOWN
+    """In Android's words on any system: arm64-v8a, armeabi-v7a, x86_64, x86."""
+    abis: Fact[tuple[str, ...]] = UNKNOWN
+    selinux: Fact[str] = UNKNOWN
+
+    soc: Fact[str] = UNKNOWN
+    soc_vendor: Fact[str] = UNKNOWN
+    """"Qualcomm", however the device spells it, or another maker."""
+    marketing_name: Fact[str] = UNKNOWN
+    soc_id: Fact[int] = UNKNOWN
+    """The kernel's number, which is unrelated to QNN's."""
+    soc_model: Fact[int] = UNKNOWN
+    """QNN's number."""
+    platform: Fact[str] = UNKNOWN
+
+    htp_arch: Fact[str] = UNKNOWN
+    """As "v68". A DSP that predates the HTP has one too: see `has_htp`."""
+    vtcm_mb: Fact[int] = UNKNOWN
+    npu_count: Fact[int] = UNKNOWN
+    """0 for a chip that is known to have no Hexagon NPU."""
+    fastrpc: Fact[tuple[str, ...]] = UNKNOWN
+    """The device nodes."""
+    fastrpc_library: Fact[tuple[str, ...]] = UNKNOWN
+    """The system's copies of libcdsprpc.so."""
+    unsigned_pd: Fact[bool] = UNKNOWN
+    hexagon_libcxx: Fact[tuple[str, ...]] = UNKNOWN
+    """The system's copies of libc++.so.1 in the DSP's folders."""
+    vendor_qnn: Fact[tuple[str, ...]] = UNKNOWN
+    """The system's own QNN HTP libraries."""
+
+    cpu_clusters: Fact[tuple[Cluster, ...]] = UNKNOWN
+    """Slowest first."""
+    cpu_features: Fact[tuple[str, ...]] = UNKNOWN
+    """Those that llama.cpp builds may need, in a compiler's words: fp16, dotprod, i8mm, bf16, sve, avx2..."""
+    memory_total: Fact[int] = UNKNOWN
+    memory_available: Fact[int] = UNKNOWN
+    storage_free: Fact[int] = UNKNOWN
+
+    gpu: Fact[str] = UNKNOWN
+    """As "Adreno 830"."""
+    gpu_driver: Fact[str] = UNKNOWN
+    vulkan: Fact[Vulkan] = UNKNOWN
+    opencl: Fact[OpenCl] = UNKNOWN
+    opencl_library: Fact[tuple[str, ...]] = UNKNOWN
+    """The system's copies of libOpenCL.so."""
+
+    @property
+    def arch_number(self) -> int | None:
+        return int(self.htp_arch.value[1:]) if self.htp_arch.value else None
+
+    @property
+    def has_htp(self) -> bool | None:
+        if self.arch_number is not None:
+            return self.arch_number >= FIRST_HTP
+        return False if self.npu_count.value == 0 else None
