@@ -1,0 +1,324 @@
+"""What a file or a folder can turn out to be. None is "unknown", or "does not apply"."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from workbench.artifacts.elf_tables import Symbols, read_symbols
+from workbench.artifacts.source import Folder, Source
+
+Version = tuple[int, ...]
+
+
+def version_of(text: str | None) -> Version | None:
+    """(2, 47, 0) from a build id or a release name."""
+    match = re.search(r"\d{1,9}(?:\.\d{1,9}){1,2}", text or "")
+    return tuple(map(int, match[0].split("."))) if match else None
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+class Role(StrEnum):
+    QNN_BACKEND = "qnn-backend"
+    """libQnnHtp.so. The CPU and GPU backends are QNN_OTHER."""
+    QNN_SYSTEM = "qnn-system"
+    """libQnnSystem.so, which exists for both sides: look at `machine`."""
+    QNN_STUB = "qnn-stub"
+    QNN_SKEL = "qnn-skel"
+    QNN_DSP_BACKEND = "qnn-dsp-backend"
+    """libQnnHtpV68.so: a Hexagon library, but not the skel."""
+    QNN_PREPARE = "qnn-prepare"
+    QNN_OTHER = "qnn-other"
+    GGML_SKEL = "ggml-skel"
+    SKEL = "skel"
+    """Any other FastRPC skel."""
+    LIBCXX = "libc++"
+    LIBCXXABI = "libc++abi"
+    FASTRPC = "fastrpc"
+    FASTRPC_SHELL = "fastrpc-shell"
+    PROGRAM = "program"
+    LIBRARY = "library"
+    OBJECT = "object"
+    """An object file or a core dump: nothing that a loader takes."""
+
+
+class Mark(StrEnum):
+    """What the strings and names in a program or a library show it to hold."""
+
+    POWERSERVE = "powerserve"
+    POWERSERVE_SERVER = "powerserve-server"
+    LLAMA_CPP = "llama.cpp"
+    OPENS_QNN = "opens-qnn"
+    """It names libQnnHtp.so: a QNN build of PowerServe, or a QNN fork of llama.cpp."""
+    GGML_HEXAGON = "ggml-hexagon"
+    GGML_OPENCL = "ggml-opencl"
+    GGML_VULKAN = "ggml-vulkan"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elf:
+    kind: ClassVar[str] = "elf"
+    source: Source
+    machine: str
+    """hexagon, aarch64, arm, x86_64, or another of ELF's names in lower case."""
+    bits: int
+    role: Role
+    os: str | None = None
+    """"android" or "linux". None for the DSP's files, and for those that name no C library."""
+    hexagon_arch: str | None = None
+    """Such as "v68". Only Hexagon files have one."""
+    stub_arch: str | None = None
+    """The arch of the skel that a QNN stub calls."""
+    soname: str | None = None
+    needs: tuple[str, ...] = ()
+    rpaths: tuple[str, ...] = ()
+    """DT_RUNPATH, or else DT_RPATH, with $ORIGIN left in."""
+    interpreter: str | None = None
+    build_id: str | None = None
+    """QNN's, such as "v2.47.0.260601114230". libQnnSystem.so has none."""
+    sdk: Version | None = None
+    android_api: int | None = None
+    glibc: Version | None = None
+    """The newest glibc symbol version that it names."""
+    marks: frozenset[Mark] = frozenset()
+
+    @property
+    def name(self) -> str:
+        """What a loader is asked for, whatever the file is called."""
+        return self.soname or self.source.name
+
+    @property
+    def arch(self) -> str | None:
+        return self.hexagon_arch or self.stub_arch
+
+    def symbols(self) -> Symbols:
+        """Read on demand, and remembered. Raises OSError."""
+        return read_symbols(self.source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowsBinary:
+    kind: ClassVar[str] = "windows-binary"
+    source: Source
+    machine: str | None
+    build_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextBinary:
+    """A model compiled by QNN. Old SDKs do not record the arch, the SoC or the VTCM size."""
+
+    kind: ClassVar[str] = "context-binary"
+    source: Source
+    info_version: int
+    backend_id: int | None = None
+    """6 is HTP."""
+    build_id: str | None = None
+    core_api: Version | None = None
+    backend_api: Version | None = None
+    """A backend refuses a file whose minor number here is above its own. HTP's 5.N is, as a rule, SDK 2.N."""
+    blob_version: Version | None = None
+    hexagon_arch: str | None = None
+    soc_model: int | None = None
+    """QNN's number for the chip. 0 is recorded when the compiler was given none."""
+    vtcm_mb: int | None = None
+    """The most that any graph asks for."""
+    spill_fill_bytes: int | None = None
+    graphs: tuple[str, ...] = ()
+
+    @property
+    def sdk(self) -> Version | None:
+        return version_of(self.build_id)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    type: str
+    """ggml's name, such as "Q4_0", or "type 77" for one that is newer than Workbench."""
+    shape: tuple[int, ...]
+    """ggml's order: the length of a row comes first."""
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gguf:
+    """`identify` describes one file. `inspect` and `open_model` join the parts of a split model."""
+
+    kind: ClassVar[str] = "gguf"
+    source: Source
+    """The first part, which is the one to load."""
+    parts: tuple[Source, ...]
+    missing: tuple[str, ...] = ()
+    """The names of the parts that are not beside it."""
+    split_number: int = 1
+    split_count: int = 1
+    architecture: str | None = None
+    model_name: str | None = None
+    tensors: tuple[Tensor, ...] = field(default=(), repr=False)
+    layers: int | None = None
+    context_length: int | None = None
+    embedding_length: int | None = None
+    vocabulary: int | None = None
+    kv_values_per_token: int | None = None
+    """Keys and values in all layers: twice this is the bytes of an F16 cache. None where attention is
+    not plain (latent, recurrent); an upper bound where `sliding_window` is set."""
+    sliding_window: int | None = None
+    has_chat_template: bool = False
+
+    @property
+    def whole(self) -> bool:
+        """A file that is cut off is a Broken, so only parts can be lacking."""
+        return len(self.parts) == self.split_count
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @property
+    def tensor_types(self) -> dict[str, int]:
+        """The bytes of each type, most first."""
+        sizes: dict[str, int] = {}
+        for tensor in self.tensors:
+            sizes[tensor.type] = sizes.get(tensor.type, 0) + tensor.size
+        return dict(sorted(sizes.items(), key=lambda item: -item[1]))
+
+    def has_tensor(self, name: str) -> bool:
+        return any(tensor.name == name for tensor in self.tensors)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CMakeCache:
+    kind: ClassVar[str] = "cmake-cache"
+    source: Source
+    options: Mapping[str, str]
+
+    def enabled(self, option: str) -> bool | None:
+        value = self.options.get(option)
+        return None if value is None else value.upper() in ("1", "ON", "YES", "TRUE", "Y")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Archive:
+    """A zip, a wheel or an AAR. `scan` looks inside."""
+
+    kind: ClassVar[str] = "archive"
+    source: Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unknown:
+    kind: ClassVar[str] = "unknown"
+    source: Source
+    looks_like: str | None = None
+    """Such as "safetensors weights"."""
+
+
+class Flaw(StrEnum):
+    LFS_POINTER = "lfs-pointer"
+    WEB_PAGE = "web-page"
+    CUT_OFF = "cut-off"
+    EMPTY = "empty"
+    DAMAGED = "damaged"
+    UNREADABLE = "unreadable"
+    """Denied, or past one of Workbench's limits. The file itself may be fine."""
+
+
+@dataclass(frozen=True)
+class Broken:
+    source: Source
+    flaw: Flaw
+    what: str
+    """Follows the file's name and "is": "a Git LFS pointer, not the 512 MB file itself"."""
+    header: ContextBinary | None = None
+    """What a context binary of the wrong length still says of itself."""
+
+    @property
+    def kind(self) -> str:
+        return self.flaw.value
+
+    @property
+    def fix(self) -> str:
+        return {
+            Flaw.LFS_POINTER: "Run `git lfs install` and `git lfs pull` in its repository.",
+            Flaw.WEB_PAGE: "Download the file itself: use its direct link, and sign in if the site asks.",
+            Flaw.UNREADABLE: "",
+        }.get(self.flaw, "Download or copy it again.")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A file of a PowerServe folder that cannot be used."""
+
+    file: str
+    """Its path from the folder."""
+    what: str
+    """Follows "is": "missing"."""
+    fix: str = ""
+    certain: bool = True
+    """False if the file could not be read, and may be fine."""
+
+    def __str__(self) -> str:
+        return f"{self.file} is {self.what}"
+
+
+@dataclass(frozen=True)
+class Hint:
+    """What a model seems to have been converted for, on weaker evidence than its headers."""
+
+    hexagon_arch: str
+    evidence: str
+    soc: str | None = None
+    sdk: Version | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerServeModel:
+    kind: ClassVar[str] = "powerserve-model"
+    folder: Folder
+    files: Mapping[str, Source]
+    """All that PowerServe opens, by the path that it asks for. Those under `qnn/` are for the NPU alone."""
+    recoded: Mapping[str, bytes] = field(default_factory=dict)
+    """What to stage in place of each JSON file that was not saved as plain UTF-8."""
+    problems: tuple[Problem, ...] = ()
+    model_id: str | None = None
+    architecture: str | None = None
+    llm_config: Mapping[str, Any] = field(default_factory=dict)
+    weights: Gguf | None = None
+    has_qnn: bool = False
+    contexts: tuple[ContextBinary, ...] = ()
+    npu_tokens: int | None = None
+    """The room for prompt and output on the NPU."""
+    libraries: tuple[Elf, ...] = ()
+    """What the converter left in `qnn/`."""
+    hints: tuple[Hint, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files.values())
+
+    @property
+    def runs_on_cpu(self) -> bool:
+        """Weights made for the NPU may hold only the embedding table."""
+        return self.weights is not None and self.weights.has_tensor("output_norm.weight")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkFolder:
+    """What `powerserve create` makes: workspace.json, bin/, qnn_libs/ and a folder for each model."""
+
+    kind: ClassVar[str] = "powerserve-work-folder"
+    folder: Folder
+    main: PowerServeModel | None = None
+    draft: PowerServeModel | None = None
+    hparams: Mapping[str, Any] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
+    """Of the work folder's own files. Each model has its own."""
+
+
+FileArtifact = Elf | WindowsBinary | ContextBinary | Gguf | CMakeCache | Archive | Broken | Unknown
+Artifact = FileArtifact | PowerServeModel | WorkFolder
