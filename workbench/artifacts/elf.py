@@ -137,6 +137,8 @@ def _dsp_role(tables: ElfTables, name: str) -> Role | None:
     if any(re.fullmatch(r"qnn(_\d+)*_skel_handle_invoke", entry) for entry in entries):
         # SNPE and QNN's older DSP backend share this entry point, but the HTP stub does not ask for them.
         return Role.SKEL if name.startswith(("libSnpe", "libQnnDsp")) else Role.QNN_SKEL
+    if re.fullmatch(r"libQnnHtpV\d+Skel\.so", name):
+        return Role.QNN_SKEL
     return Role.SKEL if entries else None
 
 

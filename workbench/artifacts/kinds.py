@@ -114,7 +114,7 @@ class ContextBinary:
 
     kind: ClassVar[str] = "context-binary"
     source: Source
-    info_version: int
+    info_version: int | None = None
     backend_id: int | None = None
     """6 is HTP."""
     build_id: str | None = None

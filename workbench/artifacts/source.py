@@ -49,6 +49,9 @@ class Source(ABC):
     def __hash__(self) -> int:
         return hash(self.identity)
 
+    def __str__(self) -> str:
+        return self.path
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.path!r})"
 
@@ -143,6 +146,9 @@ class DeviceFile(Source):
         self.size = entry.size
         self.identity = f"{device.serial}:{entry.path}|{entry.size}|{entry.stamp}"
         self._blocks: dict[int, bytes] = {}
+
+    def __str__(self) -> str:
+        return f"device:{self.path}"
 
     def open(self) -> IO[bytes]:
         return io.BufferedReader(_DeviceReader(self), buffer_size=1)

@@ -1,0 +1,56 @@
+"""What earlier scans found, on disk, by each file's identity."""
+
+import hashlib
+from contextlib import suppress
+
+import msgspec
+
+from workbench import storage
+from workbench.artifacts.kinds import Broken, Elf, Flaw, WindowsBinary
+from workbench.artifacts.source import Source
+
+Found = Elf | WindowsBinary | Broken
+
+FORMAT = 1
+"""Raise this when identifying a file can give another answer than before."""
+_KINDS: dict[str, type[Found]] = {kind.__name__: kind for kind in (Elf, WindowsBinary, Broken)}
+_Records = dict[bytes, tuple[str, bytes] | None]
+
+
+class ScanCache:
+    """One file for each place. It keeps only what the latest scan met, so it does not grow."""
+
+    def __init__(self, place: str) -> None:
+        self._path = storage.cache_folder() / "scans" / f"{FORMAT}-{_digest(place).hex()}.msgpack"
+        self._earlier: _Records = {}
+        self._met: _Records = {}
+        with suppress(OSError, msgspec.DecodeError):
+            self._earlier = msgspec.msgpack.decode(self._path.read_bytes(), type=_Records)
+
+    def recall(self, source: Source) -> Found | None:
+        """None for a file that is of no interest. Raises KeyError for one that must be read."""
+        key = _digest(source.identity)
+        record = self._met[key] = self._earlier[key]
+        if record is None:
+            return None
+        try:
+            return msgspec.msgpack.decode(record[1], type=_KINDS[record[0]], dec_hook=lambda *_: source)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise KeyError(source) from error
+
+    def remember(self, source: Source, found: Found | None) -> None:
+        if isinstance(found, Broken) and found.flaw is Flaw.UNREADABLE:
+            return  # Permissions may be mended without touching the file.
+        encoded = msgspec.msgpack.encode(found, enc_hook=lambda source: 0)
+        self._met[_digest(source.identity)] = (type(found).__name__, encoded) if found else None
+
+    def save(self, *, complete: bool) -> None:
+        """A scan that was cancelled keeps its work so far, and drops nothing."""
+        records = self._met if complete else self._earlier | self._met
+        if records != self._earlier:
+            with suppress(OSError):  # A full or read-only cache folder only costs time.
+                storage.write_whole(self._path, msgspec.msgpack.encode(records))
+
+
+def _digest(name: str) -> bytes:
+    return hashlib.blake2b(name.encode(errors="backslashreplace"), digest_size=12).digest()

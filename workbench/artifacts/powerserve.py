@@ -1,0 +1,247 @@
+"""PowerServe's model folders and work folders: the files that it will open, and what is wrong with them."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from workbench import storage, text
+from workbench.artifacts.identify import MOST_TEXT_BYTES, identify
+from workbench.artifacts.kinds import (
+    Broken,
+    ContextBinary,
+    Elf,
+    Flaw,
+    Gguf,
+    Hint,
+    PowerServeModel,
+    Problem,
+    Role,
+    WorkFolder,
+)
+from workbench.artifacts.scan import identify_all
+from workbench.artifacts.source import DeviceFile, Folder, Source
+from workbench.job import Job
+
+T = TypeVar("T")
+Count = Annotated[int, msgspec.Meta(ge=0, le=1024)]
+
+MOST_KV_FILES = 1 << 16
+_AGAIN = "Download or convert the model again."
+_NAMED_CHIP = re.compile(r"(?:QNN-?(\d\d)[-_. ])?(?<![a-z0-9])(8G(?:en)?[34]|SA8295P?)(?![a-z0-9])", re.I)
+_CHIPS = {"3": ("v75", "SM8650"), "4": ("v79", "SM8750"), "5": ("v68", "SA8295"), "p": ("v68", "SA8295")}
+
+
+class _ModelJson(msgspec.Struct):
+    model_arch: str
+    model_id: str
+    llm_config: dict[str, Any]
+
+
+class _Part(msgspec.Struct):
+    model_path: str
+
+
+class _Graph(_Part):
+    kv_path_format: str = ""
+    start_layer_id: Count = 0
+    end_layer_id: Count = 0
+    cache_size: int = 0
+    kv_size: int = 0
+
+
+class _QnnJson(msgspec.Struct):
+    graphs: Annotated[list[_Graph], msgspec.Meta(min_length=1, max_length=1024)]
+    embeddings: list[_Part] = []
+    vision: dict[str, Any] | None = None
+
+
+class _WorkspaceJson(msgspec.Struct):
+    hparams_config: str = ""
+    model_main: str = ""
+    model_draft: str = ""
+
+
+class _Contents:
+    """Hands out a folder's files by the paths that PowerServe asks for, and notes what is wrong."""
+
+    def __init__(self, folder: Folder, depth: int) -> None:
+        self.listing = folder.files(depth)
+        # A folder that came by way of Windows or macOS may have changed case. Staging restores it.
+        self._any_case = {path.lower(): file for path, file in self.listing.items()}
+        self.files: dict[str, Source] = {}
+        self.recoded: dict[str, bytes] = {}
+        self.problems: list[Problem] = []
+
+    def find(self, path: str) -> Source | None:
+        return self.listing.get(path) or self._any_case.get(path.lower())
+
+    def take(self, path: str) -> Source | None:
+        if file := self.find(path):
+            self.files[path] = file
+        else:
+            self.problems.append(Problem(path, "missing", _AGAIN))
+        return file
+
+    def artifact(self, path: str, kind: type[T], noun: str) -> T | None:
+        found = identify(file) if (file := self.take(path)) else None
+        if isinstance(found, kind):
+            return found
+        if isinstance(found, Broken):
+            self._broken(path, found)
+            return found.header if isinstance(found.header, kind) else None
+        if found:
+            self.problems.append(Problem(path, f"not {noun}", _AGAIN))
+        return None
+
+    def json(self, path: str, shape: type[T]) -> T | None:
+        if not (file := self.take(path)):
+            return None
+        if isinstance(found := identify(file), Broken):
+            self._broken(path, found)
+            return None
+        try:
+            if file.size > MOST_TEXT_BYTES:
+                raise ValueError(f"it is over {text.size(MOST_TEXT_BYTES)}")
+            saved = file.head(file.size)
+            decoded = storage.decode(saved)
+            value = msgspec.convert(json.loads(decoded), shape)  # json's errors name the line.
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            what = f"not the JSON that PowerServe expects: {error}"
+            self.problems.append(Problem(path, what, "Correct the file, or restore the original."))
+            return None
+        if decoded.encode() != saved:
+            self.recoded[path] = decoded.encode()
+        return value
+
+    def _broken(self, path: str, found: Broken) -> None:
+        self.problems.append(Problem(path, found.what, found.fix, certain=found.flaw is not Flaw.UNREADABLE))
+
+
+def identify_folder(folder: Folder) -> PowerServeModel | WorkFolder | None:
+    names = {name.lower() for name in folder.files()}
+    if "workspace.json" in names:
+        return _read_work_folder(folder)
+    if "vocab.gguf" in names or folder.child("ggml").files().keys() & {"weights.gguf"}:
+        return _read_model(folder)
+    # Other programs have a model.json too.
+    if "model.json" in names:
+        model = _read_model(folder)
+        return model if model.architecture or model.has_qnn else None
+    return None
+
+
+def _read_work_folder(folder: Folder) -> WorkFolder:
+    contents = _Contents(folder, depth=2)
+    workspace = contents.json("workspace.json", _WorkspaceJson) or _WorkspaceJson()
+    hparams_path = workspace.hparams_config and posixpath.normpath(workspace.hparams_config)
+    hparams = contents.json(hparams_path, dict[str, Any]) if hparams_path else None
+
+    def model(name: str) -> PowerServeModel | None:
+        if name and not folder.child(name).files():
+            fix = "Copy the model's folder there, or correct workspace.json."
+            contents.problems.append(Problem(name, "named in workspace.json, but missing", fix))
+            return None
+        return _read_model(folder.child(name)) if name else None
+
+    main, draft = model(workspace.model_main), model(workspace.model_draft)
+    return WorkFolder(
+        folder=folder, main=main, draft=draft, hparams=hparams or {}, problems=tuple(contents.problems)
+    )
+
+
+def _read_model(folder: Folder) -> PowerServeModel:
+    contents = _Contents(folder, depth=4)
+    DeviceFile.prefetch(
+        file for path, file in contents.listing.items() if path.endswith((".json", ".bin", ".gguf"))
+    )
+    description = contents.json("model.json", _ModelJson)
+    llm_config = description.llm_config if description else {}
+    contents.artifact("vocab.gguf", Gguf, "a GGUF file")
+    weights = contents.artifact("ggml/weights.gguf", Gguf, "a GGUF file")
+    has_qnn = any(path.lower().startswith("qnn/") for path in contents.listing)
+    config = contents.json("qnn/config.json", _QnnJson) if has_qnn else None
+    contexts = [
+        contents.artifact(path, ContextBinary, "a QNN context binary") for path in _context_paths(config)
+    ]
+    if config:
+        _take_kv_files(contents, config, llm_config)
+    bundled = [file for path, file in sorted(contents.listing.items()) if re.search(r"\.so(\.\d+)*$", path)]
+    libraries = tuple(found for found in identify_all(bundled, Job()) if isinstance(found, Elf))
+    return PowerServeModel(
+        folder=folder,
+        files=contents.files,
+        recoded=contents.recoded,
+        problems=tuple(contents.problems),
+        model_id=description.model_id if description else None,
+        architecture=description.model_arch if description else None,
+        llm_config=llm_config,
+        weights=weights,
+        has_qnn=has_qnn,
+        contexts=tuple(context for context in contexts if context),
+        npu_tokens=max(config.graphs[0].cache_size - config.graphs[0].kv_size, 0) or None if config else None,
+        libraries=libraries,
+        hints=tuple(_hints(folder.name, libraries)),
+    )
+
+
+def _in_qnn(path: str) -> str:
+    return posixpath.normpath(posixpath.join("qnn", path))
+
+
+def _context_paths(config: _QnnJson | None) -> list[str]:
+    """One file holds a graph for each batch size, so it is named several times."""
+    if not config:
+        return []
+    names = [part.model_path for part in (*config.graphs, *config.embeddings)]
+    names.append((config.vision or {}).get("model_path", ""))
+    return list(dict.fromkeys(_in_qnn(name) for name in names if name and isinstance(name, str)))
+
+
+def _kv_paths(config: _QnnJson, heads: int) -> Iterator[str]:
+    layers = {
+        (graph.kv_path_format, layer): None
+        for graph in config.graphs
+        for layer in range(graph.start_layer_id, graph.end_layer_id)
+        if graph.kv_path_format and graph.kv_size > 0
+    }
+    for pattern, layer in layers:
+        for head in range(heads):
+            for kind in ("key", "value"):
+                name = pattern.replace("{layer_id}", str(layer)).replace("{head_id}", str(head))
+                yield _in_qnn(name.replace("{kv_type}", kind))
+
+
+def _take_kv_files(contents: _Contents, config: _QnnJson, llm_config: dict[str, Any]) -> None:
+    """The system prompt's keys and values: hundreds of small files, so their faults are told as one."""
+    heads, head_size = llm_config.get("n_attn_kv_heads"), llm_config.get("head_size")
+    if not (isinstance(heads, int) and isinstance(head_size, int)):
+        return
+    least = config.graphs[0].kv_size * head_size * 4
+    faults: dict[str, list[str]] = {}
+    for _, path in zip(range(MOST_KV_FILES), _kv_paths(config, heads), strict=False):
+        if file := contents.find(path):
+            contents.files[path] = file
+        if not file or file.size < least:
+            faults.setdefault("too short" if file else "missing", []).append(path)
+    for fault, (first, *others) in faults.items():
+        found = identify(contents.files[first]) if first in contents.files else None
+        what, fix = (found.what, found.fix) if isinstance(found, Broken) else (fault, _AGAIN)
+        more = f" (so {'is' if len(others) == 1 else 'are'} {len(others):,} more)" if others else ""
+        contents.problems.append(Problem(first, what + more, fix))
+
+
+def _hints(folder_name: str, libraries: tuple[Elf, ...]) -> Iterator[Hint]:
+    if match := _NAMED_CHIP.search(folder_name):
+        arch, soc = _CHIPS[match[2][-1].lower()]
+        sdk = (2, int(match[1])) if match[1] else None
+        yield Hint(arch, f"the folder's name has {match[0]}", soc, sdk)
+    skels = {skel.hexagon_arch: skel for skel in libraries if skel.role is Role.QNN_SKEL}
+    # An output folder that was used for several chips says nothing of the last conversion.
+    if len(skels) == 1:
+        ((skel_arch, skel),) = skels.items()
+        if skel_arch:
+            yield Hint(skel_arch, f"the folder holds {skel.source.name}", sdk=skel.sdk)
