@@ -4,6 +4,7 @@ import shlex
 import socket
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
 
@@ -64,10 +65,18 @@ class Device(Protocol):
     def start(self, command: Command) -> Process:
         """Start a command, as the low-memory killer's first choice."""
 
-    def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
+    def send(
+        self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None
+    ) -> str:
         """Stream into a file under ROOT, making its folder. What arrived stays if this is interrupted.
 
         Returns the SHA-256 of the bytes of this call, as the device received them. Raises Refused.
+        """
+
+    def lock(self) -> AbstractContextManager[bool]:
+        """Try once for the right to change what is staged, against every host. Says whether it was had.
+
+        It lasts until the block or the connection ends.
         """
 
     def connect(self, port: int) -> socket.socket:

@@ -104,6 +104,8 @@ class Stat(Request[Entry]):
     """Follows links."""
 
     path: str
+    settle: bool = False
+    """First let an interrupted `send` finish writing what was still on its way."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,29 @@ class Move(Request[None]):
 
     def __post_init__(self) -> None:
         require_ours(self.source, self.path)
+
+
+@dataclass(frozen=True)
+class Copy(Request[None]):
+    """Copy a file's contents, following links. Makes its folder. A failure may leave a part."""
+
+    source: str
+    path: str
+
+    def __post_init__(self) -> None:
+        require_ours(self.path)
+
+
+@dataclass(frozen=True)
+class Unpack(Request[None]):
+    """Use up a tar archive. Each named file appears below `folder` whole, with its mode, or not at all."""
+
+    archive: str
+    folder: str
+    names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        require_ours(self.archive, *(f"{self.folder}/{name}" for name in self.names))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,255 @@
+"""Each request as POSIX shell, with the reader of its output.
+
+The scripts keep to what toybox 0.8.0 (Android 10) and coreutils share, and fork as little as they can.
+"""
+
+import base64
+import posixpath
+import re
+import secrets
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from shlex import join, quote
+from typing import Any, Literal
+
+from workbench.device import requests as r
+from workbench.device.requests import Completed, Entry, Reason, Refused, Request, Running
+
+OWNER_VARIABLE = "WORKBENCH_OWNER"
+PRELUDE = 'export LC_ALL=C; command -v timeout >/dev/null || timeout() { shift 3; "$@"; }'
+
+LEASE_SECONDS = 30
+# A busy lock fails in silence; a device without flock complains, and goes unguarded. The lock needs a
+# byte of input in each lease, since adbd may never notice that a Wi-Fi connection has died.
+HOLD_LOCK = f"""{PRELUDE}
+mkdir -p {r.ROOT} && {{
+  complaint=$(flock -n 0 2>&1 <&9) || [ "$complaint" ] || exit 0
+  echo held
+  while [ "$(timeout -s KILL {LEASE_SECONDS} head -c 1)" ]; do :; done
+}} 9<{r.ROOT}"""
+
+_STAT_FORMAT = "'%f %s %i %Z %z|%n'"
+_STAT_LINE = re.compile(r"^([0-9a-f]+) (\d+) (\d+) (\d+) [^|.]*\.?(\d*)[^|]*\|(.*)$", re.MULTILINE)
+_KINDS: dict[int, Literal["file", "folder", "link"]] = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "folder",
+    stat.S_IFLNK: "link",
+}
+_NO_SUCH_PROGRAM = 127
+_NOT_INSTALLED = "is not on this device"
+_REASONS = {
+    "No such file or directory": Reason.MISSING,
+    "Not a directory": Reason.MISSING,
+    "Permission denied": Reason.DENIED,
+    "No space left on device": Reason.DISK_FULL,
+    "Disk quota exceeded": Reason.DISK_FULL,
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Step:
+    subject: str
+    script: str
+    read: Callable[[Result], object] = lambda _: None
+    may_fail: bool = False
+    """A failing status still leaves an answer to read."""
+
+    def answer(self, result: Result) -> object:
+        """What was read, or a Refused."""
+        try:
+            if result.status and not self.may_fail:
+                raise refusal(self.subject, result)
+            return self.read(result)
+        except Refused as refused:
+            return refused
+
+
+def refusal(subject: str, result: Result) -> Refused:
+    # A tool that is missing says nothing about the file that it was to read.
+    if result.status != _NO_SUCH_PROGRAM:
+        for message, reason in _REASONS.items():
+            if message in result.stderr:
+                return Refused(subject, reason)
+    return Refused(subject, Reason.FAILED, result.stderr.strip().partition("\n")[0])
+
+
+def step(request: Request[Any]) -> Step:
+    match request:
+        case r.Read(path, 0, limit):
+            return Step(path, f"head -c {limit} {quote(path)}", lambda result: result.stdout)
+        case r.Read(path, offset, limit):
+            skip = f"tail -c +{offset + 1} {quote(path)} 2>/dev/null"
+            script = f"{_needs('tail')} && head -c 1 {quote(path)} >/dev/null && {skip} | head -c {limit}"
+            return Step(path, script, lambda result: result.stdout)
+        case r.ReadEach(patterns):
+            # With two files or more, head names each one.
+            script = f"head -c 4096 /dev/null {' '.join(map(_glob, patterns))}"
+            return Step("files", _unless_missing(script), _named_texts)
+        case r.Stat(path, settle):
+            # `send` holds a lock on its file. One whose connection died unnoticed never lets go.
+            wait = f"timeout -s KILL 15 flock 0 2>/dev/null <{quote(path)}; " if settle else ""
+            script = f"{wait}stat -L -c {_STAT_FORMAT} {quote(path)}"
+            return Step(path, script, lambda result: _entry(path, result))
+        case r.Find():
+            return Step(request.folder, _find(request), _entries)
+        case r.Hash(paths):
+            script = "\n".join(f"sha256sum /dev/null {join(group)}" for group in _groups(paths))
+            return Step("files", _unless_missing(script or "true"), _hashes)
+        case r.FreeSpace(path):
+            return Step(path, f"stat -f -c '%a %S' {quote(path)}", lambda result: _free_bytes(path, result))
+        case r.Run():
+            return Step(request.argv[0], _run(request), lambda result: _completed(request, result), True)
+        case r.ListRunning():
+            return Step("processes", _unless_missing(_grep_owner("-H", "", "[0-9]*")), _running)
+        case r.Kill(Running(pid, owner)):
+            # The pid may have passed to another process since it was listed.
+            return Step(str(pid), f"{_grep_owner('-q', owner, str(pid))} && kill -s KILL {pid}; true")
+        case r.Write(path, data, executable):
+            draft = f"{path}.{secrets.token_hex(4)}.part"
+            write = f"echo {base64.b64encode(data).decode()} | base64 -d >{quote(draft)}"
+            clean_up = f"{{ rm -f {quote(draft)}; false; }}"
+            return Step(
+                path, f"{folder_for(path)} && {write} && {_move(draft, path, executable)} || {clean_up}"
+            )
+        case r.Move(source, path, executable):
+            return Step(path, f"{folder_for(path)} && {_move(source, path, executable)}")
+        case r.Copy(source, path):
+            return Step(path, f"{folder_for(path)} && cat {quote(source)} >{quote(path)}")
+        case r.Unpack():
+            return Step(request.folder, _unpack(request))
+        case r.Link(target, path):
+            return Step(path, f"{folder_for(path)} && ln -sfn {quote(target)} {quote(path)}")
+        case r.Remove(paths):
+            return Step("files", " && ".join(f"rm -rf {join(group)}" for group in _groups(paths)) or "true")
+    raise TypeError(f"No script for {request!r}")
+
+
+def folder_for(path: str) -> str:
+    folder = quote(posixpath.dirname(path))
+    return f"{{ [ -d {folder} ] || mkdir -p {folder}; }}"
+
+
+def _needs(program: str) -> str:
+    complaint = quote(f"{program} {_NOT_INSTALLED}")
+    return f"{{ command -v {quote(program)} >/dev/null || (echo {complaint} >&2; exit {_NO_SUCH_PROGRAM}); }}"
+
+
+def _unless_missing(script: str) -> str:
+    """Succeed although some files could not be read, but not without the tool."""
+    return f"{script}; [ $? != {_NO_SUCH_PROGRAM} ]"
+
+
+def _groups(paths: tuple[str, ...]) -> Iterable[tuple[str, ...]]:
+    """Few enough to fit one command's arguments."""
+    return (paths[start : start + 100] for start in range(0, len(paths), 100))
+
+
+def _glob(pattern: str) -> str:
+    parts = re.split(r"([*?]|\[[\w-]+\])", pattern)
+    return "".join(part if index % 2 else quote(part) for index, part in enumerate(parts) if part)
+
+
+def _move(source: str, path: str, executable: bool) -> str:
+    move = f"mv -f {quote(source)} {quote(path)}"
+    return f"chmod 755 {quote(source)} && {move}" if executable else move
+
+
+def _unpack(request: r.Unpack) -> str:
+    scratch = f"{request.archive}.unpacked"
+    by_folder: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for name in request.names:
+        by_folder[posixpath.dirname(f"{request.folder}/{name}")] += (f"./{name}",)
+    steps = [f"mkdir -p {join([scratch, *by_folder])}", f"cd {quote(scratch)}"]
+    steps.append(f"tar -xf - <{quote(request.archive)}")
+    for folder, names in by_folder.items():
+        steps += [f"mv -f {join(group)} {quote(folder)}/" for group in _groups(names)]
+    return f"(trap {quote(join(['rm', '-rf', scratch, request.archive]))} EXIT; {' && '.join(steps)})"
+
+
+def _grep_owner(flag: str, owner: str, pids: str) -> str:
+    return f"grep -asz {flag} {quote(f'^{OWNER_VARIABLE}={owner}')} /proc/{pids}/environ"
+
+
+def _find(request: r.Find) -> str:
+    folder = quote(request.folder.rstrip("/") + "/")
+    follow = " -L" if request.follow else ""
+    names = " -o ".join(f"-name {quote(name)}" for name in request.names)
+    find = f"find{follow} {folder} -mindepth 1 -maxdepth {request.depth}" + (
+        rf" \( {names} \)" if names else ""
+    )
+    describe = f"-exec stat{follow} -c {_STAT_FORMAT} {{}} +"
+    # ls runs only to say why the folder cannot be read.
+    listing = f"if [ -r {folder}. ]; then {find} {describe}; true; else ls {folder}. >/dev/null; false; fi"
+    return f"{_needs('find')} && {_needs('stat')} && {listing}"
+
+
+def _run(request: r.Run) -> str:
+    settings = ["env", *(f"{name}={value}" for name, value in request.env)] if request.env else []
+    script = f"timeout -s KILL {request.timeout} {join([*settings, *request.argv])}"
+    if request.only_lines_with:
+        script += f" | grep -aF -e {quote(request.only_lines_with)}"
+    return f"{_needs(request.argv[0])} && {script}"
+
+
+def _completed(request: r.Run, result: Result) -> Completed:
+    if result.status == _NO_SUCH_PROGRAM and _NOT_INSTALLED in result.stderr:
+        raise Refused(request.argv[0], Reason.MISSING)
+    if result.status in (124, 137):
+        raise Refused(request.argv[0], Reason.TIMED_OUT, f"no answer in {request.timeout} s")
+    return Completed(result.status, result.text, result.stderr)
+
+
+def _named_texts(result: Result) -> dict[str, str]:
+    _, *parts = re.split(r"^==> (/.*) <==$", result.text, flags=re.MULTILINE)
+    return {
+        path: text.strip() for path, text in zip(parts[::2], parts[1::2], strict=True) if path != "/dev/null"
+    }
+
+
+def _entries(result: Result) -> list[Entry]:
+    entries = []
+    for raw_mode, size, inode, changed, nanoseconds, path in _STAT_LINE.findall(result.text):
+        mode = int(raw_mode, 16)
+        kind = _KINDS.get(stat.S_IFMT(mode), "other")
+        stamp = f"{inode}:{size}:{changed}.{nanoseconds}"
+        entries.append(Entry(posixpath.normpath(path), kind, int(size), bool(mode & stat.S_IXUSR), stamp))
+    return sorted(entries, key=lambda entry: entry.path)
+
+
+def _entry(path: str, result: Result) -> Entry:
+    if entries := _entries(result):
+        return entries[0]
+    raise Refused(path, Reason.FAILED, "stat gave an answer of an unknown form")
+
+
+def _hashes(result: Result) -> dict[str, str]:
+    hashes = {}
+    for escaped, digest, path in re.findall(r"^(\\?)([0-9a-f]{64})  (.*)$", result.text, re.MULTILINE):
+        hashes[path.replace("\\\\", "\\") if escaped else path] = digest
+    hashes.pop("/dev/null", None)
+    return hashes
+
+
+def _free_bytes(path: str, result: Result) -> int:
+    # Multiplied here, since the device's shell counts in 32 bits.
+    if found := re.fullmatch(r"(\d+) (\d+)\s*", result.text):
+        return int(found[1]) * int(found[2])
+    raise Refused(path, Reason.FAILED, "stat gave an answer of an unknown form")
+
+
+def _running(result: Result) -> list[Running]:
+    found = re.findall(rf"/proc/(\d+)/environ:{OWNER_VARIABLE}=([\w-]+)", result.text)
+    return [Running(int(pid), owner) for pid, owner in found]

@@ -1,0 +1,144 @@
+"""Bytes over the cable: large files into drafts that can be resumed, small ones in bundles."""
+
+import hashlib
+import io
+import posixpath
+import tarfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from workbench.device.protocol import Device
+from workbench.device.requests import ROOT, Hash, Remove, Stat, Unpack
+from workbench.errors import WorkbenchError
+from workbench.job import Job
+from workbench.staging.difference import deadline_for
+from workbench.staging.holdings import DRAFTS, Holdings
+from workbench.staging.parcels import Parcel
+from workbench.text import counted
+
+_STREAMS = 3
+"""While one file is being opened or confirmed, the others keep the cable full."""
+_BUNDLE = f"{DRAFTS}/bundle.tar"
+_BUNDLE_BYTES = 8 << 20
+_CHUNK_BYTES = 1 << 20
+
+
+class Damaged(WorkbenchError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} was damaged on its way to the device, and was not staged",
+            "Stage again. If it happens twice, try another cable or port.",
+        )
+
+
+class Shipment:
+    """Sends parcels, and fills in the hashes that were not known. No two large ones share a draft."""
+
+    def __init__(self, device: Device, large: Sequence[Parcel], small: Sequence[Parcel], job: Job) -> None:
+        self.sent_bytes = 0
+        self._device, self._large, self._small, self._job = device, large, small, job
+        self._digests = {parcel: hashlib.sha256() for parcel in large}
+        self._arrived = dict.fromkeys(large, 0)
+        self._total = sum(parcel.size for parcel in (*large, *small))
+        self._counting = threading.Lock()
+
+    def resume(self, held: Holdings) -> None:
+        """Keep each earlier draft that is the start of its file."""
+        begun = [parcel for parcel in self._large if parcel.draft in held.entries]
+        if begun:
+            self._verify_drafts(begun)
+        useless = [parcel.draft for parcel in begun if not self._arrived[parcel]]
+        useless += [path for path in held.entries if path.startswith(_BUNDLE)]
+        if useless:
+            self._device.ask(Remove(tuple(useless)), job=self._job).check()
+        self._total -= sum(self._arrived.values())
+
+    def _verify_drafts(self, begun: list[Parcel]) -> None:
+        self._job.report("Checking what arrived before")
+        stats = {parcel: Stat(parcel.draft, settle=True) for parcel in begun}
+        hashes = Hash(tuple(parcel.draft for parcel in begun))
+        deadline = deadline_for(sum(parcel.size for parcel in begun))
+        answers = self._device.ask(*stats.values(), hashes, deadline=deadline, job=self._job)
+        for parcel, stat in stats.items():
+            if (draft := answers.get(stat)) and draft.size <= parcel.size:
+                digest = hashlib.sha256()
+                for chunk in parcel.chunks(stop=draft.size):
+                    self._job.check()
+                    digest.update(chunk)
+                if digest.hexdigest() == answers[hashes].get(parcel.draft):
+                    self._digests[parcel], self._arrived[parcel] = digest, draft.size
+
+    def send_large(self) -> None:
+        streams = Job()
+        with ThreadPoolExecutor(_STREAMS) as pool, self._job.on_cancel(streams.cancel):
+            try:
+                largest_first = sorted(self._large, key=lambda parcel: -parcel.size)
+                for done in as_completed([pool.submit(self._stream, p, streams) for p in largest_first]):
+                    done.result()
+            finally:
+                streams.cancel()
+
+    def send_small(self) -> None:
+        """These go straight to their destinations."""
+        for bundle in _bundles(self._small):
+            label = f"Sending {counted(len(bundle), 'small file')}"
+            self._count(label, 0)
+            names = tuple(posixpath.relpath(parcel.destination, ROOT) for parcel in bundle)
+            archive = _tar(dict(zip(names, bundle, strict=True)))
+            chunks = (archive[at : at + _CHUNK_BYTES] for at in range(0, len(archive), _CHUNK_BYTES))
+            if self._device.send(_BUNDLE, chunks, job=self._job) != hashlib.sha256(archive).hexdigest():
+                raise Damaged(bundle[0].source.name)
+            self._device.ask(Unpack(_BUNDLE, ROOT, names), deadline=120, job=self._job).check()
+            self._count(label, sum(parcel.size for parcel in bundle))
+
+    def _stream(self, parcel: Parcel, job: Job) -> None:
+        job.check()
+        start, whole = self._arrived[parcel], self._digests[parcel]
+        rest = hashlib.sha256() if start else whole
+
+        def chunks() -> Iterator[bytes]:
+            for chunk in parcel.chunks(start):
+                job.check()
+                for digest in {whole, rest}:
+                    digest.update(chunk)
+                yield chunk
+                self._count(f"Sending {parcel.source.name}", len(chunk))
+
+        if self._device.send(parcel.draft, chunks(), append=True, job=job) != rest.hexdigest():
+            raise Damaged(parcel.source.name)
+        parcel.sha256 = whole.hexdigest()
+
+    def _count(self, label: str, count: int) -> None:
+        with self._counting:
+            self.sent_bytes += count
+            self._job.report(label, self.sent_bytes, self._total)
+
+
+def _bundles(parcels: Sequence[Parcel]) -> Iterator[list[Parcel]]:
+    bundle: list[Parcel] = []
+    size = 0
+    for parcel in parcels:
+        bundle.append(parcel)
+        size += parcel.size + 2 * tarfile.BLOCKSIZE
+        if size >= _BUNDLE_BYTES or parcel is parcels[-1]:
+            yield bundle
+            bundle, size = [], 0
+
+
+def _tar(members: dict[str, Parcel]) -> bytes:
+    archive = io.BytesIO()
+    # Every toybox reads GNU's long names; older ones do not read all of PAX.
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar:
+        for name, parcel in members.items():
+            data = b"".join(parcel.chunks())
+            parcel.sha256 = hashlib.sha256(data).hexdigest()
+            member = tarfile.TarInfo(name)
+            member.size, member.mode, member.mtime = (
+                len(data),
+                0o755 if parcel.executable else 0o644,
+                int(time.time()),
+            )
+            tar.addfile(member, io.BytesIO(data))
+    return archive.getvalue()

@@ -1,0 +1,93 @@
+"""What uses the space in Workbench's folder on a device, and freeing it."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.device.protocol import Device
+from workbench.device.requests import ROOT, Remove
+from workbench.errors import BadInput
+from workbench.job import Job
+from workbench.staging import manifest
+from workbench.staging.holdings import DRAFTS, STORE, Holdings, inside, locked, look
+from workbench.text import nearest
+
+SETUPS = f"{ROOT}/setups"
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Literal["setup", "model", "interrupted", "other"]
+    name: str
+    path: str
+    size: int
+    """A setup's leaves out the models that it links to."""
+    used_by: tuple[str, ...] = ()
+    """The setups that link to a model."""
+
+    @property
+    def unused(self) -> bool:
+        return self.kind == "interrupted" or (self.kind == "model" and not self.used_by)
+
+
+@dataclass(frozen=True)
+class Usage:
+    items: tuple[Item, ...]
+    """Largest first."""
+    free_bytes: int | None
+
+    @property
+    def used_bytes(self) -> int:
+        return sum(item.size for item in self.items)
+
+
+def usage(device: Device, job: Job | None = None) -> Usage:
+    """Only reads."""
+    held = look(device, job)
+    return Usage(tuple(sorted(_items(held), key=lambda item: -item.size)), held.free_bytes)
+
+
+def clean(
+    device: Device, job: Job, setups: Iterable[str] = (), *, unused: bool = False, everything: bool = False
+) -> list[Item]:
+    """Remove the named setups, with the models that only they use. Returns what was removed."""
+    names = set(setups)
+    with locked(device, job):
+        items = usage(device, job).items
+        staged = {item.name for item in items if item.kind == "setup"}
+        if unknown := sorted(names - staged):
+            remedy = nearest(unknown[0], staged) or "Nothing is staged there."
+            raise BadInput(f"No setup named {unknown[0]} is staged on {device.serial}", remedy)
+
+        def goes(item: Item) -> bool:
+            if item.kind == "setup":
+                return item.name in names
+            return (unused and item.unused) or bool(item.used_by and names.issuperset(item.used_by))
+
+        removed = [item for item in items if everything or goes(item)]
+        paths = [item.path for item in removed] + (
+            [SETUPS, STORE, DRAFTS, manifest.PATH] if everything else []
+        )
+        job.report("Removing")
+        device.ask(Remove(tuple(paths)), deadline=300, job=job).check()
+    return removed
+
+
+def _items(held: Holdings) -> Iterable[Item]:
+    def size_of(path: str) -> int:
+        below = [held.entries[path], *held.files_in(path)]
+        return sum(entry.size for entry in below if entry.kind == "file")
+
+    for path, entry in held.entries.items():
+        folder, name = posixpath.split(path)
+        if folder == SETUPS:
+            yield Item("setup", name, path, size_of(path))
+        elif folder == STORE:
+            links = [link for link in held.links_to(entry) if inside(link, SETUPS)]
+            users = {link.removeprefix(f"{SETUPS}/").partition("/")[0] for link in links}
+            yield Item("model", name.partition("-")[2] or name, path, entry.size, tuple(sorted(users)))
+        elif path == DRAFTS and held.files_in(path):
+            yield Item("interrupted", "unfinished transfers", path, size_of(path))
+        elif folder == ROOT and path not in (SETUPS, STORE, DRAFTS, manifest.PATH):
+            yield Item("other", name, path, size_of(path))
