@@ -1,7 +1,12 @@
 import os
+from contextlib import ExitStack
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
+
+from tests.rig.rig import CACHE, Rig, installed
+from workbench.cli.main import workbench
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -9,13 +14,72 @@ settings.load_profile("seeded")
 OUTSIDE_SETTINGS = ("ADB", "ANDROID_", "QNN_", "QAIRT_", "HEXAGON_")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every real part, so a skip there means that something went untested."""
+    report = yield
+    if report.skipped and os.environ.get("WORKBENCH_FAIL_ON_SKIP"):
+        report.outcome, report.longrepr = "failed", str(report.longrepr)
+    return report
+
+
 @pytest.fixture(autouse=True)
 def own_home(tmp_path_factory, monkeypatch):
     """Keep each test away from the developer's settings, SDKs, history and adb server."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("WORKBENCH_HOME", str(home))
+    monkeypatch.setenv("WORKBENCH_UNPACED", "1")
     monkeypatch.chdir(home)
     for name in list(os.environ):
         if name.startswith(OUTSIDE_SETTINGS):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("ADB_SERVER_SOCKET", f"localfilesystem:{home / 'no-server'}")
     return home
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process. The result has exit_code, stdout and stderr."""
+
+    def run(*words, stdin=None):
+        return CliRunner().invoke(workbench, list(map(str, words)), input=stdin, catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture
+def rig(monkeypatch):
+    """Attach test devices, by profile, to a private adb server that commands and subprocesses then use."""
+    if not installed():
+        pytest.skip("needs real adb and adbd: run tests/rig/setup (Debian, as root)")
+    with ExitStack() as stack:
+
+        def start(*profiles, **cable):
+            started = stack.enter_context(Rig(*profiles, **cable))
+            monkeypatch.delenv("ADB_SERVER_SOCKET", raising=False)
+            for name, value in started.env.items():
+                monkeypatch.setenv(name, value)
+            return started
+
+        yield start
+
+
+def real_part(name):
+    if not (CACHE / name).exists():
+        pytest.skip(f"needs {name}: run tests/rig/get-runtimes")
+    return CACHE / name
+
+
+@pytest.fixture
+def llama_package():
+    return real_part("package-9222")
+
+
+@pytest.fixture
+def old_llama_package():
+    return real_part("package-6441")
+
+
+@pytest.fixture
+def smol_model():
+    return real_part("smol.gguf")

@@ -15,6 +15,11 @@ class BadInput(WorkbenchError):
 
     exit_code = 2
 
+    @classmethod
+    def from_os_error(cls, error: OSError) -> "BadInput":
+        reason = error.strerror or str(error)
+        return cls(f"{error.filename}: {reason}" if error.filename else reason)
+
 
 class NoDevice(WorkbenchError):
     """There is no device that can be used, or no adb server to ask."""

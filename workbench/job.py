@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from workbench.errors import Cancelled
+from workbench.text import duration, size
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,14 @@ class Progress:
     @property
     def seconds_left(self) -> float | None:
         return (self.total - self.done) / self.rate if self.rate else None
+
+    @property
+    def figures(self) -> str:
+        """Such as "120 MB of 1.0 GB · 39.8 MB/s · 22.1 s left"."""
+        parts = [f"{size(self.done)} of {size(self.total)}"] if self.total else []
+        if self.rate and self.seconds_left is not None:
+            parts += [f"{size(self.rate)}/s", f"{duration(max(1, self.seconds_left))} left"]
+        return " · ".join(parts)
 
 
 class Job:

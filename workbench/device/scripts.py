@@ -32,7 +32,7 @@ mkdir -p {r.ROOT} && {{
 
 _STAT_FORMAT = "'%f %s %i %Z %z|%n'"
 _STAT_LINE = re.compile(r"^([0-9a-f]+) (\d+) (\d+) (\d+) [^|.]*\.?(\d*)[^|]*\|(.*)$", re.MULTILINE)
-_KINDS: dict[int, Literal["file", "folder", "link"]] = {
+_KINDS: dict[int, Literal["file", "folder", "link", "other"]] = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "folder",
     stat.S_IFLNK: "link",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from workbench.setups.setup import Setup
+from workbench.text import counted
 
 
 class Severity(StrEnum):
@@ -46,6 +47,14 @@ class Finding:
     """Cause ids, likeliest first, where the evidence cannot decide between them."""
     lines: tuple[int, ...] = ()
     """Where the evidence is in its log, counted from 1."""
+
+    def details(self) -> list[tuple[str, str]]:
+        """The labelled rows under the headline, as every view shows them."""
+        rows = [("" if index else "evidence", line) for index, line in enumerate(self.evidence)]
+        if self.consequences:
+            rows.append(("", f"+ {counted(len(self.consequences), 'more line')} of the same failure"))
+        rows += [("may be", ", ".join(self.candidates)), ("fix", self.fix), ("command", self.command or "")]
+        return [(label, text) for label, text in rows if text]
 
 
 def blocks(findings: Iterable[Finding]) -> bool:

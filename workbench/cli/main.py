@@ -1,0 +1,108 @@
+"""The `workbench` command. Each subcommand is imported only when it is called."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from workbench.cli.options import ARGUMENTS, global_options, open_session
+from workbench.errors import BadInput, Cancelled, WorkbenchError
+
+COMMANDS = {
+    "Devices and files": {
+        "devices": "What each device is, and which backends will work on it",
+        "connect": "Connect or pair with a device over Wi-Fi",
+        "inspect": "What files really are",
+        "bringup": "The checklist from a cable to first tokens",
+    },
+    "Running a model": {
+        "doctor": "Will this setup load? Changes nothing",
+        "stage": "Check a setup, then send what the device lacks",
+        "run": "Stage, then generate an answer",
+        "serve": "An OpenAI-style endpoint on this host's loopback",
+        "exec": "Stage, run and diagnose any FastRPC program",
+        "present": "Open presenter mode",
+        "clean": "Show what uses the device's space, and free it",
+    },
+    "Measuring": {
+        "bench": "Measure a setup, or find its fastest settings",
+        "history": "Compare past runs",
+    },
+    "When it fails": {
+        "logs": "Follow the device's log",
+        "diagnose": "Find the causes in a saved log",
+        "explain": "What an error code or a cause means",
+        "report": "Write a report to share",
+    },
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = import_module(f"workbench.cli.{cmd_name}")
+        command: click.Command = getattr(module, "exec_" if cmd_name == "exec" else cmd_name)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        ctx.meta[ARGUMENTS] = tuple(args)
+        if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
+            from workbench.text import nearest
+
+            ctx.fail(f"There is no command {args[0]!r}. {nearest(args[0], self.list_commands(ctx))}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(8), summary) for name, summary in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except WorkbenchError as error:
+            failure = error
+        except KeyboardInterrupt:
+            failure = Cancelled()
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except OSError as error:
+            failure = BadInput.from_os_error(error)
+        from workbench.cli.output import show_error
+
+        show_error(failure, as_json="--json" in ctx.meta.get(ARGUMENTS, ()))
+        raise click.exceptions.Exit(failure.exit_code)
+
+
+@click.group(
+    "workbench",
+    cls=Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 fine, 1 an error finding or a failed run, 2 bad usage or input, 3 no usable device.",
+)
+@global_options
+@click.version_option(package_name="hexagon-workbench")
+@click.pass_context
+def workbench(ctx: click.Context, /, **_: object) -> None:
+    """Run LLMs on Snapdragon devices over adb. With no command, opens the app."""
+    if ctx.invoked_subcommand is None:
+        from workbench.cli.present import open_app
+
+        open_app(open_session(ctx))
+
+
+def main() -> None:
+    # A pipe on Windows defaults to a code page that cannot hold a model's output.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    workbench(prog_name="workbench", windows_expand_args=False)

@@ -1,0 +1,157 @@
+"""Flags that several commands share. Nothing heavy is imported until a command runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import click
+
+from workbench.errors import BadInput, WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.session import Session
+
+Callback: TypeAlias = Callable[..., Any]
+
+ARGUMENTS = "workbench.arguments"
+"""Where the context keeps the subcommand's words as typed."""
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _together(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+    return lambda function: functools.reduce(lambda done, each: each(done), reversed(decorators), function)
+
+
+global_options = _together(
+    click.option("-s", "--serial", multiple=True, metavar="SERIAL", help="The device, if there are several."),
+    click.option("-H", "adb_host", metavar="HOST", help="The adb server's host."),
+    click.option(
+        "-P", "adb_port", type=click.IntRange(1, 65535), metavar="PORT", help="The adb server's port."
+    ),
+    click.option("--simulate", is_flag=True, help="Use the simulated practice devices."),
+)
+
+
+def open_session(ctx: click.Context) -> Session:
+    """The global flags count before the command's name, or after it."""
+    from workbench.session import Session
+
+    def flag(name: str) -> Any:
+        return ctx.params.get(name) or ctx.find_root().params.get(name)
+
+    return Session(
+        simulate=bool(flag("simulate")),
+        serials=flag("serial") or (),
+        host=flag("adb_host"),
+        port=flag("adb_port"),
+        notify=functools.partial(click.echo, err=True),
+    )
+
+
+def device_options(command: Callback) -> Callback:
+    """Passes `session`."""
+
+    @global_options
+    @functools.wraps(command)
+    def wrapper(*, serial: object, adb_host: object, adb_port: object, simulate: object, **rest: Any) -> Any:
+        return command(session=open_session(click.get_current_context()), **rest)
+
+    return wrapper
+
+
+def _saved_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    try:
+        return [name for name in open_session(ctx).setups if name.startswith(typed)]
+    except WorkbenchError:
+        return []
+
+
+_PATH = click.Path(readable=False)
+_SETUP_FLAGS: dict[str, dict[str, Any]] = {
+    "runtime": {"type": _PATH, "metavar": "DIR", "help": "A llama.cpp package or a PowerServe build."},
+    "model": {"type": _PATH, "help": "A GGUF file, a PowerServe model folder, or device:PATH."},
+    "libs": {"type": _PATH, "multiple": True, "help": "An SDK, folder or archive to take libraries from."},
+    "backend": {"type": click.Choice(["auto", "npu", "opencl", "vulkan", "cpu"], case_sensitive=False)},
+    "env": {"multiple": True, "metavar": "NAME=VALUE", "help": "A variable for the runtime."},
+    "htp_arch": {"metavar": "vNN", "help": "The NPU's arch, for a chip that stays unknown."},
+    "draft_model": {"type": _PATH, "help": "A small model for speculative decoding."},
+    "threads": {"metavar": "N", "help": "CPU threads. By default, from the device's clusters."},
+    "cpu_mask": {"metavar": "HEX", "help": "The cores to run on."},
+    "context": {"metavar": "N", "help": "Context length in tokens."},
+    "temperature": {"metavar": "T", "help": "Sampling temperature; 0 is greedy."},
+    "top_k": {"metavar": "N", "help": "Sample from the N likeliest tokens."},
+    "top_p": {"metavar": "P", "help": "Sample from the likeliest tokens that add up to P."},
+    "seed": {"metavar": "N", "help": "Seed for sampling."},
+}
+_setup_flags = _together(
+    click.argument("words", nargs=-1, metavar="[SETUP] [-- RUNTIME_ARGS]", shell_complete=_saved_names),
+    *(click.option(f"--{key.replace('_', '-')}", **details) for key, details in _SETUP_FLAGS.items()),
+)
+
+
+def partial_setup_options(command: Callback) -> Callback:
+    """Passes `session` and `fields`: Setup's keywords, as far as they were given. Flags beat a saved setup."""
+
+    @_setup_flags
+    @device_options
+    @functools.wraps(command)
+    def wrapper(*, session: Session, words: tuple[str, ...], **rest: Any) -> Any:
+        from workbench.setups.fields import read_fields, split_variables
+
+        name, extra = _name_and_extra(words)
+        typed = {key: rest.pop(key) for key in _SETUP_FLAGS}
+        given = read_fields(typed | {"env": split_variables(typed["env"]), "args": extra}, Path.cwd())
+        if name is not None:
+            saved = session.setup(name)
+            given["libs"] = (*given.get("libs", ()), *saved.libs)
+            given["env"] = {**saved.env, **given.get("env", {})}
+            given["args"] = (*saved.args, *extra)
+            given = {field.name: getattr(saved, field.name) for field in dataclasses.fields(saved)} | given
+        return command(session=session, fields=given, **rest)
+
+    return wrapper
+
+
+def optional_setup_options(command: Callback) -> Callback:
+    """Passes `session` and `setup`, which is None if nothing of one was given."""
+
+    @partial_setup_options
+    @functools.wraps(command)
+    def wrapper(*, fields: dict[str, Any], **rest: Any) -> Any:
+        return command(setup=_whole(fields) if fields else None, **rest)
+
+    return wrapper
+
+
+def setup_options(command: Callback) -> Callback:
+    """Passes `session` and `setup`."""
+
+    @partial_setup_options
+    @functools.wraps(command)
+    def wrapper(*, fields: dict[str, Any], **rest: Any) -> Any:
+        return command(setup=_whole(fields), **rest)
+
+    return wrapper
+
+
+def _whole(fields: dict[str, Any]) -> object:
+    from workbench.setups.setup import Setup
+
+    if missing := [f"--{key}" for key in ("runtime", "model") if key not in fields]:
+        raise BadInput(f"The setup lacks {' and '.join(missing)}", "Name a saved setup, or give both flags.")
+    return Setup(**fields)
+
+
+def _name_and_extra(words: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+    """click drops the `--` that parts a setup's name from the runtime's own arguments."""
+    typed: tuple[str, ...] = click.get_current_context().meta.get(ARGUMENTS, ())
+    if not words or typed[-len(words) - 1 :] == ("--", *words):
+        return None, words
+    if len(words) == 1 or typed[-len(words) :] == ("--", *words[1:]):
+        return words[0], words[1:]
+    raise click.UsageError(f"Unexpected argument {words[1]!r}. The runtime's own arguments go after --.")

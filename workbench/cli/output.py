@@ -1,0 +1,103 @@
+"""Printing. Data goes to stdout; progress and errors go to stderr."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+import click
+
+from workbench.diagnosis.findings import Finding, Severity, blocks
+from workbench.errors import WorkbenchError
+from workbench.job import Job, Progress
+from workbench.text import plain
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "blue"}
+
+
+@cache
+def _console(stderr: bool) -> Console:
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def out() -> Console:
+    return _console(stderr=False)
+
+
+def err() -> Console:
+    return _console(stderr=True)
+
+
+def emit_json(value: object) -> None:
+    """Takes dataclasses, paths and enums too. Control characters come out escaped."""
+    import msgspec
+
+    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
+
+
+def show_error(error: WorkbenchError, as_json: bool = False) -> None:
+    click.secho(f"✗ {plain(error.title)}", err=True, fg="red", bold=True)
+    if error.remedy:
+        click.echo(f"  {plain(error.remedy)}", err=True)
+    if as_json:
+        emit_json({"error": {"title": error.title, "remedy": error.remedy}})
+
+
+def show_findings(findings: Iterable[Finding], *, stderr: bool = False) -> None:
+    for finding in findings:
+        headline = click.style(
+            f"{finding.severity.symbol} {plain(finding.title)}", COLOURS[finding.severity], bold=True
+        )
+        click.echo(f"{headline}  {click.style(f'[{finding.cause}]', dim=True)}", err=stderr)
+        for label, text in finding.details():
+            body = plain(text).replace("\n", "\n" + " " * 11)
+            click.echo(f"  {click.style(label.ljust(8), dim=True)} {body}", err=stderr)
+        click.echo(err=stderr)
+
+
+def exit_for(findings: Iterable[Finding]) -> None:
+    if blocks(findings):
+        raise click.exceptions.Exit(1)
+
+
+@contextmanager
+def progress() -> Iterator[Job]:
+    """A Job that shows on one line of a terminal's stderr. An empty label clears the line."""
+    line = _ProgressLine()
+    job = Job(line.show if sys.stderr.isatty() else None)
+    try:
+        yield job
+    except BaseException:
+        job.cancel()
+        raise
+    finally:
+        line.clear()
+
+
+class _ProgressLine:
+    def __init__(self) -> None:
+        self._shown = ""
+
+    def show(self, progress: Progress) -> None:
+        text = plain(progress.label).replace("\n", " ")
+        if progress.total:
+            filled = 20 * progress.done // progress.total
+            text = f"{'━' * filled}{'─' * (20 - filled)}  {progress.figures}  {text}"
+        self._write(text[: err().width - 1])
+
+    def clear(self) -> None:
+        self._write("")
+
+    def _write(self, text: str) -> None:
+        if text != self._shown:
+            self._shown = text
+            click.echo(f"\r\x1b[K{click.style(text, dim=True)}\r", err=True, nl=False)

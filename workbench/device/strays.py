@@ -1,0 +1,47 @@
+"""Finding processes that a Workbench left behind.
+
+A process ends with its connection, unless the device never notices the loss, as over Wi-Fi. So each one carries
+its owner's name in its environment. Another host's processes, and a live Workbench's, are left alone.
+"""
+
+import hashlib
+import itertools
+import os
+import socket
+from pathlib import Path
+
+from workbench.device.protocol import Device
+from workbench.device.requests import Kill, ListRunning
+
+_HOST = hashlib.sha256(os.fsencode(f"{socket.gethostname()} {Path.home()}")).hexdigest()[:12]
+_numbers = itertools.count()
+_in_use: set[str] = set()
+
+
+def claim() -> str:
+    """An owner's name for one new process."""
+    owner = f"{_HOST}-{os.getpid()}-{next(_numbers)}"
+    _in_use.add(owner)
+    return owner
+
+
+def release(owner: str) -> None:
+    _in_use.discard(owner)
+
+
+def end_strays(device: Device) -> int:
+    """Returns how many there were."""
+    request = ListRunning()
+    strays = [process for process in device.ask(request).get(request) or [] if _is_abandoned(process.owner)]
+    if strays:
+        device.ask(*map(Kill, strays))
+    return len(strays)
+
+
+def _is_abandoned(owner: str) -> bool:
+    import psutil
+
+    match owner.split("-"):
+        case [host, pid, _] if host == _HOST and pid.isdecimal():
+            return owner not in _in_use if int(pid) == os.getpid() else not psutil.pid_exists(int(pid))
+    return False

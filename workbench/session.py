@@ -1,0 +1,164 @@
+"""What the app and the commands start from: where devices come from, which are meant, and the saved setups."""
+
+import dataclasses
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from workbench import storage
+from workbench.device.adb_address import server_address
+from workbench.device.protocol import Attached, Device, Hub
+from workbench.errors import BadInput, Cancelled, NoDevice
+from workbench.job import Job
+from workbench.setups import file as setups_file
+from workbench.setups.setup import Setup
+from workbench.text import nearest
+
+_RECONNECT_SECONDS = 12
+"""adb tries a lost network device again every ten seconds."""
+
+
+class Session:
+    def __init__(
+        self,
+        *,
+        simulate: bool = False,
+        serials: Sequence[str] = (),
+        host: str | None = None,
+        port: int | None = None,
+        notify: Callable[[str], object] = lambda message: None,
+    ) -> None:
+        self.simulate = simulate
+        default = None if simulate else os.environ.get("ANDROID_SERIAL")
+        self.serials = tuple(dict.fromkeys(serials)) or ((default,) if default else ())
+        self._host, self._port, self._notify = host, port, notify
+        self._opened: dict[str, Device] = {}
+
+    @cached_property
+    def hub(self) -> Hub:
+        if self.simulate:
+            from workbench.simulator.hub import PracticeHub
+
+            return PracticeHub()
+        from workbench.device.adb import AdbHub
+
+        return AdbHub(server_address(self._host, self._port, os.environ))
+
+    def open(self, serial: str) -> Device:
+        """The same Device each time, so that it keeps its journal."""
+        return self._opened.setdefault(serial, self._opened.get(serial) or self.hub.open(serial))
+
+    def attached(self) -> list[Attached]:
+        """Those named with -s, or all; usable or not."""
+        listed = {each.serial: each for each in self.hub.attached()}
+        for serial in self.serials:
+            if serial not in listed:
+                raise NoDevice(
+                    f"{serial} is not attached", nearest(serial, listed) or self.no_device().remedy
+                )
+        return [listed[serial] for serial in self.serials or listed]
+
+    def devices(self) -> list[Device]:
+        """Those named with -s, or all that are usable. There is at least one."""
+        attached = self.attached()
+        give_up = time.monotonic() + _RECONNECT_SECONDS
+        told = False
+        while missing := self._awaited(attached):
+            if not _may_come_back(missing) or time.monotonic() > give_up:
+                raise NoDevice(f"{missing.serial} is not usable: {missing.state}", missing.remedy)
+            if not told:
+                self._notify(f"Waiting for adb to reconnect to {missing.serial}, which is {missing.state}")
+                told = True
+            time.sleep(0.1)
+            attached = self.attached()
+        if not attached:
+            raise self.no_device()
+        return [self.open(each.serial) for each in attached if each.ready]
+
+    def device(self) -> Device:
+        devices = self.devices()
+        if len(devices) > 1:
+            serials = ", ".join(device.serial for device in devices)
+            raise BadInput("This needs one device, and there are several", f"Choose one with -s: {serials}")
+        return devices[0]
+
+    def no_device(self) -> NoDevice:
+        """What to say about an empty list."""
+        from workbench.device.adb_server import rivals
+
+        address = server_address(self._host, self._port, os.environ)
+        remedy = "Plug one in with USB debugging on, or connect over Wi-Fi. To practise without one, add --simulate."
+        if address.on_this_host and (others := rivals(address)):
+            remedy += f" Another adb server may be holding it: {', '.join(others)}. Name its port with -P."
+        return NoDevice(f"No device is attached to the {self.hub.label}", remedy)
+
+    def watch(self, job: Job) -> Iterator[list[Attached] | NoDevice]:
+        """The devices now and at each change, or why there are none. It outlives the adb server."""
+        with suppress(Cancelled):
+            while True:
+                try:
+                    for attached in self.hub.watch(job):
+                        yield attached or self.no_device()
+                except NoDevice as error:
+                    yield error
+                job.sleep(1)
+
+    @cached_property
+    def setups_path(self) -> Path:
+        """Practice setups are kept apart, so that none strays into a project's file."""
+        if self.simulate:
+            return storage.data_folder() / "practice" / setups_file.NAME
+        return setups_file.find_file(Path.cwd())
+
+    @property
+    def setups(self) -> dict[str, Setup]:
+        saved = setups_file.load(self.setups_path)
+        if self.simulate:
+            from workbench.simulator.kit import practice_setups
+
+            return practice_setups() | setups_file.load(setups_file.find_file(Path.cwd())) | saved
+        return saved
+
+    def setup(self, name: str) -> Setup:
+        """A saved setup. A practice setup also chooses its practice device, unless -s did."""
+        setups = self.setups
+        found = setups.get(name) or next((setups[key] for key in setups if key.lower() == name.lower()), None)
+        if found is None:
+            how = "Give --runtime and --model, or save a setup from the app's Launch page."
+            raise BadInput(
+                f"There is no setup named {name} in {self.setups_path}", nearest(name, setups) or how
+            )
+        if self.simulate and not self.serials:
+            from workbench.simulator.hub import serial_for
+
+            self.serials = (serial,) if (serial := serial_for(found.label)) else ()
+        return found
+
+    def usual_setup(self, serial: str) -> Setup | None:
+        """What the app starts with on a device: its practice setup, or the first one saved."""
+        if self.simulate:
+            from workbench.simulator.hub import setup_for
+
+            return self.setups[setup_for(serial)]
+        return next(iter(self.setups.values()), None)
+
+    def save(self, setup: Setup) -> Setup:
+        """Save it under its name, or its model's, and return it as saved."""
+        name = setup.name or re.sub(r"[^\w.-]+", "-", setup.model_name).strip(".-")[:64]
+        named = dataclasses.replace(setup, name=name)
+        setups_file.save(self.setups_path, named)
+        return named
+
+    def _awaited(self, attached: list[Attached]) -> Attached | None:
+        """The device that stands in the way, if one does."""
+        unusable = [each for each in attached if not each.ready]
+        return unusable[0] if unusable and (self.serials or len(unusable) == len(attached)) else None
+
+
+def _may_come_back(attached: Attached) -> bool:
+    over_network = ":" in attached.serial
+    return attached.state in ("connecting", "authorizing") or (attached.state == "offline" and over_network)
