@@ -1,7 +1,10 @@
 """What every Device does, real or simulated."""
 
 import hashlib
+import io
+import tarfile
 import threading
+import time
 
 import pytest
 
@@ -161,6 +164,51 @@ def test_a_deadline_ends_a_process(device):
     with device.start(Command(("logcat",))) as process, pytest.raises(DeviceTimeout):
         list(process.output(deadline=0.2))
     wait_until(lambda: not running(device))
+
+
+def test_copy_follows_a_link_and_makes_a_file_of_its_own(device):
+    link, copy = f"{ROOT}/link", f"{ROOT}/new/copy"
+    device.ask(r.Write(AWKWARD, b"x"), r.Link(AWKWARD, link), r.Copy(link, copy), r.Remove((AWKWARD,))).check()
+    assert one(device, r.Read(copy)) == b"x"
+    assert reason(device, r.Copy(link, copy)) is Reason.MISSING
+
+
+def test_unpack_places_files_with_their_modes_and_uses_up_the_archive(device):
+    modes = {"a b/-模型": 0o644, "bin/run": 0o755}
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for name, mode in modes.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = 1, mode
+            tar.addfile(member, io.BytesIO(b"x"))
+    device.send(f"{ROOT}/in.tar", [packed.getvalue()])
+    one(device, r.Unpack(f"{ROOT}/in.tar", f"{ROOT}/out", tuple(modes)))
+    files = {entry.path: entry.executable for entry in one(device, r.Find(ROOT, 5)) if entry.kind == "file"}
+    assert files == {f"{ROOT}/out/a b/-模型": False, f"{ROOT}/out/bin/run": True}
+
+
+def test_a_settled_stat_waits_for_a_send(rig):
+    device = rig("sa8295").devices[0]
+
+    def slowly():
+        yield b"x"
+        time.sleep(1)
+        yield b"y"
+
+    threading.Thread(target=device.send, args=(AWKWARD, slowly())).start()
+    wait_until(lambda: (entry := device.ask(r.Stat(AWKWARD)).get(r.Stat(AWKWARD))) and entry.size)
+    assert one(device, r.Stat(AWKWARD, settle=True)).size == 2
+
+
+def test_the_lock_has_one_holder_at_a_time(device):
+    def can_lock():
+        with device.lock() as held:
+            return held
+
+    with device.lock() as held:
+        assert held
+        assert not can_lock()
+    wait_until(can_lock)
 
 
 def test_a_cancelled_job_stops_a_send(device):

@@ -60,7 +60,8 @@ class Parcel:
         """Kept once, and linked to. Code is not: /proc/self/exe and $ORIGIN would see through the link."""
         if self.small or self.executable:
             return False
-        return b"".join(self.chunks(stop=4)) != b"\x7fELF"
+        with self._reading():
+            return self.source.head(4) != b"\x7fELF"
 
     @cached_property
     def origin(self) -> str:
