@@ -1,11 +1,15 @@
 """What is known about a device. Each fact says where it came from, or why it is unknown."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from typing import Any, Generic, Literal, TypeVar
+
+from workbench.text import plain
 
 T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
 
+QUALCOMM = "Qualcomm"
 FIRST_HTP = 68
 """Older Hexagon DSPs (v65, v66) have no tensor unit, and QNN's HTP backend does not run on them."""
 
@@ -31,6 +35,11 @@ def best(*candidates: Fact[T]) -> Fact[T]:
     first = known[0]
     others = [f"{fact.source} says {fact.value}" for fact in known if fact.value != first.value]
     return Fact(first.value, first.source, (*first.disagreements, *others))
+
+
+def first_known(*candidates: Fact[T]) -> Fact[T]:
+    """Like `best`, for sources that word one thing in different ways."""
+    return next((fact for fact in candidates if fact.value is not None), None) or best(*candidates)
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ class Facts:
     model: Fact[str] = UNKNOWN
     os: Fact[Literal["android", "linux"]] = UNKNOWN
     os_version: Fact[str] = UNKNOWN
-    """"15" on Android; the distribution's name on Linux."""
+    """Android's release number, or the name of a Linux distribution."""
     api_level: Fact[int] = UNKNOWN
     build_type: Fact[str] = UNKNOWN
     build: Fact[str] = UNKNOWN
@@ -94,7 +103,7 @@ class Facts:
 
     soc: Fact[str] = UNKNOWN
     soc_vendor: Fact[str] = UNKNOWN
-    """"Qualcomm", however the device spells it, or another maker."""
+    """QUALCOMM, however the device spells it, or another maker."""
     marketing_name: Fact[str] = UNKNOWN
     soc_id: Fact[int] = UNKNOWN
     """The kernel's number, which is unrelated to QNN's."""
@@ -142,3 +151,32 @@ class Facts:
         if self.arch_number is not None:
             return self.arch_number >= FIRST_HTP
         return False if self.npu_count.value == 0 else None
+
+
+def merge(*readings: Facts) -> Facts:
+    """One set of facts from what several sources said, the most trusted first."""
+    merged = {}
+    for field in fields(Facts):
+        choose = first_known if field.name in ("gpu_driver", "vulkan", "opencl") else best
+        merged[field.name] = choose(*(getattr(reading, field.name) for reading in readings))
+    return Facts(**merged)
+
+
+def one_line(text: str) -> str:
+    """A device's text, fit to be a fact."""
+    return " ".join(plain(text[:300]).split())
+
+
+def stated(text: str | None, source: str, otherwise: str = "") -> Fact[str]:
+    value = one_line(text or "")
+    return Fact(value, source) if value else Fact(None, otherwise or f"{source} is not set")
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"\s*[0-9]{1,18}\s*", text, re.ASCII) else None
+
+
+def arch_of(word: int) -> str | None:
+    """FastRPC and ELF headers both spell the arch in the low byte's hex digits: 0x8c79 is v79."""
+    digits = f"{word & 0xFF:x}"
+    return f"v{digits}" if digits.isdigit() and int(digits) >= 60 else None

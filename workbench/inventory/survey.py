@@ -1,9 +1,21 @@
 """Take a device's inventory."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
 
-from workbench.inventory.facts import Facts
-from workbench.inventory.verdicts import Verdict
+from workbench.device.protocol import Device
+from workbench.device.requests import Refused
+from workbench.errors import BadInput, Cancelled, WorkbenchError
+from workbench.inventory.basics import Basics, read_basics
+from workbench.inventory.facts import Fact, Facts, merge, one_line
+from workbench.inventory.identity import identify
+from workbench.inventory.memory import Memory
+from workbench.inventory.sources import SOURCES, Interview, NoAnswer, Source
+from workbench.inventory.verdicts import Verdict, judge
+from workbench.job import Job
 
 
 @dataclass(frozen=True)
@@ -12,3 +24,89 @@ class Inventory:
     simulated: bool
     facts: Facts
     backends: dict[str, Verdict]
+
+
+def take(device: Device, job: Job | None = None) -> Inventory:
+    """Only reads. The slow facts are those that `complete` found earlier, on this build."""
+    basics = read_basics(device, job)
+    return _inventory(device, _weigh(basics, Memory(device.serial, basics).readings()))
+
+
+def complete(device: Device, job: Job, *, refresh: bool = False, retry: bool = False) -> Inventory:
+    """With the slow facts. This pushes the probe and runs programs, so it is for a device that the user chose.
+
+    `refresh` asks again what is cached. `retry` asks even what lost the device before.
+    """
+    basics = read_basics(device, job)
+    memory = Memory(device.serial, basics)
+    readings = {} if refresh else memory.readings()
+    facts = _weigh(basics, readings)
+    interview = Interview(device, facts, job)
+    not_asked: dict[str, Facts] = {}
+    for source in SOURCES:
+        if not source.wanted(facts) or (source.once and source.name in readings):
+            continue
+        if retry:
+            memory.forgive(source.name)
+        job.report(f"Asking {source.name}")
+        try:
+            reading = _ask(source, interview, memory, device.simulated)
+        except NoAnswer as obstacle:
+            not_asked[source.name] = source.unknown(f"{source.name} was not tried: {obstacle}")
+        else:
+            if reading != readings.get(source.name):
+                readings[source.name] = reading
+                memory.keep(readings)
+        facts = _weigh(basics, readings | not_asked)
+    return _inventory(device, facts)
+
+
+def complete_all(
+    devices: Sequence[Device], job: Job, *, refresh: bool = False, retry: bool = False
+) -> list[Inventory | WorkbenchError]:
+    """All at once. A device that fails gives its error, and the rest go on."""
+
+    def one(device: Device) -> Inventory | WorkbenchError:
+        try:
+            return complete(device, job, refresh=refresh, retry=retry)
+        except Cancelled:
+            raise
+        except WorkbenchError as error:
+            return error
+
+    with ThreadPoolExecutor(max(1, len(devices))) as pool:
+        try:
+            return list(pool.map(one, devices))
+        except KeyboardInterrupt:
+            job.cancel()
+            raise
+
+
+def _ask(source: Source, interview: Interview, memory: Memory, simulated: bool) -> Facts:
+    """Raises NoAnswer if something that may pass kept the question from being put."""
+    if memory.lost_by(source.name):
+        raise NoAnswer("the last try never ended, or lost the device (`workbench devices --retry` tries again)")
+    try:
+        with nullcontext() if simulated else memory.attempt(source.name):
+            return source.ask(interview)
+    except NoAnswer as failure:
+        return source.unknown(f"{source.name}: {failure}")
+    except Refused as refused:
+        raise NoAnswer(one_line(refused.title)) from None
+    except OSError as error:
+        raise NoAnswer(f"the attempt cannot be recorded ({BadInput.from_os_error(error).title})") from None
+
+
+def _weigh(basics: Basics, readings: dict[str, Facts]) -> Facts:
+    """What was measured, then what was read, then what the table says."""
+    seen = merge(*(readings[source.name] for source in SOURCES if source.name in readings), basics.facts)
+    chip = identify(basics.clues, seen.htp_arch)
+    facts = merge(seen, chip)
+    if facts.has_htp is False and not facts.htp_arch.value:
+        no_npu: Fact[Any] = Fact(None, chip.htp_arch.source)
+        return replace(facts, htp_arch=no_npu, vtcm_mb=no_npu, unsigned_pd=no_npu)
+    return facts
+
+
+def _inventory(device: Device, facts: Facts) -> Inventory:
+    return Inventory(device.serial, device.simulated, facts, judge(facts))

@@ -1,18 +1,27 @@
 """Will each backend work on this device? A pure function of its facts."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from workbench.inventory.facts import Facts
+from workbench.inventory import opencl
+from workbench.inventory.facts import FIRST_HTP, QUALCOMM, Facts
+from workbench.inventory.issues import KnownIssue, issues_for
 
 BACKENDS = {
-    "cpu": "llama.cpp on the CPU",
-    "opencl": "llama.cpp on OpenCL",
-    "vulkan": "llama.cpp on Vulkan",
-    "hexagon": "llama.cpp on Hexagon",
+    "cpu": "llama.cpp CPU",
+    "opencl": "llama.cpp OpenCL",
+    "vulkan": "llama.cpp Vulkan",
+    "hexagon": "llama.cpp Hexagon",
     "qnn": "QNN",
     "powerserve": "PowerServe",
 }
+
+_VERIFIED_FOR_OPENCL = ("750", "810", "830", "840", "X1-85", "X2-90")
+"""By llama.cpp's docs/backend/OPENCL.md."""
+_NEWEST_FOR_LLAMA = 85
+_SKELS_WITHOUT_LIBCXX = 81
+_USE_ANOTHER = "Use another backend."
 
 
 class Status(StrEnum):
@@ -27,24 +36,154 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class KnownIssue:
-    id: str
-    summary: str
-    advice: str
-    source: str
-    confidence: str
-
-
-@dataclass(frozen=True)
 class Verdict:
     status: Status
     reason: str
     advice: str = ""
     cause: str | None = None
-    """The catalogue's id for why it will not work."""
+    """The catalogue's id for what stands, or may stand, in the way."""
     issues: tuple[KnownIssue, ...] = ()
 
 
 def judge(facts: Facts) -> dict[str, Verdict]:
     """A verdict for each key of BACKENDS."""
-    return {name: Verdict(Status.UNKNOWN, "Not judged") for name in BACKENDS}
+    checks = (_cpu, _opencl, _vulkan, _hexagon, _qnn, _powerserve)
+    return {
+        backend: _with_issues(check(facts), issues_for(backend, facts))
+        for backend, check in zip(BACKENDS, checks, strict=True)
+    }
+
+
+def _with_issues(verdict: Verdict, issues: tuple[KnownIssue, ...]) -> Verdict:
+    if blocker := next((issue for issue in issues if issue.effect == "blocks"), None):
+        return Verdict(Status.WILL_NOT, blocker.summary, blocker.advice, blocker.cause, (blocker,))
+    if verdict.status is Status.WILL_NOT:
+        return verdict
+    caveat = next((issue for issue in issues if issue.effect == "caveat"), None)
+    if caveat and verdict.status is Status.WORKS:
+        return Verdict(Status.CAVEATS, caveat.summary, caveat.advice, caveat.cause, issues)
+    return replace(verdict, issues=issues)
+
+
+def _cpu(facts: Facts) -> Verdict:
+    abi, features = facts.abi.value, facts.cpu_features.value
+    if abi is None:
+        return Verdict(Status.UNKNOWN, f"The CPU's architecture is unknown: {facts.abi.source}")
+    if _is_32_bit(facts):
+        return Verdict(Status.CAVEATS, "The system is 32-bit", f"Build for {abi}, and use a model of under 2 GB.")
+    return Verdict(Status.WORKS, f"{abi} with {', '.join(features)}" if features else abi)
+
+
+def _opencl(facts: Facts) -> Verdict:
+    device = facts.opencl.value
+    if device is None:
+        return _opencl_unmeasured(facts)
+    if rejection := opencl.rejection(device):
+        return Verdict(Status.WILL_NOT, rejection.reason, _USE_ANOTHER, rejection.cause)
+    if not opencl.is_adreno(device):
+        advice = "Build with -DGGML_OPENCL_USE_ADRENO_KERNELS=OFF."
+        return Verdict(Status.CAVEATS, "llama.cpp's default build takes only Adreno GPUs", advice)
+    if device.fp16 is None and not facts.opencl.source.startswith("llama.cpp"):
+        return Verdict(Status.UNKNOWN, "The driver did not list its extensions", "Try a small model.")
+    return Verdict(Status.WORKS, "The driver passes llama.cpp's checks")
+
+
+def _opencl_unmeasured(facts: Facts) -> Verdict:
+    gpu = facts.gpu.value or ""
+    if re.search(r"Mali|Immortalis|PowerVR|Xclipse", gpu):
+        reason = f"llama.cpp takes only Adreno and Intel GPUs, and this is {gpu}"
+        return Verdict(Status.WILL_NOT, reason, _USE_ANOTHER, "opencl-unsupported-device")
+    if facts.opencl_library.value == () and not _is_32_bit(facts):
+        advice = "Install the GPU's OpenCL driver, or use another backend."
+        return Verdict(Status.WILL_NOT, "The system has no libOpenCL.so", advice, "opencl-not-found")
+    if facts.opencl_library.value and facts.os.value == "android" and gpu[7:] in _VERIFIED_FOR_OPENCL:
+        return Verdict(Status.WORKS, f"llama.cpp lists the {gpu} as verified; its driver was not measured")
+    advice = "Stage a llama.cpp that has OpenCL, or install clinfo, then look again."
+    return Verdict(Status.UNKNOWN, "No OpenCL driver has described itself", advice, "opencl-not-found")
+
+
+def _vulkan(facts: Facts) -> Verdict:
+    device = facts.vulkan.value
+    if device is None:
+        advice = "Stage a llama.cpp that has Vulkan, or install vulkaninfo, then look again."
+        return Verdict(Status.UNKNOWN, "No Vulkan driver has described itself", advice)
+    if device.is_gpu is False:
+        reason = f"llama.cpp takes only GPUs, and {device.device} is not one"
+        return Verdict(Status.WILL_NOT, reason, "Install the GPU's Vulkan driver.")
+    for part, version in (("loader", device.instance_version), ("driver", device.version)):
+        if version and re.match(r"1\.[01]\b", version):
+            reason = f"llama.cpp needs Vulkan 1.2, and this {part} has {version}"
+            return Verdict(Status.WILL_NOT, reason, _USE_ANOTHER)
+    if device.storage_16bit is False:
+        return Verdict(Status.WILL_NOT, "The driver lacks 16-bit storage, which llama.cpp needs", _USE_ANOTHER)
+    if device.version and device.storage_16bit:
+        return Verdict(Status.WORKS, f"Vulkan {device.version} with 16-bit storage")
+    if facts.vulkan.source.startswith("llama.cpp"):
+        return Verdict(Status.WORKS, f"llama.cpp lists {device.device}")
+    return Verdict(Status.UNKNOWN, f"{facts.vulkan.source} does not tell of 16-bit storage", "Try a small model.")
+
+
+def _npu_obstacle(facts: Facts) -> Verdict | None:
+    """What stands in the way of every use of the NPU."""
+
+    def will_not(reason: str, advice: str, cause: str = "soc-unsupported") -> Verdict:
+        return Verdict(Status.WILL_NOT, reason, advice, cause)
+
+    arch, vendor, elsewhere = facts.htp_arch.value, facts.soc_vendor.value, "Use llama.cpp on the CPU or GPU."
+    if facts.has_htp is False:
+        if arch:
+            return will_not(f"This {arch} DSP predates the NPU (HTP), which begins at v{FIRST_HTP}", elsewhere)
+        chip = f"this chip is by {vendor}" if vendor != QUALCOMM else f"{facts.soc.value or 'this chip'} has none"
+        return will_not(f"It needs a Hexagon NPU, and {chip}", elsewhere)
+    if facts.fastrpc.value == () and not vendor and not arch:
+        return will_not("There is no sign of a Qualcomm chip, and no FastRPC device", elsewhere)
+    if facts.fastrpc.value == () and facts.os.value == "linux":
+        advice = "Load the fastrpc module and the cDSP's firmware, so that /dev/fastrpc-cdsp appears."
+        return will_not("The kernel offers no FastRPC device", advice, "fastrpc-access-denied")
+    if facts.unsigned_pd.value is False:
+        advice = "Only libraries signed for this device will load. Ask its maker."
+        return will_not("The DSP allows no unsigned PD", advice, "pd-signature")
+    if _is_32_bit(facts):
+        return will_not("The system is 32-bit, and the NPU's runtimes are 64-bit", elsewhere, "wrong-abi")
+    if arch is None:
+        return Verdict(Status.UNKNOWN, "The NPU's arch is unknown", "If you know it, give it with --htp-arch.")
+    # The probe's answer shows that the way to the DSP is open, wherever its parts are kept.
+    if facts.unsigned_pd.value is None and () in (facts.fastrpc.value, facts.fastrpc_library.value):
+        missing = "FastRPC device" if facts.fastrpc.value == () else "libcdsprpc.so"
+        advice = "The system image must provide FastRPC. In a guest, the hypervisor must share the DSP."
+        return Verdict(Status.CAVEATS, f"The chip is {arch}, but no {missing} was found", advice, "stub-load-failed")
+    return None
+
+
+def _hexagon(facts: Facts) -> Verdict:
+    if obstacle := _npu_obstacle(facts):
+        return obstacle
+    arch = facts.htp_arch.value
+    if (facts.arch_number or 0) > _NEWEST_FOR_LLAMA:
+        return Verdict(Status.UNKNOWN, f"{arch} is newer than any known llama.cpp build", "Try the newest.")
+    return Verdict(Status.WORKS, f"With a build that has libggml-htp-{arch}.so")
+
+
+def _qnn(facts: Facts) -> Verdict:
+    if obstacle := _npu_obstacle(facts):
+        return obstacle
+    arch = facts.htp_arch.value
+    if facts.hexagon_libcxx.value == () and (facts.arch_number or 0) < _SKELS_WITHOUT_LIBCXX:
+        return Verdict(
+            Status.CAVEATS,
+            "The device has no Hexagon libc++, which QNN's skel needs",
+            f"Give --libs the Hexagon Tools too. Workbench stages their {arch} libc++.",
+            "dsp-dependency-missing",
+        )
+    return Verdict(Status.WORKS, f"With the {arch} stub and skel of one SDK, and a model compiled for {arch}")
+
+
+def _powerserve(facts: Facts) -> Verdict:
+    obstacle = _npu_obstacle(facts)
+    if obstacle and obstacle.status is Status.WILL_NOT:
+        return replace(obstacle, advice=f"{obstacle.advice} A PowerServe built without QNN runs on the CPU.")
+    return obstacle or Verdict(Status.WORKS, f"With a model converted for {facts.soc.value}")
+
+
+def _is_32_bit(facts: Facts) -> bool:
+    return facts.abi.value in ("armeabi-v7a", "armeabi", "x86")

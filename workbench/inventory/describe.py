@@ -1,0 +1,188 @@
+"""An inventory in words: the rows that the app, the terminal and a bug report all show."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench.inventory.facts import Cluster, Fact, Facts, OpenCl, Vulkan
+from workbench.inventory.verdicts import BACKENDS, Verdict
+from workbench.text import size
+
+if TYPE_CHECKING:
+    from workbench.inventory.survey import Inventory
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    value: str | None
+    source: str
+    disagreements: tuple[str, ...] = ()
+
+
+def _yes_no(value: bool | None) -> str:
+    return {True: "yes", False: "no", None: "unknown"}[value]
+
+
+def _listed(values: tuple[str, ...]) -> str:
+    return ", ".join(values) or "none"
+
+
+def _clusters(clusters: tuple[Cluster, ...]) -> str:
+    return "\n".join(
+        f"{len(cluster.cores)} × {cluster.name or 'core'}"
+        + (f" at {cluster.max_mhz / 1000:.2f} GHz" if cluster.max_mhz else "")
+        for cluster in clusters
+    )
+
+
+def _lines(*lines: tuple[object, ...]) -> str:
+    """Each line's parts, leaving out those that are not known."""
+    return "\n".join(filter(None, (", ".join(str(part) for part in line if part) for line in lines)))
+
+
+def _has(name: str, present: bool | None) -> str | None:
+    return {True: name, False: f"no {name}", None: None}[present]
+
+
+def _vulkan(device: Vulkan) -> str:
+    return _lines(
+        (device.version, device.device),
+        (device.driver, device.driver_version and f"driver {device.driver_version}"),
+        (
+            _has("16-bit storage", device.storage_16bit),
+            _has("fp16", device.fp16),
+            device.subgroup_size and f"subgroups of {device.subgroup_size}",
+        ),
+        (device.max_allocation and f"largest allocation {size(device.max_allocation)}",),
+    )
+
+
+def _opencl(device: OpenCl) -> str:
+    return _lines(
+        (device.version,),
+        (device.device, device.platform and f"on {device.platform}"),
+        (
+            device.c_version and f"OpenCL C {device.c_version}",
+            _has("fp16", device.fp16),
+            _has("subgroups", device.subgroups),
+            device.extensions and f"{len(device.extensions)} extensions",
+        ),
+        (device.max_allocation and f"largest allocation {size(device.max_allocation)}",),
+    )
+
+
+_SECTIONS: dict[str, tuple[tuple[str, str, Callable[[Any], str]], ...]] = {
+    "Chip": (
+        ("SoC", "soc", str),
+        ("Name", "marketing_name", str),
+        ("Maker", "soc_vendor", str),
+        ("Platform", "platform", str),
+        ("Kernel soc_id", "soc_id", str),
+        ("QNN soc_model", "soc_model", str),
+    ),
+    "NPU": (
+        ("Hexagon arch", "htp_arch", str),
+        ("VTCM", "vtcm_mb", "{} MB".format),
+        ("NPUs", "npu_count", str),
+        ("Unsigned PD", "unsigned_pd", _yes_no),
+        ("FastRPC nodes", "fastrpc", _listed),
+        ("libcdsprpc", "fastrpc_library", _listed),
+        ("Hexagon libc++", "hexagon_libcxx", _listed),
+        ("Its own QNN", "vendor_qnn", _listed),
+    ),
+    "GPU": (
+        ("GPU", "gpu", str),
+        ("Driver", "gpu_driver", str),
+        ("Vulkan", "vulkan", _vulkan),
+        ("OpenCL", "opencl", _opencl),
+        ("libOpenCL", "opencl_library", _listed),
+    ),
+    "CPU and memory": (
+        ("Cores", "cpu_clusters", _clusters),
+        ("Features", "cpu_features", _listed),
+        ("Memory", "memory_total", size),
+        ("Available", "memory_available", size),
+        ("Free storage", "storage_free", size),
+    ),
+    "System": (
+        ("Model", "model", str),
+        ("OS", "os", str.title),
+        ("Version", "os_version", str),
+        ("API level", "api_level", str),
+        ("Build type", "build_type", str),
+        ("Build", "build", str),
+        ("ABI", "abi", str),
+        ("SELinux", "selinux", str),
+    ),
+}
+
+
+def sections(facts: Facts) -> dict[str, list[Row]]:
+    def row(label: str, fact: Fact[Any], word: Callable[[Any], str]) -> Row:
+        return Row(label, None if fact.value is None else word(fact.value), fact.source, fact.disagreements)
+
+    return {
+        title: [row(label, getattr(facts, name), word) for label, name, word in entries]
+        for title, entries in _SECTIONS.items()
+    }
+
+
+def title(facts: Facts) -> str:
+    return facts.model.value or facts.os_version.value or "Unnamed device"
+
+
+def summary(facts: Facts) -> str:
+    """One line: SM8750 · Snapdragon 8 Elite · v79 · Adreno 830 · 11.8 GB · Android 16."""
+    memory, android = facts.memory_total.value, facts.os.value == "android"
+    parts = (
+        facts.soc.value,
+        facts.marketing_name.value,
+        facts.htp_arch.value,
+        facts.gpu.value,
+        memory and size(memory),
+        f"Android {facts.os_version.value or ''}".strip() if android else "Linux",
+    )
+    return " · ".join(part for part in parts if part)
+
+
+def remarks(verdict: Verdict) -> Iterator[str]:
+    """What follows a verdict's reason: what to do, then each known issue with its source."""
+    if verdict.advice:
+        yield verdict.advice
+    for issue in verdict.issues:
+        told = "" if issue.summary == verdict.reason else f"{issue.summary}. {issue.advice} "
+        yield f"{told}({issue.confidence.capitalize()}: {issue.source})"
+
+
+def markdown(inventory: "Inventory") -> str:
+    """For a bug report. No fact holds a serial number, and the inventory's own is left out."""
+    facts = inventory.facts
+    label = " (simulated device)" if inventory.simulated else ""
+    lines = [f"### {_cell(title(facts))}{label}", "", _cell(summary(facts)), ""]
+    lines += _table("Backend", "Verdict", "Why")
+    for backend, verdict in inventory.backends.items():
+        why = "\n".join([verdict.reason, *remarks(verdict)])
+        lines.append(_line(BACKENDS[backend], f"{verdict.status.symbol} {verdict.status}", why))
+    lines += ["", *_table("Fact", "Value", "Source")]
+    for rows in sections(facts).values():
+        for row in rows:
+            source = "\n".join([row.source, *(f"but {other}" for other in row.disagreements)])
+            lines.append(_line(row.label, row.value or "unknown", source))
+    if (driver := facts.opencl.value) and driver.extensions:
+        lines += ["", f"OpenCL extensions: `{' '.join(driver.extensions)}`"]
+    return "\n".join(lines) + "\n"
+
+
+def _table(*headings: str) -> list[str]:
+    return [_line(*headings), "|---" * len(headings) + "|"]
+
+
+def _line(*cells: str) -> str:
+    return f"| {' | '.join(map(_cell, cells))} |"
+
+
+def _cell(text: str) -> str:
+    """An underscore inside a word is no emphasis, and is left readable."""
+    return re.sub(r"[\\`*\[\]<>|~&#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text).replace("\n", "<br>")

@@ -1,0 +1,70 @@
+"""What the host remembers of a device: its slow facts by build, and the questions that lost it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from workbench.errors import DeviceLost, DeviceTimeout
+from workbench.inventory.basics import Basics
+from workbench.inventory.facts import Facts
+from workbench.storage import cache_folder, data_folder, write_whole
+
+_FORMAT = 1
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+class Memory:
+    def __init__(self, serial: str, basics: Basics) -> None:
+        facts = basics.facts
+        build = (facts.model.value, facts.build.value, facts.os_version.value)
+        # On Linux, drivers come and go without a new build.
+        drivers = (facts.fastrpc.value, facts.fastrpc_library.value, facts.opencl_library.value)
+        chip = (basics.clues.soc_id.value, basics.clues.prop("ro.soc.model"), facts.htp_arch.value)
+        self._file = cache_folder() / "devices" / f"{_digest(_FORMAT, serial, build, drivers, chip)}.json"
+        self._connection = _digest(serial, build)
+        # Over Wi-Fi, a phone that has restarted comes back under another address.
+        self._unit = _digest(basics.clues.prop("ro.serialno") or serial, build)
+
+    def readings(self) -> dict[str, Facts]:
+        """What each source said."""
+        try:
+            return msgspec.json.decode(self._file.read_bytes(), type=dict[str, Facts])
+        except (OSError, ValueError):
+            return {}
+
+    def keep(self, readings: dict[str, Facts]) -> None:
+        with suppress(OSError):  # It will be asked again.
+            write_whole(self._file, msgspec.json.encode(readings))
+
+    def lost_by(self, source: str) -> bool:
+        return any(record.exists() for record in self._records(source))
+
+    def forgive(self, source: str) -> None:
+        for record in self._records(source):
+            record.unlink(missing_ok=True)
+
+    @contextmanager
+    def attempt(self, source: str) -> Iterator[None]:
+        """On record from before the question is put until the device has been seen to survive it."""
+        begun, lost = self._records(source)
+        write_whole(begun, b"")
+        try:
+            yield
+        except (DeviceLost, DeviceTimeout):
+            write_whole(lost, b"")
+            raise
+        except BaseException:
+            begun.unlink(missing_ok=True)
+            raise
+        begun.unlink(missing_ok=True)
+
+    def _records(self, source: str) -> tuple[Path, Path]:
+        """Boards may share a serial number, so an attempt that is only under way goes by the connection."""
+        folder, name = data_folder() / "attempts", source.replace(" ", "-")
+        return folder / f"{self._connection}-{name}.begun", folder / f"{self._unit}-{name}.lost"
