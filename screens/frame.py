@@ -1,0 +1,148 @@
+"""What surrounds the pages: tabs, the device's status, the docked log, progress and keys."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container, Vertical
+from textual.screen import Screen
+from textual.widgets import Footer
+
+from .actions import actions_of, actions_within
+from .page import Page, Styled
+from .widgets.bars import ActivityBar, KeyBar, TopBar
+
+if TYPE_CHECKING:
+    from .launch import LaunchPage
+
+PAGES = {"devices": "Devices", "libraries": "Libraries", "launch": "Launch", "logs": "Logs", "bringup": "Bring-up"}
+"""By module. Each holds a class named after it, such as DevicesPage."""
+
+
+def _key(key: str, action: str, description: str, tooltip: str) -> Binding:
+    return Binding(key, action, description, show=False, tooltip=tooltip)
+
+
+class Frame(Styled, Screen[None]):
+    BINDINGS = [
+        *(
+            _key(str(number), f"show('{name}')", title, f"Go to the {title} page")
+            for number, (name, title) in enumerate(PAGES.items(), 1)
+        ),
+        _key("s", "stage", "Stage", "Check the setup, then send what the device lacks"),
+        _key("r", "run", "Run", "Stage the setup and ask the model"),
+        _key("l", "dock_log", "Log pane", "Dock the live log under this page"),
+        _key("p", "present", "Present", "Presenter mode, for a projector"),
+        _key("d", "next_device", "Next device", "Select the next usable device"),
+        _key("A", "adb_commands", "adb commands", "The adb commands that recent actions stand for"),
+        _key("R", "report", "Report", "Write a report to share"),
+        _key("escape", "back", "Cancel", "Stop the work in progress, or leave a text field"),
+        _key("question_mark,f1", "help", "Help", "What this page is for, and its keys"),
+        _key("q", "app.quit", "Quit", "Stop what Workbench started, and leave"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.workspace = Vertical(id="workspace")
+        self.page: Page | None = None
+        self._activity = ActivityBar()
+        self._pages: dict[str, Page] = {}
+
+    def compose(self) -> ComposeResult:
+        yield TopBar(PAGES)
+        with self.workspace:
+            yield Container(id="pages")
+        yield self._activity
+        with Container(id="keys"):
+            yield Footer(compact=True, show_command_palette=False)
+            yield KeyBar()
+
+    async def on_mount(self) -> None:
+        await self.action_show("devices")
+
+    def show_activity(self) -> None:
+        self._activity.follow(self.app.tasks.shown)
+
+    async def action_show(self, name: str) -> Page:
+        if name not in self._pages:
+            module = import_module(f".{name}", __package__)
+            self._pages[name] = getattr(module, f"{name.capitalize()}Page")(id=name)
+            await self.query_one("#pages").mount(self._pages[name])
+        self.page = page = self._pages[name]
+        for each in self._pages.values():
+            each.display = each is page
+        self.set_class(name == "logs", "-on-logs")
+        self.query_one(TopBar).current = name
+        self.set_focus(next((widget for widget in self.focus_chain if page in widget.ancestors_with_self), None))
+        page.on_page_shown()
+        return page
+
+    async def action_stage(self) -> None:
+        from .staging import stage
+
+        if self.app.setup is None:
+            (await self._launch_page()).action_edit_setup()
+        else:
+            stage(self.app, self.app.setup)
+
+    async def action_run(self) -> None:
+        (await self._launch_page()).action_run()
+
+    async def action_dock_log(self) -> None:
+        from .widgets.log_pane import LogPane
+
+        if docked := self.query("#dock"):
+            await docked.remove()
+        else:
+            await self.workspace.mount(LogPane(self.app.live_log, id="dock"))
+
+    def action_present(self) -> None:
+        from .presenter import PresenterScreen
+
+        if self.app.setup is None:
+            self.app.say("Pick a runtime and a model on the Launch page first.", "Nothing to present")
+        else:
+            self.app.push_screen(PresenterScreen(self.app.setup))
+
+    def action_next_device(self) -> None:
+        usable = [each.serial for each in self.app.state.attached if each.ready]
+        if usable:
+            place = usable.index(self.app.serial) if self.app.serial in usable else -1
+            self.app.fleet.select(usable[(place + 1) % len(usable)])
+
+    def action_adb_commands(self) -> None:
+        from .dialogs import ShowText
+
+        if self.app.serial:
+            device = self.app.session.open(self.app.serial)
+            title = "adb commands" + (" that this would take on a real device" if device.simulated else "")
+            self.app.push_screen(ShowText(title, "\n".join(list(device.journal)), from_end=True))
+
+    def action_report(self) -> None:
+        from .reporting import ask_for_report
+
+        ask_for_report(self.app)
+
+    def action_back(self) -> None:
+        if task := self.app.tasks.shown:
+            task.job.cancel()
+            self.show_activity()
+        elif self.focused and self.focused.check_consume_key("a", "a"):
+            others = (widget for widget in self.focus_chain if not widget.check_consume_key("a", "a"))
+            self.set_focus(next(others, None))
+
+    def action_help(self) -> None:
+        from .help import HelpScreen
+
+        if self.page:
+            sections = {"On this page": actions_within(self.workspace), "Everywhere": actions_of(self)}
+            self.app.push_screen(HelpScreen(PAGES[self.page.id or ""], self.page.HELP, sections))
+
+    async def _launch_page(self) -> LaunchPage:
+        from .launch import LaunchPage
+
+        await self.action_show("launch")
+        return self.query_one(LaunchPage)

@@ -1,0 +1,134 @@
+"""A list of findings, each with its evidence and its fix."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.text import counted, plain
+
+from ..page import Styled
+
+STYLES = {Severity.ERROR: "$text-error", Severity.WARNING: "$text-warning", Severity.NOTE: "$text-primary"}
+_MOST_SHOWN = 50
+
+
+def summary(findings: Iterable[Finding]) -> str:
+    """Such as "2 errors, 1 note", for a panel's title."""
+    severities = [finding.severity for finding in findings]
+    return ", ".join(counted(severities.count(each), each) for each in Severity if each in severities) or "No problems"
+
+
+class FindingsList(Styled, VerticalScroll):
+    """Call `show`. With `brief`, only the finding under the cursor shows its details."""
+
+    BINDINGS = [
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+        Binding("enter", "choose", show=False),
+        Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
+        Binding("c", "copy", "Copy", tooltip="Copy the finding's command, or the whole finding"),
+        Binding("x", "explain", "Explain", tooltip="What the finding's cause means"),
+    ]
+
+    @dataclass
+    class Chosen(Message):
+        """By Enter or a click."""
+
+        finding: Finding
+
+    def __init__(self, *, brief: bool = False, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self.set_class(brief, "-brief")
+        self.findings: tuple[Finding, ...] = ()
+        self._empty_text = ""
+        self._cursor = 0
+
+    @property
+    def current(self) -> Finding | None:
+        return self.findings[self._cursor] if self.findings else None
+
+    def show(self, findings: Iterable[Finding], empty_text: str = "✓ Nothing is wrong.") -> None:
+        shown = tuple(findings)[:_MOST_SHOWN]
+        if (shown, empty_text) != (self.findings, self._empty_text):
+            self.findings, self._empty_text = shown, empty_text
+            self._cursor = max(0, min(self._cursor, len(shown) - 1))
+            self.refresh(recompose=True)
+            self.refresh_bindings()
+
+    def compose(self) -> ComposeResult:
+        if not self.findings:
+            yield Static(Content(plain(self._empty_text)), classes="empty")
+        for index, finding in enumerate(self.findings):
+            yield _Card(index, finding).set_class(index == self._cursor, "-current")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "fix":
+            return any(finding.remedy for finding in self.findings)
+        return bool(self.findings) or action not in ("copy", "explain")
+
+    def action_move(self, step: int) -> None:
+        if 0 <= self._cursor + step < len(self.findings):
+            self.point_at(self._cursor + step)
+        else:
+            self.scroll_relative(y=step, animate=False)
+
+    def point_at(self, index: int) -> None:
+        self._cursor = index
+        for card in self.query(_Card):
+            card.set_class(card.index == index, "-current")
+            if card.index == index:
+                self.call_after_refresh(card.scroll_visible, animate=False)
+
+    def action_choose(self) -> None:
+        if self.current:
+            self.post_message(self.Chosen(self.current))
+
+    def action_fix(self) -> None:
+        """The fix under the cursor, or else the next that there is."""
+        in_order = self.findings[self._cursor :] + self.findings[: self._cursor]
+        if remedy := next((finding.remedy for finding in in_order if finding.remedy), None):
+            self.app.setup = remedy.setup
+            self.app.say(remedy.label, "Setup changed")
+
+    def action_copy(self) -> None:
+        if self.current and self.current.command:
+            self.app.copy(self.current.command, "the command")
+        elif self.current:
+            rows = (f"  {label:8} {text}" for label, text in self.current.details())
+            self.app.copy("\n".join([f"{self.current.title} [{self.current.cause}]", *rows]), "the finding")
+
+    def action_explain(self) -> None:
+        from workbench.diagnosis.catalogue import causes
+
+        from ..dialogs import ShowText
+
+        if self.current and (cause := causes().get(self.current.cause)):
+            self.app.push_screen(ShowText(cause.id, f"{cause.title}\n\n{cause.explanation}\n\n{cause.fix}"))
+
+
+class _Card(VerticalGroup):
+    def __init__(self, index: int, finding: Finding) -> None:
+        super().__init__()
+        self.index, self._finding = index, finding
+
+    def compose(self) -> ComposeResult:
+        finding, style = self._finding, f"bold {STYLES[self._finding.severity]}"
+        symbol, title = Content.styled(finding.severity.symbol, style), Content.styled(plain(finding.title), style)
+        yield HorizontalGroup(Static(symbol, classes="symbol"), Static(title, classes="text"))
+        rows = [(label, Content(plain(text))) for label, text in finding.details()]
+        if finding.remedy:
+            rows.append(("press f", Content.styled(plain(finding.remedy.label), "bold $text-success")))
+        for label, text in rows:
+            yield HorizontalGroup(Static(label, classes="label"), Static(text, classes="text"), classes="detail")
+
+    def on_click(self) -> None:
+        findings = self.query_ancestor(FindingsList)
+        findings.point_at(self.index)
+        findings.action_choose()

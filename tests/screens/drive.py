@@ -1,0 +1,83 @@
+"""Driving the app by keyboard, and reading its screen as text."""
+
+import asyncio
+import os
+import re
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from workbench.screens.app import WorkbenchApp
+from workbench.screens.tasks import UNEXPECTED
+from workbench.session import Session
+
+SMALL, LARGE = (80, 24), (160, 45)
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def screen(self):
+        update = self.app.screen._compositor.render_full_update()
+        return "\n".join("".join(strip.text for strip in line).rstrip() for line in update.strips)
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        await self.pilot.pause()
+
+    async def type(self, text):
+        """Into the focused field, at once, as a paste does."""
+        self.app.focused.insert_text_at_cursor(text)
+        await self.pilot.pause()
+
+    async def until(self, condition, seconds=60):
+        give_up = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < give_up, f"gave up waiting; the screen was:\n{self.screen}"
+            await asyncio.sleep(0.02)
+        await self.pilot.pause()
+
+    async def sees(self, text, seconds=60):
+        await self.until(lambda: text in self.screen, seconds)
+
+    async def settle(self):
+        """Wait for the device's facts, and for all work to end."""
+
+        def settled():
+            state = self.app.state
+            known = state.listed and (not state.ready or (state.inventory and state.samples)) and not state.probing
+            return known and state is self.app.fleet.state and not self.app.tasks.running
+
+        for _ in range(2):
+            await self.until(settled)
+
+    def matches_snapshot(self, name):
+        """Compare with snapshots/NAME.txt, figures masked. UPDATE_SNAPSHOTS=1 writes it instead."""
+        text = re.sub(r"[▁-█]", "▁", re.sub(r"\d+(?:[.,:]\d+)*", "#", self.screen))
+        # A figure's width varies from run to run, and moves what follows it.
+        text = re.sub(r"([ ─━▁])\1+", r"\1\1", text) + "\n"
+        path = SNAPSHOTS / f"{name}.txt"
+        if os.environ.get("UPDATE_SNAPSHOTS"):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        assert text == path.read_text(encoding="utf-8")
+
+
+@asynccontextmanager
+async def using(size=LARGE, *, simulate=True, serial=None, presenting=None, theme=None):
+    """The running app, on the practice devices or else on the rig's."""
+    app = WorkbenchApp(Session(simulate=simulate, serials=[serial] if serial else []), presenting)
+    if theme:
+        app.theme = theme
+    unexpected = []
+    complain = app.tasks.complain
+    app.tasks.complain = lambda error: (error.title == UNEXPECTED and unexpected.append(error.remedy), complain(error))
+    async with app.run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        if not presenting:
+            await user.settle()
+        yield user
+    assert not unexpected

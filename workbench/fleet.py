@@ -1,0 +1,162 @@
+"""The attached devices, kept current in the background: hot-plug, inventories and the selected one's telemetry."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from workbench.device.protocol import Attached
+from workbench.errors import NoDevice, WorkbenchError
+from workbench.job import Job
+from workbench.session import Session
+
+if TYPE_CHECKING:
+    from workbench.device.telemetry import Sample
+    from workbench.inventory.survey import Inventory
+
+SAMPLE_SECONDS = 2.0
+_SAMPLES_KEPT = 120
+
+
+@dataclass(frozen=True)
+class FleetState:
+    attached: tuple[Attached, ...] = ()
+    """The selected device stays listed, as "disconnected", while its cable is out."""
+    listed: bool = False
+    """The hub has answered, or failed to."""
+    problem: WorkbenchError | None = None
+    """Why there are no devices."""
+    serial: str | None = None
+    inventories: Mapping[str, Inventory] = field(default_factory=dict)
+    failures: Mapping[str, WorkbenchError] = field(default_factory=dict)
+    """Why a usable device has no inventory."""
+    chosen: frozenset[str] = frozenset()
+    """Devices that the user picked. Only these are probed; plugging in only reads."""
+    probing: frozenset[str] = frozenset()
+    samples: tuple[Sample, ...] = ()
+    """Of the selected device, oldest first."""
+
+    @property
+    def selected(self) -> Attached | None:
+        return next((each for each in self.attached if each.serial == self.serial), None)
+
+    @property
+    def ready(self) -> bool:
+        return self.selected is not None and self.selected.ready
+
+    @property
+    def inventory(self) -> Inventory | None:
+        return self.inventories.get(self.serial or "")
+
+
+class Fleet:
+    def __init__(self, session: Session, on_change: Callable[[FleetState], object]) -> None:
+        """`on_change` is called from any thread, in order, and must not block."""
+        self.state = FleetState(serial=next(iter(session.serials), None), chosen=frozenset(session.serials))
+        self._session, self._on_change = session, on_change
+        self._job = Job()
+        self._lock = threading.RLock()
+        self._sample_now = threading.Event()
+
+    def start(self) -> None:
+        self._spawn(self._watch)
+        self._spawn(self._sample)
+
+    def close(self) -> None:
+        self._job.cancel()
+        self._sample_now.set()
+
+    def choose(self, serial: str) -> None:
+        """Select a device, and fill in its slow facts."""
+        with self._lock:
+            first_time = serial not in self.state.chosen
+            self._update(chosen=self.state.chosen | {serial})
+            self.select(serial)
+            if first_time and serial in self.state.inventories:
+                self.survey(serial)
+
+    def select(self, serial: str) -> None:
+        with self._lock:
+            if serial != self.state.serial:
+                present = tuple(each for each in self.state.attached if each.state != "disconnected")
+                self._update(serial=serial, samples=(), attached=present)
+                self._sample_now.set()
+
+    def survey(self, serial: str) -> None:
+        """Take a device's inventory again."""
+        self._spawn(self._survey, serial)
+
+    def _watch(self) -> None:
+        try:
+            for news in self._session.watch(self._job):
+                self._listed([] if isinstance(news, NoDevice) else news, news if isinstance(news, NoDevice) else None)
+        except WorkbenchError as error:
+            self._listed([], error)
+
+    def _listed(self, attached: list[Attached], problem: WorkbenchError | None) -> None:
+        with self._lock:
+            before = self.state
+            usable = [each.serial for each in attached if each.ready]
+            serials = [each.serial for each in attached]
+            serial = before.serial
+            if serial not in usable and serial not in before.chosen and serial not in before.inventories:
+                serial = next(iter(usable or serials), None)
+            if serial and serial not in serials:
+                attached = [*attached, replace(before.selected or Attached(serial, ""), state="disconnected")]
+            if str(problem) == str(before.problem):
+                problem = before.problem
+            self._update(attached=tuple(attached), serial=serial, problem=problem, listed=True)
+        for arrived in set(usable) - {each.serial for each in before.attached if each.ready}:
+            self.survey(arrived)
+            self._sample_now.set()
+
+    def _survey(self, serial: str) -> None:
+        from workbench.device.strays import end_strays
+        from workbench.inventory.survey import complete, take
+
+        device = self._session.open(serial)
+        try:
+            inventory = self._keep(take(device))
+            end_strays(device)
+            with self._lock:
+                if not (device.simulated or serial in self.state.chosen) or serial in self.state.probing:
+                    return
+                self._update(probing=self.state.probing | {serial})
+            try:
+                self._keep(complete(device, inventory, self._job))
+            finally:
+                with self._lock:
+                    self._update(probing=self.state.probing - {serial})
+        except WorkbenchError as error:
+            with self._lock:
+                self._update(failures={**self.state.failures, serial: error})
+
+    def _keep(self, inventory: Inventory) -> Inventory:
+        with self._lock:
+            failures = {serial: error for serial, error in self.state.failures.items() if serial != inventory.serial}
+            self._update(inventories={**self.state.inventories, inventory.serial: inventory}, failures=failures)
+        return inventory
+
+    def _sample(self) -> None:
+        from workbench.device.telemetry import sample
+
+        while not self._job.cancelled:
+            self._sample_now.clear()
+            if (state := self.state).ready and state.serial:
+                with suppress(WorkbenchError):
+                    latest = sample(self._session.open(state.serial))
+                    with self._lock:
+                        if self.state.serial == state.serial:
+                            self._update(samples=(*self.state.samples, latest)[-_SAMPLES_KEPT:])
+            self._sample_now.wait(SAMPLE_SECONDS)
+
+    def _update(self, **changes: Any) -> None:
+        if not self._job.cancelled:
+            self.state = replace(self.state, **changes)
+            self._on_change(self.state)
+
+    def _spawn(self, work: Callable[..., None], *arguments: object) -> None:
+        threading.Thread(target=work, args=arguments, daemon=True).start()
