@@ -19,6 +19,8 @@ class Command:
     cwd: str | None = None
     pty: bool = False
     """A terminal makes C programs flush each line. It also merges stderr into stdout, with CRLF line ends."""
+    temporary: tuple[str, ...] = ()
+    """Files under ROOT that go when the command ends, even if its connection was lost."""
 
     def __str__(self) -> str:
         """The command as it would be typed into the device's shell."""

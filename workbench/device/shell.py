@@ -45,16 +45,18 @@ class Transport(Protocol):
     def connect(self, port: int) -> socket.socket: ...
 
 
-def _supervised(script: str) -> str:
+def _supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
     """Kill the script and its children when a line, or the connection's end, reaches its input.
 
     adbd itself only sends SIGHUP, to one pid, which a runtime can ignore or never see.
     """
+    require_ours(*temporary)
+    tidy = f"rm -f {join(temporary)}; " if temporary else ""
     return (
         "exec 3<&0 </dev/null\n"
-        "(trap '' HUP; read -r _ <&3; kill -s KILL -- -$$) >/dev/null 2>&1 &\n"
+        f"(trap '' HUP; read -r _ <&3; {tidy}kill -s KILL -- -$$) >/dev/null 2>&1 &\n"
         f"exec 3<&-\n{script}\n"
-        "status=$?; trap '' TERM; kill -s TERM -- -$$; exit $status"
+        f"status=$?; {tidy}trap '' TERM; kill -s TERM -- -$$; exit $status"
     )
 
 
@@ -98,7 +100,8 @@ class ShellDevice:
             f"echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; cd {quote(command.cwd or '.')} && "
             f"export {join(settings)} && exec {join(command.argv)}"
         )
-        channel = self._transport.open_shell(_supervised(f"sh -c {quote(launch)}"), command.pty)
+        script = _supervised(f"sh -c {quote(launch)}", command.temporary)
+        channel = self._transport.open_shell(script, command.pty)
         return ShellProcess(self.serial, command, channel, owner)
 
     def send(

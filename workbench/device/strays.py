@@ -32,13 +32,13 @@ def release(owner: str) -> None:
 def end_strays(device: Device) -> int:
     """Returns how many there were."""
     request = ListRunning()
-    strays = [process for process in device.ask(request).get(request) or [] if _is_abandoned(process.owner)]
+    strays = [process for process in device.ask(request).get(request) or [] if is_abandoned(process.owner)]
     if strays:
         device.ask(*map(Kill, strays))
     return len(strays)
 
 
-def _is_abandoned(owner: str) -> bool:
+def is_abandoned(owner: str) -> bool:
     import psutil
 
     match owner.split("-"):
