@@ -1,0 +1,116 @@
+"""Logs whose entries span lines, restated so that each line says who logged it and can be filtered alone."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+
+import msgspec
+
+from workbench.errors import BadInput
+from workbench.logs import lines
+from workbench.logs.formats import LEVEL_NAMES, Record, parse
+
+EXPORT_LIMIT = 256_000_000
+"""Bytes. Android Studio's export is one JSON document, which has to be read whole."""
+
+_LOOK_AHEAD = 65_536
+_EXPORT = re.compile(r'\s*\{\s*"(?:metadata|logcatMessages)"\s*:')
+_LONG_HEADING = re.compile(rb"\[ +\d[^\n/]{10,70} [VDIWEFA]/[^\n]{0,128}\]$", re.MULTILINE)
+_STUDIO_LINE = re.compile(rb"[^\n]{0,200}?\d-\d{1,9} [^\n]{1,120}?  [VDIWEFA]  ")
+_STUDIO_INDENT = " " * 24
+
+
+class _Timestamp(msgspec.Struct):
+    seconds: int = 0
+    nanos: int = 0
+
+
+class _Header(msgspec.Struct, rename="camel"):
+    log_level: str = ""
+    pid: int = 0
+    tid: int = 0
+    application_id: str = ""
+    process_name: str = ""
+    tag: str = ""
+    timestamp: _Timestamp = msgspec.field(default_factory=_Timestamp)
+
+
+class _Message(msgspec.Struct):
+    header: _Header
+    message: str
+
+
+class _Export(msgspec.Struct, rename="camel"):
+    logcat_messages: list[_Message]
+
+
+def is_export(start: str) -> bool:
+    return bool(_EXPORT.match(start))
+
+
+def from_export(document: str, name: str) -> Iterator[bytes]:
+    """The chunks of Android Studio's .logcat file, with times in UTC."""
+    try:
+        entries = msgspec.json.decode(document, type=_Export).logcat_messages
+        yield from lines.chunks(
+            "".join(map(_exported_lines, entries[start : start + 2000])).encode()
+            for start in range(0, len(entries), 2000)
+        )
+    except (msgspec.DecodeError, OverflowError, RecursionError) as error:
+        raise BadInput(f"{name} is not a whole Android Studio export: {error}", "Export it again.") from error
+
+
+def _exported_lines(entry: _Message) -> str:
+    header = entry.header
+    since_1970 = timedelta(seconds=header.timestamp.seconds, microseconds=header.timestamp.nanos // 1000)
+    time = (datetime(1970, 1, 1, tzinfo=UTC) + since_1970).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]
+    level = LEVEL_NAMES.get(header.log_level.lower(), "I")
+    package = header.application_id or header.process_name or "?"
+    prefix = f"{time} {header.pid}-{header.tid}/{package} {level}/{header.tag}: "
+    return "".join(f"{prefix}{line}\n" for line in entry.message.rstrip("\n").split("\n"))
+
+
+def restated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Lines keep their numbers. Any log but logcat's long format and a paste from Studio passes untouched."""
+    first = next(chunks, b"")
+    everything = chain([first] if first else [], chunks)
+    if _LONG_HEADING.search(first, 0, _LOOK_AHEAD):
+        return _from_long(everything)
+    if any(map(_STUDIO_LINE.match, first[:_LOOK_AHEAD].split(b"\n")[:50])):
+        return _from_studio(everything)
+    return everything
+
+
+def _from_long(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    prefix = b""
+    for chunk in chunks:
+        result = []
+        for line in chunk.splitlines():
+            if _LONG_HEADING.match(line) and (heading := parse(line.decode())).pid is not None:
+                prefix, line = heading.threadtime().encode(), b""
+            result.append(prefix + line if line and not line.startswith(b"--------- ") else line)
+        yield b"\n".join(result) + b"\n"
+
+
+def _from_studio(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Studio only indents an entry's later lines, and can leave out a tag that repeats."""
+    above = Record("")
+    for chunk in chunks:
+        result = []
+        for line in chunk.decode().split("\n")[:-1]:
+            record = parse(line)
+            if record.pid is not None and record.tag:
+                above = record
+            elif record.pid is not None and above.tag:
+                above = record._replace(tag=above.tag, package=record.package or above.package)
+                line = _studio_line(above)
+            elif above.tag and line.startswith(_STUDIO_INDENT):
+                line = _studio_line(above._replace(message=line.lstrip(" ")))
+            result.append(line)
+        yield "\n".join(result).encode() + b"\n"
+
+
+def _studio_line(record: Record) -> str:
+    columns = f"{record.pid:5}-{record.tid or 0:<5} {record.tag:23} {record.package:35}"
+    return f"{record.time} {columns}  {record.level}  {record.message}".lstrip()

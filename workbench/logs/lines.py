@@ -1,0 +1,53 @@
+"""Text that arrives in pieces, made into chunks: whole lines of valid UTF-8, each ended by a bare newline."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import webencodings
+
+LINE_LIMIT = 16_384
+"""Bytes. A longer line is continued on the next, so that nothing is lost and no line is slow."""
+
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,64}[A-Za-z]")
+_LINE_END = re.compile(rb"\r+\n?")
+
+
+def chunks(pieces: Iterable[bytes], *, unfinished: bool = True) -> Iterator[bytes]:
+    """Decode as UTF-8, or as a byte-order mark says. `unfinished` keeps a last line that has no newline."""
+    rest = b""
+    for text in webencodings.iter_decode(pieces, "utf-8")[0]:
+        data = rest + text.encode()
+        if b"\0" in data:  # What a power cut leaves in a file.
+            data = data.replace(b"\0", b"")
+        # A carriage return at the very end may be the first half of CRLF.
+        held = b"\r" if data.endswith(b"\r") else b""
+        data = _tidy(data.rstrip(b"\r") if held else data)
+        end = data.rfind(b"\n") + 1
+        rest = data[end:] + held
+        if end:
+            yield data[:end]
+    if rest and unfinished:
+        yield rest.rstrip(b"\r") + b"\n"
+
+
+def _tidy(data: bytes) -> bytes:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n") if b"\r\r" not in data else data
+        data = _LINE_END.sub(b"\n", data) if b"\r" in data else data
+    if b"\x1b" in data:
+        data = _COLOUR.sub(b"", data)
+    return _break_long_lines(data)
+
+
+def _break_long_lines(data: bytes) -> bytes:
+    breaks, position = [0], 0
+    while len(data) - position > LINE_LIMIT:
+        newline = data.rfind(b"\n", position, position + LINE_LIMIT + 1)
+        if newline >= 0:
+            position = newline + 1
+            continue
+        position += LINE_LIMIT
+        while data[position] & 0xC0 == 0x80:  # Not in the middle of a character.
+            position -= 1
+        breaks.append(position)
+    return b"\n".join(data[start:end] for start, end in zip(breaks, [*breaks[1:], None], strict=True))
