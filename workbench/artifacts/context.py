@@ -33,7 +33,8 @@ class _Fields:
 
     def __init__(self, data: bytes, pointer: int) -> None:
         self._data = data
-        self._table = Table(data, pointer + struct.unpack_from("<I", data, pointer)[0])
+        start = pointer + struct.unpack_from("<I", data, pointer)[0]
+        self._table: Any = Table(data, start)  # type: ignore[no-untyped-call]
 
     def _place(self, slot: int) -> int | None:
         offset = self._table.Offset(4 + 2 * slot)
@@ -112,11 +113,7 @@ def _with_metadata(context: ContextBinary, metadata: bytes) -> ContextBinary:
         backend_api=info.numbers(3, 3),
         blob_version=info.numbers(5 if version == 3 else 6, 3),
         graphs=tuple(_graph_name(*graph) for graph in graphs if graph[0] in (1, 2, 3)),
-        **(
-            _htp_target(info, [graph for kind, graph in graphs if kind == 3])
-            if version == 3 and is_htp
-            else {}
-        ),
+        **(_htp_target(info, [graph for kind, graph in graphs if kind == 3]) if version == 3 and is_htp else {}),
     )
 
 

@@ -55,8 +55,8 @@ def read_elf(source: Source, file: IO[bytes]) -> Elf:
     role = _role(tables, soname or source.name, machine, is_program=_is_program(tables, soname, interpreter))
     stub = _STUB.fullmatch(soname or source.name) if role is Role.QNN_STUB else None
     build_id, release, marks = _search(_strings(tables, file, source.size, role))
-    if role.startswith("qnn-"):
-        marks.discard(Mark.OPENS_QNN)
+    if role.startswith("qnn-") or machine == "hexagon":
+        marks.clear()  # These only name themselves.
     return Elf(
         source=source,
         machine=machine,
@@ -116,10 +116,7 @@ def _role(tables: ElfTables, name: str, machine: str, is_program: bool) -> Role:
         return _ROLES_BY_NAME[name]
     if machine != "hexagon" and _STUB.fullmatch(name):
         return Role.QNN_STUB
-    if (
-        b"QnnSystemInterface_" in tables.names
-        and "QnnSystemInterface_getProviders" in tables.symbols().exports
-    ):
+    if b"QnnSystemInterface_" in tables.names and "QnnSystemInterface_getProviders" in tables.symbols().exports:
         return Role.QNN_SYSTEM
     return Role.QNN_OTHER if name.startswith(("libQnn", "libGenie")) else Role.LIBRARY
 

@@ -123,8 +123,7 @@ class ElfTables:
         ranges = [
             (section.sh_offset, section.sh_size)
             for section in self._sections
-            if section.sh_type == "SHT_PROGBITS"
-            and section.sh_flags & (_SHF_ALLOC | _SHF_EXECINSTR) == _SHF_ALLOC
+            if section.sh_type == "SHT_PROGBITS" and section.sh_flags & (_SHF_ALLOC | _SHF_EXECINSTR) == _SHF_ALLOC
         ] or [(part.p_offset, part.p_filesz) for part in self.segments if part.p_type == "PT_LOAD"]
         apart, reached = [], 0
         for offset, size in sorted(ranges):

@@ -16,9 +16,7 @@ from workbench.artifacts.windows import read_windows
 HEAD = 4096
 MOST_TEXT_BYTES = 4 << 20
 
-_LFS_POINTER = re.compile(
-    r"\s*version https://git-lfs\.github\.com/spec/(?:.*?\ssize (\d{1,18}))?", re.I | re.S
-)
+_LFS_POINTER = re.compile(r"\s*version https://git-lfs\.github\.com/spec/(?:.*?\ssize (\d{1,18}))?", re.I | re.S)
 _WEB_PAGE = re.compile(r"\s*(?:<[?!][^>]*>\s*){0,4}<(?:!doctype\s+html|html|head|body|error>)", re.I)
 _CMAKE_ENTRY = re.compile(r"^[ \t]*([A-Za-z_][\w.+-]*):(BOOL|STRING|PATH|FILEPATH|UNINITIALIZED)=(.*)", re.M)
 _OTHER_FORMATS = [
@@ -87,11 +85,7 @@ def _identify_other(source: Source, head: bytes) -> FileArtifact:
         return Broken(source, Flaw.LFS_POINTER, f"a Git LFS pointer, not the {size}file itself")
     if _WEB_PAGE.match(start):
         return Broken(source, Flaw.WEB_PAGE, "a saved web page, not the file that it offers")
-    if source.size <= MOST_TEXT_BYTES and (
-        "This is the CMakeCache file" in start or _CMAKE_ENTRY.search(start)
-    ):
+    if source.size <= MOST_TEXT_BYTES and ("This is the CMakeCache file" in start or _CMAKE_ENTRY.search(start)):
         entries = _CMAKE_ENTRY.findall(storage.decode(source.head(MOST_TEXT_BYTES)))
         return CMakeCache(source=source, options={name: value.strip() for name, _, value in entries})
-    return Unknown(
-        source=source, looks_like=next((name for form, name in _OTHER_FORMATS if form.match(head)), None)
-    )
+    return Unknown(source=source, looks_like=next((name for form, name in _OTHER_FORMATS if form.match(head)), None))

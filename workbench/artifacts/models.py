@@ -35,11 +35,7 @@ def _open_folder(folder: Folder) -> Artifact:
         return found
     inside = sorted(folder.files(depth=2))
     models = [path.removesuffix("/model.json") for path in inside if path.endswith((".gguf", "/model.json"))]
-    remedy = (
-        f"Name the model in it, such as {models[0]}."
-        if models
-        else "Give a GGUF file or a PowerServe folder."
-    )
+    remedy = f"Name the model in it, such as {models[0]}." if models else "Give a GGUF file or a PowerServe folder."
     raise BadInput(f"{folder.path} is not a model: it has no PowerServe model.json or workspace.json", remedy)
 
 

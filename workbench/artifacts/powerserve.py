@@ -148,25 +148,19 @@ def _read_work_folder(folder: Folder) -> WorkFolder:
         return _read_model(folder.child(name)) if name else None
 
     main, draft = model(workspace.model_main), model(workspace.model_draft)
-    return WorkFolder(
-        folder=folder, main=main, draft=draft, hparams=hparams or {}, problems=tuple(contents.problems)
-    )
+    return WorkFolder(folder=folder, main=main, draft=draft, hparams=hparams or {}, problems=tuple(contents.problems))
 
 
 def _read_model(folder: Folder) -> PowerServeModel:
     contents = _Contents(folder, depth=4)
-    DeviceFile.prefetch(
-        file for path, file in contents.listing.items() if path.endswith((".json", ".bin", ".gguf"))
-    )
+    DeviceFile.prefetch(file for path, file in contents.listing.items() if path.endswith((".json", ".bin", ".gguf")))
     description = contents.json("model.json", _ModelJson)
     llm_config = description.llm_config if description else {}
     contents.artifact("vocab.gguf", Gguf, "a GGUF file")
     weights = contents.artifact("ggml/weights.gguf", Gguf, "a GGUF file")
     has_qnn = any(path.lower().startswith("qnn/") for path in contents.listing)
     config = contents.json("qnn/config.json", _QnnJson) if has_qnn else None
-    contexts = [
-        contents.artifact(path, ContextBinary, "a QNN context binary") for path in _context_paths(config)
-    ]
+    contexts = [contents.artifact(path, ContextBinary, "a QNN context binary") for path in _context_paths(config)]
     if config:
         _take_kv_files(contents, config, llm_config)
     bundled = [file for path, file in sorted(contents.listing.items()) if re.search(r"\.so(\.\d+)*$", path)]

@@ -1,14 +1,15 @@
 """Just enough of a PE file to say that it is a Windows build, and of what."""
 
+import re
 import struct
 from typing import IO
 
-from workbench.artifacts.elf import BUILD_ID
 from workbench.artifacts.kinds import Unknown, WindowsBinary
 from workbench.artifacts.reading import read_range
 from workbench.artifacts.source import Source
 
 _MACHINES = {0xAA64: "aarch64", 0xA641: "aarch64", 0x8664: "x86_64", 0x1C4: "arm", 0x14C: "x86"}
+_PRODUCT_VERSION = re.compile(r"ProductVersion\0+v?(2\.\d+\.\d+\.\d{12}(?:_\d+)?)")
 _SECTION = struct.Struct("<8s8xII16x")
 
 
@@ -20,15 +21,9 @@ def read_windows(source: Source, file: IO[bytes]) -> WindowsBinary | Unknown:
     machine, count, optional_size = struct.unpack("<HH12xH2x", read_range(file, start + 4, 20))
     sections = _SECTION.iter_unpack(read_range(file, start + 24 + optional_size, count * _SECTION.size))
     resources = next(
-        (
-            read_range(file, offset, min(size, 1 << 20))
-            for name, size, offset in sections
-            if name[:5] == b".rsrc"
-        ),
+        (read_range(file, offset, min(size, 1 << 20)) for name, size, offset in sections if name[:5] == b".rsrc"),
         b"",
     )
-    # QNN's DLLs hold their build id in ProductVersion, as UTF-16.
-    match = BUILD_ID.search(resources[::2])
-    return WindowsBinary(
-        source=source, machine=_MACHINES.get(machine), build_id=match[0].decode() if match else None
-    )
+    match = _PRODUCT_VERSION.search(resources.decode("utf-16-le", errors="replace"))
+    build_id = f"v{match[1]}" if match else None
+    return WindowsBinary(source=source, machine=_MACHINES.get(machine), build_id=build_id)

@@ -1,0 +1,44 @@
+"""What is at a path on the host."""
+
+from pathlib import Path
+
+from workbench.artifacts.identify import identify
+from workbench.artifacts.kinds import Archive, Artifact, Gguf, PowerServeModel, Unknown, WorkFolder
+from workbench.artifacts.models import identify_whole
+from workbench.artifacts.powerserve import identify_folder
+from workbench.artifacts.scan import host_file, scan_all
+from workbench.artifacts.source import HostFolder
+from workbench.job import Job
+
+
+def inspect(path: Path, job: Job) -> list[Artifact]:
+    """A file or a PowerServe folder is one artifact. Any other folder, or an archive, is all that it holds.
+
+    Raises BadInput if there is nothing at `path`.
+    """
+    if not path.is_dir():
+        found = identify_whole(host_file(path))
+        return [*scan_all([path], job)] or [found] if isinstance(found, Archive) else [found]
+    if whole := identify_folder(HostFolder(path)):
+        return [whole]
+    held = {path_of(found): found for found in (*scan_all([path], job), *_models_in(HostFolder(path), job))}
+    return [held[key] for key in sorted(held)]
+
+
+def path_of(found: Artifact) -> str:
+    return found.folder.path if isinstance(found, PowerServeModel | WorkFolder) else found.source.path
+
+
+def _models_in(folder: HostFolder, job: Job) -> list[Artifact]:
+    files = list(folder.walk(wanted=lambda name: name.endswith((".gguf", ".bin", "model.json")), job=job))
+    models: list[Artifact] = [
+        model for file in files if file.name == "model.json" and (model := identify_folder(file.folder))
+    ]
+    taken = {file for model in models if isinstance(model, PowerServeModel) for file in model.files.values()}
+    for file in files:
+        job.check()
+        if file not in taken and not file.name.startswith("._"):
+            found = identify_whole(file) if file.name.endswith(".gguf") else identify(file)
+            taken.update(found.parts if isinstance(found, Gguf) else ())
+            models += [] if isinstance(found, Unknown) else [found]
+    return models
