@@ -87,12 +87,8 @@ def make_kit(folder: Path) -> Kit:
     for name, kind in (("q4_0", "Q4_0"), ("q8_0", "Q8_0"), ("q4_k_m", "Q4_K")):
         write_gguf(kit / f"models/practice-{name}.gguf", kind, layers=4)
     for name, arch, soc_model in (("8295", 68, 39), ("8G2", 73, 43), ("8G3", 75, 57), ("8G4", 79, 69)):
-        write_powerserve_model(
-            kit / f"models/practice-{name}", context_binary(arch=arch, soc_model=soc_model)
-        )
-    write_powerserve_model(
-        kit / "models/practice-8295-qnn51", context_binary(build_id="v2.51.0.260929181845")
-    )
+        write_powerserve_model(kit / f"models/practice-{name}", context_binary(arch=arch, soc_model=soc_model))
+    write_powerserve_model(kit / "models/practice-8295-qnn51", context_binary(build_id="v2.51.0.260929181845"))
     return kit
 
 
@@ -116,9 +112,7 @@ def practice_setups() -> dict[str, Setup]:
 
     def setup(name: str, runtime: str, model: str, backend: Backend, *libs: Path) -> Setup:
         path = str(kit / f"models/practice-{model}")
-        return Setup(
-            name=name, runtime=kit / runtime, model=path, backend=backend, libs=libs, prompts=prompts
-        )
+        return Setup(name=name, runtime=kit / runtime, model=path, backend=backend, libs=libs, prompts=prompts)
 
     setups = (
         setup("sa8295", "powerserve-sa8295", "8295", Backend.NPU, kit.sdk, kit.hexagon_tools),
@@ -193,9 +187,7 @@ def _qairt(sdk: Path, build_id: str) -> None:
     _library(arm / "libQnnHtpPrepare.so", strings=marks)
     for arch in (68, 69, 73, 75, 79):
         stub, dsp = arm / f"libQnnHtpV{arch}Stub.so", sdk / f"lib/hexagon-v{arch}/unsigned"
-        _library(
-            stub, needs=["libcdsprpc.so"], exports=["getBuildId", "stubLoadTransportFuncs"], strings=marks
-        )
+        _library(stub, needs=["libcdsprpc.so"], exports=["getBuildId", "stubLoadTransportFuncs"], strings=marks)
         _library(
             dsp / f"libQnnHtpV{arch}Skel.so",
             f"v{arch}",
@@ -227,7 +219,7 @@ def _powerserve(build: Path, abi: str, options: Sequence[str]) -> None:
     strings += [f"practice:{option.lower()}" for option in options]
     for name in ("run", "server"):
         target = "android" if abi == "arm64-v8a" else "android-arm32"
-        _program(build / f"out/powerserve-{name}", target, strings=[*strings, f"practice:{name}"])
+        _program(build / f"out/powerserve-{name}", target, strings=strings)
     cache = ["# This is the CMakeCache file.", f"ANDROID_ABI:UNINITIALIZED={abi}"]
     cache += ["CMAKE_BUILD_TYPE:STRING=Release", "CMAKE_PROJECT_NAME:STATIC=powerserve"]
     cache += [f"POWERSERVE_{name}:BOOL={'ON' if name in options else 'OFF'}" for name in POWERSERVE_OPTIONS]
@@ -241,9 +233,7 @@ def _llama_cpp(package: Path, backends: Sequence[str]) -> None:
         "qnn": ["qnn-npu", "libQnnSystem.so", "libQnnHtp.so", "ADSP_LIBRARY_PATH", "/data/local/tmp"],
     }
     for name in ("cli", "completion", "server", "bench"):
-        _program(
-            package / f"bin/llama-{name}", needs=["libllama.so", "libggml.so"], strings=[f"llama-{name}"]
-        )
+        _program(package / f"bin/llama-{name}", needs=["libllama.so", "libggml.so"], strings=[f"llama-{name}"])
     lib = package / "lib"
     _library(lib / "libllama.so", needs=["libggml.so"], exports=["llama_backend_init"])
     _library(lib / "libggml.so", needs=[f"libggml-{name}.so" for name in ("base", "cpu", *backends)])
@@ -257,9 +247,7 @@ def _llama_cpp(package: Path, backends: Sequence[str]) -> None:
         )
     for arch in ("v73", "v75", "v79", "v81") if "hexagon" in backends else ():
         skel = lib / f"libggml-htp-{arch}.so"
-        _library(
-            skel, arch, DSP_BUILT_IN, exports=["htp_iface_skel_handle_invoke"], imports=["dspqueue_import"]
-        )
+        _library(skel, arch, DSP_BUILT_IN, exports=["htp_iface_skel_handle_invoke"], imports=["dspqueue_import"])
 
 
 def _fastrpc_sample(folder: Path) -> None:
