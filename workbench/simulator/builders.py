@@ -103,7 +103,7 @@ def elf(
         segments.append((4, section(".note.android.ident", _NOTE, _ANDROID_NOTE), len(_ANDROID_NOTE)))
     path = f"{interpreter}\0".encode()
     first = [(3, section(".interp", _PROGBITS, path), len(path))] if program else []
-    section(".rodata", _PROGBITS, bytes(padding) + "".join(f"\0{text}\0" for text in strings).encode())
+    section(".rodata", _PROGBITS, bytes(padding) + "\0".join(["", *strings, ""]).encode())
     segments = [*first, (1, 0, len(image)), *segments]
     section(".shstrtab", _STRTAB, section_names.data + b".shstrtab\0")
 

@@ -76,7 +76,7 @@ class PracticeDevice:
         with ExitStack() as stack:
             with _refusing(path), disk.opened() as tree:
                 file = stack.enter_context(tree.create(path, append=append))
-                room = disk.free_bytes()
+                room = disk.free_bytes(tree)
             for chunk in chunks:
                 job.sleep(len(chunk) / _CABLE_BYTES_A_SECOND if self.board.paced else 0)
                 self._require_cable()
@@ -119,8 +119,14 @@ class PracticeDevice:
         self._running[running] = sandbox
         sandbox.at_end(lambda: self._running.pop(running))
         sandbox.at_end(lambda: strays.release(running.owner))
+        if command.temporary:
+            sandbox.at_end(lambda: self._remove(command.temporary))
         sandbox.run(lambda: programs.execute(sandbox))
         return PracticeProcess(sandbox)
+
+    def _remove(self, paths: tuple[str, ...]) -> None:
+        with self.board.disk.opened() as tree:
+            file_requests.answer(self.board.disk, tree, r.Remove(paths))
 
     def _answer(self, request: Request[Any], deadline: float, job: Job) -> object:
         if isinstance(request, r.Run):

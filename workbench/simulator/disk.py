@@ -155,6 +155,9 @@ class Disk:
                 before = msgspec.json.decode(self._index.read_bytes(), type=dict[str, Node])
             except (FileNotFoundError, msgspec.DecodeError):
                 before = {}
+            # A cache cleaner may have taken some of the contents.
+            there = {"", *(blob.name for blob in self._blobs.iterdir())}
+            before = {path: node for path, node in before.items() if node.blob in there}
             tree = Tree(self._blobs, dict(before), self._system())
             try:
                 yield tree
@@ -167,9 +170,8 @@ class Disk:
         with self.opened() as tree:
             return tree
 
-    def free_bytes(self) -> int:
-        """Call it inside `opened`."""
-        used = sum(blob.stat().st_size for blob in self._blobs.iterdir())
+    def free_bytes(self, tree: Tree) -> int:
+        used = sum((self._blobs / node.blob).stat().st_size for node in tree.stored.values() if node.blob)
         return max(0, min(self.capacity - used, shutil.disk_usage(self._blobs).free))
 
     def _drop_contents_but(self, kept: set[str]) -> None:

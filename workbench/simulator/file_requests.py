@@ -38,7 +38,7 @@ def answer(disk: Disk, tree: Tree, request: Request[Any]) -> object:
 
 def _carry_out(disk: Disk, tree: Tree, request: Request[Any]) -> object:
     def require_room(size: int) -> None:
-        if size > disk.free_bytes():
+        if size > disk.free_bytes(tree):
             raise failure(errno.ENOSPC)
 
     def head(path: str, limit: int, offset: int = 0) -> bytes:
@@ -60,7 +60,7 @@ def _carry_out(disk: Disk, tree: Tree, request: Request[Any]) -> object:
             return {path: _sha256(tree, path) for path in paths if tree.kind(path) == "file"}
         case r.FreeSpace(path):
             tree.stat(path)
-            return disk.free_bytes()
+            return disk.free_bytes(tree)
         case r.Write(path, data, executable):
             require_room(len(data))
             with tree.create(path, executable=executable) as file:

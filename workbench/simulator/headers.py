@@ -55,7 +55,7 @@ def read_elf(path: str, data: bytes) -> Binary:
         dynamic, table, interpreter = map(sections.get, (".dynamic", ".dynsym", ".interp"))
         tags = [vars(tag) for tag in dynamic.iter_tags()] if isinstance(dynamic, DynamicSection) else []
         symbols = list(table.iter_symbols())[1:] if isinstance(table, SymbolTableSection) else []
-    except ELFError as error:
+    except (ELFError, OverflowError, ValueError) as error:
         raise Unreadable("bad ELF magic") from error
     undefined = [symbol for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"]
     return Binary(
