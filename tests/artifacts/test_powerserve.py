@@ -78,6 +78,19 @@ def test_json_saved_on_windows_is_read_and_recoded_for_the_device(folder, encodi
     assert model.recoded == {"qnn/config.json": content.encode()}
 
 
+def test_whole_numbers_may_have_a_point_as_they_may_for_powerserve(folder):
+    for path in (folder / "model.json", folder / "qnn/config.json"):
+        path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    model = open_model(folder)
+    assert (set(model.files), model.problems) == (FILES, ())
+
+
+def test_an_architecture_that_only_a_fork_could_know_is_no_certain_fault(folder):
+    edit(folder / "model.json", model_arch="Llama")
+    (problem,) = open_model(folder).problems
+    assert not problem.certain and "Did you mean llama?" in problem.fix
+
+
 def test_names_in_another_case_are_found_under_the_names_that_powerserve_asks_for(folder):
     (folder / "model.json").rename(folder / "Model.JSON")
     (folder / "qnn").rename(folder / "QNN")

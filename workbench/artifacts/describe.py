@@ -76,7 +76,7 @@ def summary(found: Artifact) -> str:
             return _joined(" · ", "GGUF model", found.architecture, mostly, text.size(found.size))
         case PowerServeModel():
             archs = sorted({context.hexagon_arch or "arch unknown" for context in found.contexts})
-            runs_on = ", ".join(archs) if found.has_qnn else "CPU only"
+            runs_on = ", ".join(archs) or "arch unknown" if found.has_qnn else "CPU only"
             return _joined(" · ", "PowerServe model", found.architecture, runs_on, text.size(found.size))
         case WorkFolder():
             return "PowerServe work folder"

@@ -86,6 +86,6 @@ def _identify_other(source: Source, head: bytes) -> FileArtifact:
     if _WEB_PAGE.match(start):
         return Broken(source, Flaw.WEB_PAGE, "a saved web page, not the file that it offers")
     if source.size <= MOST_TEXT_BYTES and ("This is the CMakeCache file" in start or _CMAKE_ENTRY.search(start)):
-        entries = _CMAKE_ENTRY.findall(storage.decode(source.head(MOST_TEXT_BYTES)))
+        entries = _CMAKE_ENTRY.findall(storage.decode(source.head(MOST_TEXT_BYTES)).replace("\r", "\n"))
         return CMakeCache(source=source, options={name: value.strip() for name, _, value in entries})
     return Unknown(source=source, looks_like=next((name for form, name in _OTHER_FORMATS if form.match(head)), None))

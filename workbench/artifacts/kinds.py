@@ -55,6 +55,8 @@ class Mark(StrEnum):
     OPENS_QNN = "opens-qnn"
     """It names libQnnHtp.so: a QNN build of PowerServe, or a QNN fork of llama.cpp."""
     GGML_HEXAGON = "ggml-hexagon"
+    GGML_HEXAGON_K_QUANTS = "ggml-hexagon-k-quants"
+    """Its Hexagon backend reads GGML_HEXAGON_DEVICES, which came when the kernels for Q4_K and the like did."""
     GGML_OPENCL = "ggml-opencl"
     GGML_VULKAN = "ggml-vulkan"
 
@@ -260,7 +262,7 @@ class Problem:
     """Follows "is": "missing"."""
     fix: str = ""
     certain: bool = True
-    """False if the file could not be read, and may be fine."""
+    """False if it may work all the same, as a file that could not be read may."""
 
     def __str__(self) -> str:
         return f"{self.file} is {self.what}"

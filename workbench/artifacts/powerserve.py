@@ -30,6 +30,7 @@ T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 
 MOST_KV_FILES = 1 << 16
+_ARCHITECTURES = ("llama", "qwen2", "internvl")
 _AGAIN = "Download or convert the model again."
 _NAMED_CHIP = re.compile(r"(?:QNN-?(\d\d)[-_. ])?(?<![a-z0-9])(8G(?:en)?[34]|SA8295P?)(?![a-z0-9])", re.I)
 _CHIPS = {"3": ("v75", "SM8650"), "4": ("v79", "SM8750"), "5": ("v68", "SA8295"), "p": ("v68", "SA8295")}
@@ -108,7 +109,8 @@ class _Contents:
                 raise ValueError(f"it is over {text.size(MOST_TEXT_BYTES)}")
             saved = file.head(file.size)
             decoded = storage.decode(saved)
-            value = msgspec.convert(json.loads(decoded), shape)  # json's errors name the line.
+            # Unlike msgspec's, json's errors name the line.
+            value = msgspec.convert(json.loads(decoded, parse_float=_number), shape)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             what = f"not the JSON that PowerServe expects: {error}"
             self.problems.append(Problem(path, what, "Correct the file, or restore the original."))
@@ -119,6 +121,11 @@ class _Contents:
 
     def _broken(self, path: str, found: Broken) -> None:
         self.problems.append(Problem(path, found.what, found.fix, certain=found.flaw is not Flaw.UNREADABLE))
+
+
+def _number(written: str) -> float:
+    """PowerServe takes 4.0 where it wants 4."""
+    return int(value) if (value := float(written)).is_integer() else value
 
 
 def identify_folder(folder: Folder) -> PowerServeModel | WorkFolder | None:
@@ -156,6 +163,10 @@ def _read_model(folder: Folder) -> PowerServeModel:
     DeviceFile.prefetch(file for path, file in contents.listing.items() if path.endswith((".json", ".bin", ".gguf")))
     description = contents.json("model.json", _ModelJson)
     llm_config = description.llm_config if description else {}
+    if description and description.model_arch not in _ARCHITECTURES:
+        what = f"for the architecture {description.model_arch!r}, which upstream PowerServe refuses"
+        fix = f"Set model_arch. {text.nearest(description.model_arch, _ARCHITECTURES)}"
+        contents.problems.append(Problem("model.json", what, fix, certain=False))
     contents.artifact("vocab.gguf", Gguf, "a GGUF file")
     weights = contents.artifact("ggml/weights.gguf", Gguf, "a GGUF file")
     has_qnn = any(path.lower().startswith("qnn/") for path in contents.listing)
