@@ -74,7 +74,7 @@ class Frame(Styled, Screen[None]):
         self.page = page = self._pages[name]
         for each in self._pages.values():
             each.display = each is page
-        self.set_class(name == "logs", "-on-logs")
+        self.set_class(name in ("launch", "logs"), "-has-own-log")
         self.query_one(TopBar).current = name
         self.set_focus(next((widget for widget in self.focus_chain if page in widget.ancestors_with_self), None))
         page.on_page_shown()
@@ -105,6 +105,8 @@ class Frame(Styled, Screen[None]):
         if self.app.setup is None:
             self.app.say("Pick a runtime and a model on the Launch page first.", "Nothing to present")
         else:
+            if "launch" in self._pages:
+                self.app.call_later(self.app.run_action, "unload", self._pages["launch"])
             self.app.push_screen(PresenterScreen(self.app.setup))
 
     def action_next_device(self) -> None:

@@ -119,14 +119,14 @@ class Fleet:
 
         device = self._session.open(serial)
         try:
-            inventory = self._keep(take(device))
+            self._keep(take(device))
             end_strays(device)
             with self._lock:
                 if not (device.simulated or serial in self.state.chosen) or serial in self.state.probing:
                     return
                 self._update(probing=self.state.probing | {serial})
             try:
-                self._keep(complete(device, inventory, self._job))
+                self._keep(complete(device, self._job))
             finally:
                 with self._lock:
                     self._update(probing=self.state.probing - {serial})
@@ -134,11 +134,10 @@ class Fleet:
             with self._lock:
                 self._update(failures={**self.state.failures, serial: error})
 
-    def _keep(self, inventory: Inventory) -> Inventory:
+    def _keep(self, inventory: Inventory) -> None:
         with self._lock:
             failures = {serial: error for serial, error in self.state.failures.items() if serial != inventory.serial}
             self._update(inventories={**self.state.inventories, inventory.serial: inventory}, failures=failures)
-        return inventory
 
     def _sample(self) -> None:
         from workbench.device.telemetry import sample

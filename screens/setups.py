@@ -1,0 +1,52 @@
+"""Editing, opening and saving the app's setup."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from workbench.setups.setup import Setup
+
+from .dialogs import Ask, Choose
+from .setup_form import SetupForm
+
+if TYPE_CHECKING:
+    from .app import WorkbenchApp
+
+
+def edit(app: WorkbenchApp) -> None:
+    def use(setup: Setup | None) -> None:
+        app.setup = setup or app.setup
+
+    app.push_screen(SetupForm(app.setup), use)
+
+
+def open_saved(app: WorkbenchApp) -> None:
+    def offer(saved: dict[str, Setup]) -> None:
+        def use(name: str | None) -> None:
+            app.setup = saved[name] if name else app.setup
+
+        if saved:
+            rows = {name: f"{each.model_name} · {each.runtime.name} · {each.backend}" for name, each in saved.items()}
+            app.push_screen(Choose("Saved setups", rows), use)
+        else:
+            app.say(f"There is none in {app.session.setups_path}. Press e to make one.", "No saved setups")
+
+    app.tasks.start(None, lambda _: app.session.setups, offer)
+
+
+def save(app: WorkbenchApp) -> None:
+    def saved(setup: Setup) -> None:
+        app.setup = setup
+        app.say(f"In {app.session.setups_path}", f"Saved {setup.label}")
+
+    def write(setup: Setup, answers: list[str] | None) -> None:
+        if answers:
+            app.tasks.start(None, lambda _: app.session.save(replace(setup, name=answers[0] or None)), saved)
+
+    if (current := app.setup) is None:
+        edit(app)
+    else:
+        note = "A saved setup of the same name is replaced."
+        dialog = Ask("Save the setup", {"Name": current.name or ""}, note, "Save")
+        app.push_screen(dialog, lambda answers: write(current, answers))

@@ -1,0 +1,30 @@
+"""Staging from the app."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from workbench.diagnosis.findings import blocks
+from workbench.runtimes import launch
+from workbench.setups.setup import Setup
+from workbench.text import counted, size
+
+from .dialogs import Confirm
+
+if TYPE_CHECKING:
+    from .app import WorkbenchApp
+
+
+def stage(app: WorkbenchApp, setup: Setup, force: bool = False) -> None:
+    def done(result: launch.Launch) -> None:
+        if result.staged:
+            sent = f"{size(result.staged.sent_bytes)} sent" if result.staged.sent_bytes else "nothing had changed"
+            app.say(f"{counted(len(result.plan.files), 'file')} in place; {sent}.", f"Staged {setup.label}")
+            app.recheck()
+        elif blocks(result.findings):
+            first = result.findings[0]
+            question = Confirm("This setup will not load", f"✗ {first.title}\n\n{first.fix}", "Stage anyway", safe=True)
+            app.push_screen(question, lambda agreed: stage(app, setup, force=True) if agreed else None)
+
+    if device := app.require_device():
+        app.tasks.start("Staging", lambda job: launch.stage(device, setup, job, force), done, group="stage")

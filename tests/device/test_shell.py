@@ -1,0 +1,152 @@
+"""What only a real shell can show: signals, quoting, full disks and missing tools."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.rig.profiles import PROFILES
+from tests.rig.rig import wait_until
+from workbench.device import requests as r
+from workbench.device.protocol import Command
+from workbench.device.requests import ROOT, Reason, Refused
+from workbench.device.strays import end_strays
+from workbench.errors import BadInput, DeviceTimeout
+
+STUBBORN = "trap '' HUP INT TERM PIPE; sleep 987 & echo up; wait"
+
+
+def run(device, script, *arguments, **options):
+    with device.start(Command(("sh", "-c", script, "sh", *arguments), **options)) as process:
+        streams = {"stdout": b"", "stderr": b""}
+        for output in process.output(deadline=30):
+            streams[output.stream] += output.data
+    return process.exit_code, streams["stdout"], streams["stderr"]
+
+
+@pytest.fixture
+def board(rig):
+    return rig("linux-board")
+
+
+def test_streams_stay_apart_and_the_exit_code_is_real(board):
+    assert run(board.devices[0], "echo out; echo err >&2; exit 7") == (7, b"out\n", b"err\n")
+
+
+@pytest.mark.parametrize("pty", [False, True])
+def test_a_signal_is_128_and_its_number(board, pty):
+    assert run(board.devices[0], "kill -s ABRT $$", pty=pty)[0] == 134
+
+
+def test_a_pty_is_a_terminal(board):
+    assert [run(board.devices[0], "[ -t 1 ]", pty=pty)[0] for pty in (False, True)] == [1, 0]
+
+
+def test_arguments_variables_and_folder_stay_text(board):
+    text = "a;b 'c' \"d\" $(touch /data/local/tmp/x) `e` \\n\n模型"
+    _, out, _ = run(board.devices[0], 'printf "%s|%s|%s" "$1" "$V" "$PWD"', text, env={"V": text}, cwd="/etc")
+    assert out.decode() == f"{text}|{text}|/etc"
+    assert list(board.tmp().iterdir()) == []
+
+
+def test_a_command_reads_no_input_and_is_first_to_be_killed(board):
+    assert run(board.devices[0], "cat; cat /proc/self/oom_score_adj")[1] == b"1000\n"
+
+
+def test_a_background_child_does_not_hold_the_call_open(board):
+    assert run(board.devices[0], "sleep 987 & until pidof sleep; do :; done; exit 3")[0] == 3
+    wait_until(lambda: not board.processes())
+
+
+@pytest.mark.parametrize("pty", [False, True])
+@pytest.mark.parametrize("ending", ["stop", "cable", "server"])
+def test_a_program_that_ignores_signals_still_ends(board, ending, pty):
+    with board.devices[0].start(Command(("sh", "-c", STUBBORN), pty=pty)) as process:
+        next(process.output())
+        {"stop": process.stop, "cable": board.unplug, "server": board.kill_server}[ending]()
+        wait_until(lambda: not board.processes())
+
+
+def test_a_killed_workbench_leaves_nothing(board):
+    script = (
+        "import time; from workbench.session import Session; from workbench.device.protocol import Command\n"
+        f"process = Session().device().start(Command(('sh', '-c', {STUBBORN!r})))\n"
+        "next(process.output()); print('up', flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as workbench:
+        assert workbench.stdout.readline() == b"up\n"
+        assert end_strays(board.devices[0]) == 0, "a live Workbench's process is no stray"
+        workbench.kill()
+    wait_until(lambda: not board.processes())
+
+
+def test_only_our_own_strays_are_ended(board):
+    device = board.devices[0]
+    foreign = subprocess.Popen(["adb", "shell", "WORKBENCH_OWNER=elsewhere-1-0 sleep 654"], env=board.environment)
+    run(device, "setsid sh -c 'touch /data/local/tmp/up; exec sleep 987' >/dev/null 2>&1 & "
+                "while [ ! -e /data/local/tmp/up ]; do sleep 0.01; done")  # fmt: skip
+    wait_until(lambda: {"sleep 987", "sleep 654"} <= set(board.processes()))
+
+    assert end_strays(device) >= 1
+    wait_until(lambda: "sleep 987" not in board.processes())
+    assert "sleep 654" in board.processes()
+    foreign.kill()
+    foreign.wait()
+
+
+def test_a_command_that_hangs_costs_only_its_own_answer(board):
+    hangs, after = r.Run(("sleep", "987"), timeout=1), r.Read("/etc/os-release")
+    answers = board.devices[0].ask(hangs, after)
+    with pytest.raises(Refused) as refused:
+        answers[hangs]
+    assert refused.value.reason is Reason.TIMED_OUT
+    assert b"Debian" in answers[after]
+
+
+def test_a_batch_that_hangs_meets_its_deadline(board):
+    run(board.devices[0], "mkfifo /data/local/tmp/pipe")
+    with pytest.raises(DeviceTimeout):
+        board.devices[0].ask(r.Read("/data/local/tmp/pipe"), deadline=0.3)
+    wait_until(lambda: not board.processes())
+
+
+def test_a_command_too_long_for_adb_is_refused(board):
+    with pytest.raises(BadInput, match="64 kB"):
+        board.devices[0].start(Command(("echo", "x" * 70_000)))
+
+
+def test_sizes_beyond_32_bits_are_whole(board):
+    with (board.tmp() / "sparse").open("wb") as file:
+        file.truncate(5 << 30)
+    request = r.Stat("/data/local/tmp/sparse")
+    assert board.devices[0].ask(request)[request].size == 5 << 30
+
+
+def reasons(device, *requests):
+    answers, found = device.ask(*requests), []
+    for request in requests:
+        with pytest.raises(Refused) as refused:
+            answers[request]
+        found.append(refused.value.reason)
+    return set(found)
+
+
+def test_denied_is_not_missing(rig):
+    requests = r.Read("/sys/devices/soc0/soc_id"), r.Find("/vendor/dsp"), r.Stat("/vendor/dsp/cdsp/libc++.so.1")
+    assert reasons(rig("sm8635").devices[0], *requests) == {Reason.DENIED}
+
+
+def test_a_missing_tool_does_not_make_a_file_missing(rig):
+    device = rig(PROFILES["linux-board"].plus(missing_tools=("stat", "sha256sum", "timeout"))).devices[0]
+    assert reasons(device, r.Stat("/etc"), r.Find("/etc"), r.Hash(("/etc/passwd",))) == {Reason.FAILED}
+    assert device.ask(echo := r.Run(("echo", "hi")))[echo].stdout == "hi\n"
+
+
+def test_a_full_disk_ends_a_send_early(rig):
+    small = rig(PROFILES["linux-board"].plus(disk_bytes=1 << 20))
+    with pytest.raises(Refused) as refused:
+        small.devices[0].send(f"{ROOT}/big", (bytes(1 << 20) for _ in range(2000)))
+    assert refused.value.reason is Reason.DISK_FULL
+    assert small.sent() < 500 << 20
+    assert reasons(small.devices[0], r.Write(f"{ROOT}/small", bytes(9000))) == {Reason.DISK_FULL}
+    assert small.devices[0].ask(find := r.Find(ROOT, names=("small*",)))[find] == []

@@ -1,0 +1,63 @@
+"""Before the room arrives: is the model warm, and is the device cool, charged and not short of memory?"""
+
+from dataclasses import dataclass
+
+from workbench.device.telemetry import Sample, sample
+from workbench.job import Job
+from workbench.present.performer import Performer
+from workbench.runtimes.events import Outcome
+from workbench.text import size
+
+_WARM_CELSIUS = 60
+_LOW_BATTERY_PERCENT = 30
+_LOW_MEMORY = 500_000_000
+
+
+@dataclass(frozen=True)
+class Check:
+    good: bool | None
+    """None if the device would not say."""
+    line: str
+
+
+def get_ready(performer: Performer, job: Job) -> list[Check]:
+    outcome = performer.warm(job)
+    return judge(outcome, sample(performer.device))
+
+
+def judge(outcome: Outcome, now: Sample) -> list[Check]:
+    return [_model(outcome), _heat(now), _battery(now), _memory(now)]
+
+
+def _model(outcome: Outcome) -> Check:
+    if not outcome.ok:
+        return Check(False, "The model could not start. Press Escape to see why.")
+    if any(finding.cause == "cpu-fallback" for finding in outcome.findings):
+        return Check(False, "The model is loaded, but not on the processor that was asked for.")
+    return Check(True, "The model is loaded and ready.")
+
+
+def _heat(now: Sample) -> Check:
+    if now.throttled:
+        return Check(False, "The device is slowing itself to stay cool. Let it rest.")
+    if now.temperature is None:
+        return Check(None, "The device does not give its temperature.")
+    if now.temperature >= _WARM_CELSIUS:
+        return Check(False, f"The chip is warm, at {now.temperature:.0f} °C. Let it rest.")
+    return Check(True, f"The chip is cool, at {now.temperature:.0f} °C.")
+
+
+def _battery(now: Sample) -> Check:
+    if now.battery_percent is None:
+        return Check(None, "The device reports no battery.")
+    if now.battery_percent < _LOW_BATTERY_PERCENT:
+        return Check(False, f"The battery is low, at {now.battery_percent}%. Charge it.")
+    return Check(True, f"The battery is at {now.battery_percent}%.")
+
+
+def _memory(now: Sample) -> Check:
+    if now.memory_available is None:
+        return Check(None, "The device does not give its free memory.")
+    if now.memory_available < _LOW_MEMORY:
+        return Check(False, f"Only {size(now.memory_available)} of memory is free. Close other apps.")
+    return Check(True, f"{size(now.memory_available)} of memory is free.")
