@@ -14,6 +14,7 @@ from workbench.errors import BadInput, WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.session import Session
+    from workbench.setups.setup import Setup
 
 Callback: TypeAlias = Callable[..., Any]
 
@@ -123,7 +124,7 @@ def optional_setup_options(command: Callback) -> Callback:
     @partial_setup_options
     @functools.wraps(command)
     def wrapper(*, fields: dict[str, Any], **rest: Any) -> Any:
-        return command(setup=_whole(fields) if fields else None, **rest)
+        return command(setup=whole_setup(fields) if fields else None, **rest)
 
     return wrapper
 
@@ -134,12 +135,12 @@ def setup_options(command: Callback) -> Callback:
     @partial_setup_options
     @functools.wraps(command)
     def wrapper(*, fields: dict[str, Any], **rest: Any) -> Any:
-        return command(setup=_whole(fields), **rest)
+        return command(setup=whole_setup(fields), **rest)
 
     return wrapper
 
 
-def _whole(fields: dict[str, Any]) -> object:
+def whole_setup(fields: dict[str, Any]) -> Setup:
     from workbench.setups.setup import Setup
 
     if missing := [f"--{key}" for key in ("runtime", "model") if key not in fields]:

@@ -127,7 +127,7 @@ def _checked(key: str, value: Any) -> Any:
 def _located(key: str, value: Any, folder: Path) -> Any:
     match key:
         case "runtime":
-            return _path(value, folder)
+            return Path(value) if value.startswith(ON_DEVICE) else _path(value, folder)
         case "libs":
             return tuple(_path(text, folder) for text in value)
         case "model" | "draft_model":
@@ -144,7 +144,7 @@ def _path(text: str, folder: Path) -> Path:
 
 def _portable(text: str, folder: Path) -> str:
     if text.startswith(ON_DEVICE):
-        return text
+        return text.replace(os.sep, "/")
     path = Path(text)
     if path.is_relative_to(folder):
         return path.relative_to(folder).as_posix()

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from workbench.artifacts.kinds import Gguf, PowerServeModel
+from workbench.artifacts.source import Source
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.setups.setup import Backend, Setup
-
-if TYPE_CHECKING:
-    from workbench.artifacts.gguf import Gguf
-    from workbench.artifacts.powerserve import PowerServeModel
-    from workbench.artifacts.source import Source
 
 Side = Literal["ARM", "DSP"]
 """Which loader opens a library. "ARM" stands for the CPU, whatever it is."""

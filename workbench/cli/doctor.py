@@ -1,0 +1,112 @@
+"""`workbench doctor`"""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from workbench.cli.options import json_option, partial_setup_options, whole_setup
+from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
+from workbench.device.protocol import Device
+from workbench.diagnosis.findings import Remedy, Severity
+from workbench.errors import BadInput
+from workbench.runtimes.prepare import audit, check
+from workbench.session import Session
+from workbench.staging.plan import Dependency, Plan
+from workbench.text import counted, plain
+
+
+@click.command()
+@click.option("--on-device", "folder", metavar="DIR", help="Check a folder that was staged by hand, in place.")
+@click.option("-v", "--verbose", is_flag=True, help="Show the system's libraries too, and the environment.")
+@json_option
+@partial_setup_options
+def doctor(session: Session, fields: dict[str, Any], folder: str | None, verbose: bool, as_json: bool) -> None:
+    """Will this setup load? Follows the device's loaders, and reports all that would stop them.
+
+    It changes nothing on the device, and runs none of your programs. With --on-device, give the variables
+    that you launch with as --env, and your SDKs as --libs to be offered a corrected copy.
+    """
+    if folder and "runtime" in fields:
+        raise BadInput("--on-device checks the runtime in that folder", "Leave out the setup or --runtime.")
+    setup = None if folder else whole_setup(fields)
+    device = session.device()
+    with progress() as job:
+        plan = check(device, setup, job) if setup else audit(device, str(folder), job, **fields)
+    if as_json:
+        emit_json(_record(device, plan))
+    else:
+        _show(device, plan, verbose)
+    exit_for(plan.findings)
+
+
+def _record(device: Device, plan: Plan) -> dict[str, object]:
+    keys = ("findings", "runtime", "backend", "why", "folder", "env", "tree")
+    return {"serial": device.serial, "simulated": device.simulated} | {key: getattr(plan, key) for key in keys}
+
+
+def _show(device: Device, plan: Plan, verbose: bool) -> None:
+    facts = plan.facts
+    chip = " · ".join(filter(None, (facts.soc.value or facts.model.value, facts.htp_arch.value))) or device.serial
+    subject = plan.setup.label if plan.files else plan.folder
+    click.secho(plain(f"{subject} on {chip}") + " (SIMULATED)" * device.simulated, bold=True)
+    click.echo(f"{plan.runtime}, {plan.backend}. {click.style(plain(plan.why), dim=True)}\n")
+
+    _show_tree(plan.tree, verbose)
+    for name, value in plan.env.items() if verbose or not plan.files else ():
+        click.secho(f"env  {plain(name)}={plain(value)}", dim=True)
+    click.echo()
+
+    show_findings(plan.findings)
+    for remedy in {f.remedy.label: f.remedy for f in plan.findings if f.remedy}.values():
+        click.echo(f"→ {plain(remedy.label)}" + click.style(plain(_staging_command(remedy, plan)), dim=True))
+    _summarise([finding.severity for finding in plan.findings])
+
+
+def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
+    rows = [row for root in tree for row in _rows(root, "", "", verbose)]
+    name_width = max((len(name) for name, _ in rows), default=0)
+    detail_width = max((len(node.detail) for _, node in rows), default=0)
+    side = None
+    for name, node in rows:
+        mark, colour = (node.problem.symbol, COLOURS[node.problem]) if node.problem else ("✓", "green")
+        line = f"{node.side * (node.side != side):4} {click.style(mark, colour)} {name:{name_width}}  "
+        line += plain(node.detail).ljust(detail_width)
+        is_vendors = node.origin.startswith("device:") and not node.origin.startswith("device:/data/")
+        click.echo(f"{line}  {click.style(plain(node.origin), dim=True)}" if verbose or is_vendors else line.rstrip())
+        side = node.side
+
+
+def _rows(node: Dependency, branch: str, stem: str, verbose: bool) -> Iterator[tuple[str, Dependency]]:
+    def is_shown(each: Dependency) -> bool:
+        return verbose or each.detail != "system"
+
+    if is_shown(node):
+        yield branch + plain(node.name), node
+    needs = list(filter(is_shown, node.needs))
+    for need in needs:
+        last = need is needs[-1]
+        yield from _rows(need, stem + ("└ " if last else "├ "), stem + ("  " if last else "│ "), verbose)
+
+
+def _staging_command(remedy: Remedy, plan: Plan) -> str:
+    """An audited folder has no setup that its user could change, so the corrected one is spelt out."""
+    if plan.files:
+        return ""
+    setup = remedy.setup
+    flags = [("runtime", setup.runtime.as_posix()), ("model", setup.model), *(("libs", str(p)) for p in setup.libs)]
+    flags += [("env", f"{name}={value}") for name, value in setup.env.items()]
+    flags += [("htp-arch", setup.htp_arch or ""), ("backend", "" if setup.backend == "auto" else setup.backend)]
+    words = [word for flag, value in flags if value for word in (f"--{flag}", value)]
+    return f":\n  workbench stage {shlex.join(words)}"
+
+
+def _summarise(severities: Sequence[Severity]) -> None:
+    counts = ", ".join(counted(severities.count(each), each) for each in Severity if each in severities)
+    if Severity.ERROR in severities:
+        click.secho(f"✗ It will not load: {counts}", fg="red", bold=True)
+    elif Severity.WARNING in severities:
+        click.secho(f"! It may not work: {counts}", fg="yellow", bold=True)
+    else:
+        click.secho("✓ Nothing was found that would stop it" + f" ({counts})" * bool(counts), fg="green", bold=True)

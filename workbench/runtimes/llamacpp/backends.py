@@ -1,0 +1,137 @@
+"""Which backends a llama.cpp package holds, which of them to use, and what each would leave on the CPU."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from workbench.artifacts.kinds import Elf, Gguf, Mark, Role
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.inventory.facts import Facts
+from workbench.inventory.verdicts import Status, Verdict, judge
+from workbench.setups.setup import Backend
+from workbench.staging.evidence import listed
+from workbench.staging.layout import obstacle
+
+NAMES = {Backend.NPU: "the NPU", Backend.OPENCL: "OpenCL", Backend.VULKAN: "Vulkan", Backend.CPU: "the CPU"}
+
+_SIGNS = {
+    # A backend's library, or in a static build, its strings.
+    "qnn": Mark.OPENS_QNN,
+    "hexagon": Mark.GGML_HEXAGON,
+    "opencl": Mark.GGML_OPENCL,
+    "vulkan": Mark.GGML_VULKAN,
+}
+_HEXAGON_TYPES = frozenset({"Q4_0", "Q4_1", "Q8_0", "IQ4_NL", "MXFP4", "F16", "F32"})
+_LATER_HEXAGON_TYPES = _HEXAGON_TYPES.union(
+    ("Q1_0", "Q2_0", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ2_XXS", "NVFP4", "BF16")
+)
+_OPENCL_TYPES = _HEXAGON_TYPES.union(("Q1_0", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "BF16"))
+_MOST_LEFT_UNSAID = 0.2
+"""A Q4_0 file keeps a few tensors in other types, and is no worse for it."""
+
+
+@dataclass(frozen=True)
+class Package:
+    """A llama.cpp build, with only the libraries for its programs' machine."""
+
+    files: Sequence[Elf]
+    facts: Facts
+
+    def has(self, part: str) -> bool:
+        arm_side = (elf for elf in self.files if elf.machine != "hexagon")
+        return any(_SIGNS[part] in elf.marks or elf.name.startswith(f"libggml-{part}.so") for elf in arm_side)
+
+    @property
+    def is_qnn_fork(self) -> bool:
+        return self.has("qnn") and not any(elf.role is Role.GGML_SKEL for elf in self.files)
+
+    @property
+    def skel_name(self) -> str | None:
+        return self.facts.htp_arch.value and f"libggml-htp-{self.facts.htp_arch.value}.so"
+
+    def part_for(self, backend: Backend) -> str:
+        return backend.value if backend is not Backend.NPU else "qnn" if self.is_qnn_fork else "hexagon"
+
+    def verdict(self, backend: Backend) -> Verdict:
+        return judge(self.facts)[self.part_for(backend)]
+
+    def driver_for(self, backend: Backend) -> Elf | None:
+        """A driver or loader in the package hides the system's, on which the verdict rests."""
+        name = {Backend.OPENCL: "libOpenCL.so", Backend.VULKAN: "libvulkan.so"}.get(backend)
+        return next((elf for elf in self.files if name and elf.name.startswith(name)), None)
+
+    def left_on_cpu(self, backend: Backend, model: Gguf | None) -> tuple[float, list[str]]:
+        """The share of the layers' weights that the backend has no kernels for, and their types."""
+        later = any(Mark.GGML_HEXAGON_K_QUANTS in elf.marks for elf in self.files)
+        kernels = {"hexagon": _LATER_HEXAGON_TYPES if later else _HEXAGON_TYPES, "opencl": _OPENCL_TYPES}
+        supported = kernels.get(self.part_for(backend))
+        if not model or not supported:
+            return 0, []
+        sizes: Counter[str] = Counter()
+        for tensor in model.tensors:
+            if len(tensor.shape) > 1 and tensor.name.startswith("blk."):
+                sizes[tensor.type] += tensor.size
+        left = [kind for kind, _ in sizes.most_common() if kind not in supported]
+        return sum(sizes[kind] for kind in left) / (sizes.total() or 1), left
+
+
+def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Backend, str]:
+    """The fastest backend that nothing speaks against, and why."""
+    passed = []
+    for backend in (Backend.NPU, Backend.OPENCL, Backend.VULKAN):
+        if not package.has(package.part_for(backend)):
+            continue
+        if objection := _objection(package, backend, model, has_qnn_set):
+            passed.append(f"Not {NAMES[backend]}: {objection}.")
+        else:
+            return backend, " ".join(["The package has it, and nothing known speaks against it.", *passed])
+    return Backend.CPU, " ".join(passed) or "The package has no NPU or GPU backend."
+
+
+def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_set: bool) -> str | None:
+    verdict, part = package.verdict(backend), package.part_for(backend)
+    if part == "hexagon" and package.facts.has_htp and all(e.name != package.skel_name for e in package.files):
+        return f"the package has no {package.skel_name}"
+    if part == "qnn" and package.facts.has_htp and not has_qnn_set:
+        return "no QNN libraries were given"
+    # A GPU's caveats are reports of gibberish and crashes. The NPU's are about files, which can be checked.
+    doubted = verdict.status is Status.CAVEATS and backend is not Backend.NPU
+    if doubted or verdict.status in (Status.WILL_NOT, Status.UNKNOWN):
+        return verdict.reason.rstrip(".")
+    if driver := package.driver_for(backend):
+        return f"the package's own {driver.source.name} hides the system's driver"
+    share, kinds = package.left_on_cpu(backend, model)
+    return f"it has no kernels for {listed(kinds)}" if share > 0.5 else None
+
+
+def check(package: Package, backend: Backend, model: Gguf | None) -> list[Finding]:
+    if backend is Backend.CPU:
+        return []
+    part, name = package.part_for(backend), NAMES[backend]
+    findings = obstacle(package.verdict(backend), "vulkan-driver-fault" if part == "vulkan" else "soc-unsupported")
+    if not package.has(part):
+        title = f"This llama.cpp was built without a backend for {name}"
+        evidence = (f"it has no libggml-{part}.so, and its programs do not hold that backend",)
+        fix = f"Build it with -DGGML_{part.upper()}=ON, or use another backend."
+        return [*findings, Finding("cpu-fallback", Severity.ERROR, title, evidence, fix)]
+    if driver := package.driver_for(backend):
+        findings = [replace(finding, severity=Severity.WARNING) for finding in findings]
+        cause = "opencl-not-found" if backend is Backend.OPENCL else "vulkan-driver-fault"
+        title = f"The package's own {driver.source.name} is loaded in place of the system's"
+        fix = "If llama.cpp then finds no GPU, take it out of the package."
+        findings.append(Finding(cause, Severity.NOTE, title, (str(driver.source),), fix))
+    for issue in package.verdict(backend).issues if backend is not Backend.NPU else ():
+        if issue.effect == "caveat" and issue.cause:
+            findings.append(Finding(issue.cause, Severity.NOTE, issue.summary, (issue.source,), issue.advice))
+    share, kinds = package.left_on_cpu(backend, model)
+    if share > _MOST_LEFT_UNSAID:
+        findings.append(
+            Finding(
+                "cpu-fallback",
+                Severity.WARNING,
+                f"{share:.0%} of the layers' weights would stay on the CPU",
+                (f"this build has no kernels for {listed(kinds)} on {name}",),
+                "Use a Q4_0 or Q8_0 file of the model, or a newer llama.cpp.",
+            )
+        )
+    return findings

@@ -1,0 +1,58 @@
+"""The QNN fork of llama.cpp, which looks in /data/local/tmp first and overwrites ADSP_LIBRARY_PATH."""
+
+import shlex
+from dataclasses import replace
+
+from workbench.artifacts.kinds import Elf, Role
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.staging.draft import Draft
+from workbench.staging.loaders import vendor_dsp_folders
+from workbench.staging.proof import Proof
+from workbench.staging.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
+from workbench.staging.start import Start
+from workbench.staging.target import Target, describe
+from workbench.staging.view import View
+from workbench.text import counted
+
+FIXED_FOLDER = "/data/local/tmp"
+
+
+def add_libraries(draft: Draft) -> None:
+    """It compiles its graphs on the device, which takes the prepare library."""
+    arch = draft.target.arch
+    if arch and draft.materials.facts.has_htp:
+        draft.add_qnn([*core_parts(arch), Part(PREPARE, "ARM")], "lib", "dsp")
+    for elf in draft.materials.elves:
+        if elf.role is Role.SKEL and elf.arch == arch:
+            draft.add_skel("dsp", elf.source.name, elf)
+
+
+def start(plain: Start, target: Target) -> Start:
+    return replace(
+        plain,
+        opens=(*plain.opens, SYSTEM, BACKEND, PREPARE),
+        opens_first_in=FIXED_FOLDER,
+        own_adsp_path=";".join([FIXED_FOLDER, *vendor_dsp_folders(target)]),
+    )
+
+
+def strays(view: View, proof: Proof, cwd: str) -> list[Finding]:
+    names = [name for name in view.names(FIXED_FOLDER) if name.startswith("libQnn") and name.endswith(".so")]
+    if not names or cwd == FIXED_FOLDER:
+        return []
+    files = view.read(f"{FIXED_FOLDER}/{name}" for name in names)
+    builds = {path: found.build_id for path, found in files.items() if isinstance(found, Elf) and found.build_id}
+    ours = proof.qnn_backend and proof.qnn_backend.build_id
+    is_told = any(finding.cause == "stub-skel-mismatch" for finding in proof.findings)
+    is_mixed = any(build != ours for build in builds.values())
+    move = f"cd {FIXED_FOLDER} && mkdir -p qnn-set-aside && mv libQnn*.so qnn-set-aside/"
+    return [
+        Finding(
+            "stub-skel-mismatch",
+            Severity.WARNING if is_mixed and not is_told else Severity.NOTE,
+            f"{FIXED_FOLDER} holds {counted(len(names), 'QNN file')}, and this llama.cpp looks there first",
+            tuple(f"{builds.get(path) or describe(found)}  {path}" for path, found in files.items()),
+            "Move them aside, unless another program needs them. Workbench does not touch them.",
+            f"adb shell {shlex.quote(move)}",
+        )
+    ]

@@ -1,0 +1,193 @@
+"""llama.cpp on a device: programs in bin/, the CPU's libraries in lib/, the DSP's in dsp/, and models/."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
+from workbench.artifacts.models import identify_whole
+from workbench.artifacts.source import DeviceFile
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.runtimes.llamacpp import backends, fork
+from workbench.runtimes.llamacpp.backends import Package
+from workbench.setups.setup import ON_DEVICE, Backend
+from workbench.staging import capacity
+from workbench.staging.draft import Draft
+from workbench.staging.evidence import listed
+from workbench.staging.layout import Absent, Materials, unknown_arch
+from workbench.staging.loaders import LD_PATH
+from workbench.staging.models import not_the_model
+from workbench.staging.plan import Plan
+from workbench.staging.proof import Proof, prove
+from workbench.staging.qnn_set import BACKEND
+from workbench.staging.shelf import Reach, closeness
+from workbench.staging.start import Start
+from workbench.staging.target import Target
+
+NAME = "llama.cpp"
+PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
+
+_USUAL_CONTEXT = 4096
+_CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
+
+
+def find_programs(materials: Materials) -> dict[str, Elf]:
+    found = materials.programs((elf.source.name, elf) for elf in materials.elves if elf.role is Role.PROGRAM)
+    return {name: found[name] for name in PROGRAMS if name in found}
+
+
+def lay_out(materials: Materials) -> Plan:
+    build = _Build(materials, materials.model)
+    draft = Draft(materials, build.target)
+    programs = {name: draft.add_elf(f"bin/{name}", elf) for name, elf in build.programs.items()}
+    # ggml looks for the backends that it opens by itself beside the program, and not on LD_LIBRARY_PATH.
+    paths = {
+        name: draft.add_elf(f"{'bin' if name in build.plugins else 'lib'}/{name}", elf)
+        for name, elf in build.libraries.items()
+    }
+    own_env = {}
+    if build.uses_qnn:
+        fork.add_libraries(draft)
+    elif skel := build.package.skel_name:
+        # Builds before autumn 2026 open a session at start-up, whichever backend is asked for.
+        draft.add_skel("dsp", skel)
+    draft.add_arm_needs("lib")
+    has_dsp_files = build.package.has("hexagon") or build.uses_qnn
+    if has_dsp_files and not build.uses_qnn:
+        own_env["GGML_HEXAGON_LIBHTP_DIR"] = draft.path("dsp")
+    env = own_env | draft.environment(["lib"], "dsp" if has_dsp_files else None, build.uses_qnn)
+    model = _add_model(draft, "models", materials.model)
+    draft_model = _add_model(draft, "models/draft", materials.draft_model) if materials.draft_model else None
+    start = build.start(programs, paths, draft.folder, env)
+    plan = build.plan(start, draft.prove(start), programs, draft.findings)
+    return replace(plan, files=draft.files, dsp_folder=draft.path("dsp"), model=model, draft_model=draft_model)
+
+
+def audit(materials: Materials) -> Plan:
+    models = [materials.model] if materials.model else _models_in(materials)
+    build = _Build(materials, next(iter(models), None), by_hand=True)
+    programs = {name: elf.source.path for name, elf in build.programs.items()}
+    paths = {name: elf.source.path for name, elf in build.libraries.items()}
+    start = build.start(programs, paths, materials.folder.path, materials.env_by_hand())
+    others = [finding for model in models[1:] for finding in _check_model(model)]
+    plan = build.plan(start, prove(start, build.target, materials.view, materials.shelf), programs, others)
+    if build.gguf and not materials.setup.model:
+        return replace(plan, setup=replace(materials.setup, model=str(build.gguf.source)))
+    return plan
+
+
+class _Build:
+    """A package, with the backend that it is to use."""
+
+    def __init__(self, materials: Materials, model: Artifact | Absent | None, by_hand: bool = False) -> None:
+        self.materials = materials
+        self.model = model
+        self.gguf = model if isinstance(model, Gguf) else None
+        self.programs = find_programs(materials)
+        main = next(iter(self.programs.values()))
+        its_own = Target(main.machine, main.os, None)
+        nearest_last = sorted(materials.elves, key=lambda elf: closeness(elf, main))
+        self.libraries = {
+            elf.source.name: elf
+            for elf in nearest_last
+            if elf.role not in (Role.PROGRAM, *_CHOSEN_APART) and its_own.takes(elf, "ARM")
+        }
+        arm_side = [*self.programs.values(), *self.libraries.values()]
+        needed = {name for elf in arm_side for name in elf.needs}
+        self.plugins = [
+            name
+            for name, elf in self.libraries.items()
+            if name.startswith("libggml-") and name.endswith(".so") and not needed & {name, elf.name}
+        ]
+        skels = [found for found in materials.shelf.given if isinstance(found, Elf) and found.machine == "hexagon"]
+        self.package = Package([*arm_side, *skels], materials.facts)
+        self.backend, self.why = materials.setup.backend, "The setup asks for it."
+        if self.backend is Backend.AUTO and by_hand and self.package.has(self.package.part_for(Backend.NPU)):
+            self.backend, self.why = Backend.NPU, "The folder holds an NPU backend."
+        elif self.backend is Backend.AUTO:
+            has_qnn_set = self.package.is_qnn_fork and bool(materials.shelf.within(Reach.DEVICE, BACKEND))
+            self.backend, self.why = backends.choose(self.package, self.gguf, has_qnn_set)
+        self.on_npu = self.backend is Backend.NPU and self.package.has(self.package.part_for(Backend.NPU))
+        self.uses_qnn = self.on_npu and self.package.is_qnn_fork
+        self.target = materials.target if self.uses_qnn else materials.target.running(main)
+
+    def start(self, programs: Mapping[str, str], paths: Mapping[str, str], cwd: str, env: Mapping[str, str]) -> Start:
+        prefixes = ("libggml-cpu", f"libggml-{self.package.part_for(self.backend)}")
+        plugins = tuple(paths[name] for name in self.plugins if name.startswith(prefixes))
+        start = Start(programs=tuple(programs.values()), cwd=cwd, env=env, opens=plugins)
+        if not (self.on_npu and self.materials.facts.has_htp and self.package.skel_name):
+            return start
+        if self.uses_qnn:
+            return fork.start(start, self.target)
+        return replace(start, opens=(*plugins, "libcdsprpc.so"), skels=(self.package.skel_name,))
+
+    def plan(self, start: Start, proof: Proof, programs: Mapping[str, str], findings: list[Finding]) -> Plan:
+        materials = self.materials
+        models = [model for model in (self.model, materials.draft_model) if model]
+        findings = [
+            *backends.check(self.package, self.backend, self.gguf),
+            *proof.findings,
+            *findings,
+            *(finding for model in models for finding in _check_model(model)),
+            *self._check_memory([model for model in models if isinstance(model, Gguf)]),
+        ]
+        if self.on_npu and materials.facts.has_htp is None:
+            findings.append(unknown_arch(materials.facts))
+        if self.uses_qnn:
+            findings += fork.strays(materials.view, proof, start.cwd)
+        elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env[LD_PATH].split(":")):
+            title = f"With /vendor/lib64 on {LD_PATH}, the NPU session is reported not to open"
+            evidence = (f"{LD_PATH}={start.env[LD_PATH]}", "llama.cpp issue 27677")
+            fix = "Leave it off. The linker finds the vendor's libraries by itself."
+            findings.append(Finding("skel-load-failed", Severity.WARNING, title, evidence, fix))
+        return Plan(
+            setup=materials.setup,
+            facts=materials.facts,
+            runtime=NAME,
+            backend=self.backend,
+            why=self.why,
+            uses_qnn=self.uses_qnn,
+            folder=start.cwd,
+            env=start.env,
+            programs=programs,
+            artifact=self.gguf,
+            model_bytes=self.gguf.size if self.gguf else 0,
+            tree=proof.tree,
+            findings=tuple(findings),
+        )
+
+    def _check_memory(self, models: list[Gguf]) -> list[Finding]:
+        cache = 0
+        for model in models:
+            tokens = self.materials.setup.context or min(_USUAL_CONTEXT, model.context_length or _USUAL_CONTEXT)
+            cache += 2 * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens)
+        return capacity.memory(sum(model.size for model in models), cache, self.materials.facts)
+
+
+def _add_model(draft: Draft, folder: str, model: Artifact | Absent | None) -> str:
+    """Returns the path to load. Even a broken file is placed, for whoever forces the matter."""
+    source = getattr(model, "source", None)
+    if source is None or isinstance(source, DeviceFile):
+        return source.path if source else draft.materials.setup.model.removeprefix(ON_DEVICE)
+    parts = model.parts if isinstance(model, Gguf) else (source,)
+    first, *_ = [draft.add(f"{folder}/{part.name}", part) for part in parts]
+    return first
+
+
+def _check_model(model: Artifact | Absent) -> Iterator[Finding]:
+    if not isinstance(model, Gguf):
+        yield not_the_model(model, "llama.cpp takes a GGUF file")
+    elif not model.whole:
+        title = f"The model has only {len(model.parts)} of its {model.split_count} parts"
+        evidence = (f"not beside {model.source}: {listed(model.missing)}",)
+        yield Finding("model-file-invalid", Severity.ERROR, title, evidence, "Put all of them in one folder.")
+    elif not model.tensors:
+        title = f"{model.source.name} holds no weights"
+        yield Finding("model-file-invalid", Severity.ERROR, title, (str(model.source),), "Give the model itself.")
+
+
+def _models_in(materials: Materials) -> list[Artifact | Absent]:
+    """Each split model once."""
+    files = [file for path, file in materials.folder.files(depth=3).items() if path.lower().endswith(".gguf")]
+    DeviceFile.prefetch(files)
+    return list({model.source: model for model in map(identify_whole, files)}.values())

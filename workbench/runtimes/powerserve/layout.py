@@ -1,0 +1,228 @@
+"""PowerServe's work folder: workspace.json, hparams.json, bin/, qnn_libs/ and a folder for each model.
+
+PowerServe overwrites ADSP_LIBRARY_PATH with qnn_libs/, so the files of both sides have to share that folder.
+"""
+
+import json
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from workbench.artifacts.kinds import Artifact, Elf, Mark, PowerServeModel, Role, WorkFolder
+from workbench.artifacts.powerserve import identify_folder
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.inventory.verdicts import judge
+from workbench.runtimes.powerserve import build, hparams
+from workbench.runtimes.powerserve import model as model_folder
+from workbench.setups.setup import ON_DEVICE, Backend
+from workbench.staging import capacity
+from workbench.staging.draft import Draft, folder_name
+from workbench.staging.layout import Absent, Materials, obstacle, unknown_arch
+from workbench.staging.loaders import LD_PATH
+from workbench.staging.models import check_contexts, least_minor, not_the_model
+from workbench.staging.plan import Plan
+from workbench.staging.proof import Proof, prove
+from workbench.staging.qnn_set import BACKEND, SYSTEM, Part, core_parts
+from workbench.staging.start import Start
+
+NAME = "PowerServe"
+PROGRAMS = ("powerserve-run", "powerserve-server")
+LIBS = "qnn_libs"
+
+_FASTRPC = "/vendor/lib64/libcdsprpc.so"
+_SYSTEM_PATH = ("/system/lib64", "/vendor/lib64")
+"""In this order, by its README: libcdsprpc.so needs the system's libbinder.so, and not the vendor's."""
+_CONFIG = "powerserve-config"
+
+
+def find_programs(materials: Materials) -> dict[str, Elf]:
+    """The build's bin/ has them as `run` and `server`."""
+    programs = [elf for elf in materials.elves if elf.role is Role.PROGRAM and Mark.POWERSERVE in elf.marks]
+    found = materials.programs((f"powerserve-{e.source.name.removeprefix('powerserve-')}", e) for e in programs)
+    return {name: found[name] for name in PROGRAMS if name in found}
+
+
+def lay_out(materials: Materials) -> Plan:
+    work = _Work(materials)
+    draft = Draft(materials, work.target)
+    programs = {name: draft.add_elf(f"bin/{name}", elf) for name, elf in work.programs.items()}
+    if work.loads_qnn and (arch := work.target.arch):
+        draft.add_qnn(_qnn_parts(arch), LIBS, LIBS, least_minor(work.contexts))
+    draft.add_arm_needs("lib")
+    system = _SYSTEM_PATH if work.on_npu and work.target.os != "linux" else ()
+    env = draft.environment(["lib", LIBS, *system], LIBS if work.on_npu else None, overwrites_adsp=True)
+
+    names = {role: _add_model(draft, role, model, work.on_npu) for role, model in work.models.items()}
+    settings = hparams.merged(work.folder.hparams if work.folder else {}, materials.setup)
+    workspace = {"hparams_config": "hparams.json", "model_draft": ""} | names
+    for name, contents in (("hparams.json", settings), ("workspace.json", workspace)):
+        draft.add(name, f"{json.dumps(contents, indent=2)}\n".encode())
+
+    start = work.start(programs, draft.folder, draft.path(LIBS), env)
+    plan = work.plan(start, draft.prove(start), programs, [*draft.findings, *hparams.check(settings)])
+    return replace(
+        plan,
+        files=draft.files,
+        dsp_folder=draft.path(LIBS),
+        model=draft.path(names.get("model_main", "model")),
+        draft_model=draft.path(names["model_draft"]) if "model_draft" in names else None,
+    )
+
+
+def audit(materials: Materials) -> Plan:
+    root, setup = materials.folder.path, materials.setup
+    if not materials.model:
+        materials = _with_its_model(materials)
+        if isinstance(materials.model, PowerServeModel | WorkFolder):
+            setup = replace(setup, model=ON_DEVICE + materials.model.folder.path)
+    work = _Work(materials)
+    programs = {name: elf.source.path for name, elf in work.programs.items()}
+    # Without a qnn_libs/, it can only have been meant to run with --lib-folder.
+    backends = [posixpath.dirname(elf.source.path) for elf in materials.elves if elf.source.name == BACKEND]
+    libs = backends[0] if backends and f"{root}/{LIBS}" not in backends else f"{root}/{LIBS}"
+    env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **setup.env}
+    start = work.start(programs, posixpath.dirname(next(iter(programs.values()))), libs, env)
+    if work.folder:
+        findings = hparams.check(work.folder.hparams)
+    else:
+        fix = "Make the work folder with `powerserve create`, or let Workbench stage it."
+        findings = [Finding(_CONFIG, Severity.ERROR, "The folder has no workspace.json", (root,), fix)]
+    plan = work.plan(start, prove(start, work.target, materials.view, materials.shelf), programs, findings)
+    return replace(plan, setup=setup, folder=root, dsp_folder=libs)
+
+
+class _Work:
+    """A build and its models, with the backend that they are to use."""
+
+    def __init__(self, materials: Materials) -> None:
+        self.materials = materials
+        self.programs = find_programs(materials)
+        self.main = next(iter(self.programs.values()))
+        given = materials.model
+        folder = given if isinstance(given, WorkFolder) else identify_folder(materials.folder)
+        self.folder = folder if isinstance(folder, WorkFolder) else None
+        main, draft = (given.main, given.draft) if isinstance(given, WorkFolder) else (given, None)
+        self.named = {"model_main": main, "model_draft": materials.draft_model or draft}
+        self.models = {role: each for role, each in self.named.items() if isinstance(each, PowerServeModel)}
+        self.backend, self.why = self._choose_backend()
+        self.on_npu = self.backend is Backend.NPU
+        self.loads_qnn = self.on_npu and bool(materials.facts.has_htp)
+        self.target = materials.target if self.on_npu else materials.target.running(self.main)
+        if not self.on_npu and not materials.draft_model:
+            self.models.pop("model_draft", None)
+        self.contexts = [context for model in self.models.values() for context in model.contexts]
+
+    def _choose_backend(self) -> tuple[Backend, str]:
+        if self.materials.setup.backend is not Backend.AUTO:
+            return self.materials.setup.backend, "The setup asks for it."
+        if Mark.OPENS_QNN not in self.main.marks:
+            return Backend.CPU, "This PowerServe was built without QNN."
+        if (model := self.models.get("model_main")) and not model.has_qnn and model.runs_on_cpu:
+            return Backend.CPU, "The model was not converted for the NPU."
+        # Even on a chip without one: its server loads QNN whatever it is told, so the CPU is no quiet way out.
+        return Backend.NPU, "The build has QNN."
+
+    def start(self, programs: Mapping[str, str], cwd: str, libs: str, env: Mapping[str, str]) -> Start:
+        return Start(
+            programs=tuple(programs.values()),
+            cwd=cwd,
+            env=env,
+            opens=(f"{libs}/{BACKEND}", f"{libs}/{SYSTEM}", _FASTRPC) if self.loads_qnn else (),
+            own_adsp_path=libs if self.on_npu else None,
+            rebuild=build.cmake_line(self.materials.facts, with_qnn=self.on_npu),
+        )
+
+    def plan(self, start: Start, proof: Proof, programs: Mapping[str, str], findings: list[Finding]) -> Plan:
+        facts = self.materials.facts
+        files = [model_folder.files_for(model, self.on_npu) for model in self.models.values()]
+        weights = [sum(file.size for file in each.values()) for each in files]
+        findings = [
+            *self._check_backend(),
+            *proof.findings,
+            *(build.check_for_npu(self.main, facts) if self.on_npu else ()),
+            *findings,
+            *self._check_models(proof),
+            *capacity.memory(sum(weights), 0, facts),
+        ]
+        return Plan(
+            setup=self.materials.setup,
+            facts=facts,
+            runtime=NAME,
+            backend=self.backend,
+            why=self.why,
+            uses_qnn=self.on_npu,
+            folder=start.cwd,
+            env=start.env,
+            programs=programs,
+            artifact=self.models.get("model_main"),
+            model_bytes=sum(weights[:1]),
+            tree=proof.tree,
+            findings=tuple(findings),
+        )
+
+    def _check_backend(self) -> Iterator[Finding]:
+        facts = self.materials.facts
+        if self.on_npu:
+            ruled_out = obstacle(judge(facts)["powerserve"])
+            yield from ruled_out or ([unknown_arch(facts)] if facts.has_htp is None else [])
+        elif self.backend is not Backend.CPU:
+            title = f"PowerServe has no {self.backend} backend"
+            yield Finding(_CONFIG, Severity.ERROR, title, (), "Use npu or cpu, or llama.cpp for the GPU.")
+
+    def _check_models(self, proof: Proof) -> Iterator[Finding]:
+        facts, given = self.materials.facts, self.materials.model
+        for problem in self.folder.problems if self.folder else ():
+            assert self.folder
+            finding = model_folder.finding_for(problem, self.folder.folder.name, self.folder.folder.path)
+            # With a model from elsewhere, only the work folder's settings are lost.
+            yield finding if given is self.folder else replace(finding, severity=Severity.NOTE)
+        if isinstance(given, WorkFolder) and not given.main and not given.problems:
+            fix = "Set it to the model's folder, or give that folder as the model."
+            yield Finding(_CONFIG, Severity.ERROR, "workspace.json names no model_main", (given.folder.path,), fix)
+        for found in self.named.values():
+            if found and not isinstance(found, PowerServeModel):
+                yield not_the_model(found, "PowerServe takes a folder with model.json, vocab.gguf and ggml/")
+        for model in self.models.values():
+            yield from model_folder.check(model, self.on_npu)
+            if self.loads_qnn:
+                convert = model_folder.converter_command(model, facts)
+                yield from check_contexts(model.contexts, model.hints, facts, proof.qnn_backend, convert)
+        yield from self._check_draft()
+
+    def _check_draft(self) -> Iterator[Finding]:
+        main, draft = self.models.get("model_main"), self.models.get("model_draft")
+        if draft and not self.on_npu:
+            title = "PowerServe uses a draft model only on the NPU"
+            yield Finding(_CONFIG, Severity.ERROR, title, (draft.folder.path,), "Leave the draft model out.")
+        elif main and draft and main.model_id and main.model_id == draft.model_id:
+            title = f"The model and its draft have the same model_id, {main.model_id}"
+            evidence = ("PowerServe tells loaded models apart by that id",)
+            yield Finding(_CONFIG, Severity.ERROR, title, evidence, "Change it in the model.json of one of them.")
+
+
+def _qnn_parts(arch: str) -> list[Part]:
+    """As `powerserve create` gathers them. No header names the last two, and wheels do without."""
+    extras = [f"libQnnHtp{arch.upper()}.so", *(["libQnnHexagonSkel_dspApp.so"] if arch == "v79" else [])]
+    return [*core_parts(arch), *(Part(name, "DSP", required=False) for name in extras)]
+
+
+def _add_model(draft: Draft, role: str, model: PowerServeModel, on_npu: bool) -> str:
+    """Returns the name of its folder."""
+    name = folder_name(model.folder.name) or "model"
+    taken = {file.destination.removeprefix(f"{draft.folder}/").partition("/")[0] for file in draft.files}
+    if name in taken | {"lib", LIBS}:
+        name = f"{name}-{role.removeprefix('model_')}"
+    for path, file in model_folder.files_for(model, on_npu).items():
+        draft.add(f"{name}/{path}", model.recoded.get(path, file))
+    return name
+
+
+def _with_its_model(materials: Materials) -> Materials:
+    """The work folder itself, or where that names no model, as a server's may not, the first one in it."""
+    work = identify_folder(materials.folder)
+    model: Artifact | Absent | None = work
+    if not (isinstance(work, WorkFolder) and (work.main or work.problems)):
+        paths = (path for path in materials.folder.files(depth=2) if path.endswith("/model.json"))
+        folders = (identify_folder(materials.folder.child(posixpath.dirname(path))) for path in paths)
+        model = next(filter(None, folders), work)
+    return replace(materials, model=model)

@@ -1,0 +1,113 @@
+"""Will it load? These checks only read the device, and run none of the user's programs."""
+
+import posixpath
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.artifacts.identify import identify
+from workbench.artifacts.kinds import Broken, Elf, Role, Unknown, WindowsBinary
+from workbench.artifacts.scan import host_file, identify_all
+from workbench.artifacts.source import DeviceFile, HostFolder
+from workbench.device.protocol import Device
+from workbench.diagnosis.findings import Finding, Remedy, Severity, worst_first
+from workbench.errors import BadInput
+from workbench.inventory.survey import take
+from workbench.job import Job
+from workbench.runtimes import fastrpc_layout
+from workbench.runtimes.planner import Planner, layout_for
+from workbench.runtimes.remedies import faults, with_remedies
+from workbench.setups.setup import ON_DEVICE, Setup
+from workbench.staging import capacity
+from workbench.staging.evidence import listed
+from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.staging.plan import DevicePath, Plan
+from workbench.staging.target import describe
+from workbench.staging.transfer import pending
+
+
+def check(device: Device, setup: Setup, job: Job) -> Plan:
+    """The setup's plan, with all that is wrong with it. Raises BadInput if its runtime is none."""
+    planner = _planner(device, job)
+    return _against_the_disk(device, with_remedies(planner.plan(setup), planner), job)
+
+
+def check_program(
+    device: Device,
+    program: Path,
+    libs: Iterable[Path],
+    job: Job,
+    env: Mapping[str, str] | None = None,
+    htp_arch: str | None = None,
+) -> Plan:
+    """The plan for any FastRPC program, with the libraries and skels in `libs` or beside it."""
+    file = host_file(program)
+    found = identify(file)
+    if isinstance(found, Elf) and (found.role is not Role.PROGRAM or found.machine == "hexagon"):
+        raise BadInput(f"{program} is a library, not a program", "Give the program, and its libraries with --libs.")
+    if not isinstance(found, Elf) and not (isinstance(found, Unknown) and file.head(2) == b"#!"):
+        what = describe(found) if isinstance(found, Broken | WindowsBinary) else "not a program"
+        raise BadInput(f"{program} is {what}", "Give a program that was built for the device.")
+    beside = [each for each in HostFolder(program.parent).files().values() if ".so" in each.name]
+    setup = Setup(runtime=program.absolute(), model="", libs=tuple(libs), env=env or {}, htp_arch=htp_arch)
+    planner = _planner(device, job)
+    materials = planner.gather(setup, identify_all([file, *beside], job))
+    return _against_the_disk(device, planner.finish(fastrpc_layout.lay_out(materials, file)), job)
+
+
+def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
+    """Check a folder that someone staged by hand, where it lies. `fields` are Setup's, such as libs and env.
+
+    Where a corrected copy would be free of a fault, its finding's remedy is the setup for that copy.
+    """
+    folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix(ON_DEVICE)))
+    setup = Setup(**{"model": "", **fields, "runtime": Path(ON_DEVICE + folder)})
+    planner = _planner(device, job)
+    materials = planner.gather(replace(setup, libs=()))
+    if not materials.package:
+        raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
+    layout = layout_for(materials)
+    plan = (layout or fastrpc_layout).audit(materials)
+    plan = planner.finish(replace(plan, findings=(*_not_executable(plan, materials.elves), *plan.findings)))
+    if not (layout and plan.setup.model and faults(plan)):
+        return plan
+    env = {name: value for name, value in setup.env.items() if name not in (LD_PATH, ADSP_PATH, DSP_PATH)}
+    corrected = replace(plan.setup, name=None, libs=setup.libs, env=env)
+    left = {finding.cause for finding in faults(planner.plan(corrected))}
+    remedy = Remedy("Stage a corrected copy", corrected)
+    cured = [finding for finding in faults(plan) if finding.cause not in left]
+    return replace(plan, findings=tuple(replace(f, remedy=remedy) if f in cured else f for f in plan.findings))
+
+
+def _planner(device: Device, job: Job) -> Planner:
+    job.report("Asking the device what it is")
+    return Planner(device, take(device, job).facts, job)
+
+
+def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
+    linked = [file.content.path for file in plan.files if isinstance(file.content, DevicePath)]
+    if any(path.startswith(f"{plan.folder}/") for path in (*linked, plan.setup.model.removeprefix(ON_DEVICE))):
+        raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
+    job.report("Comparing with what is staged")
+    findings = [*plan.findings, *capacity.disk(pending(device, plan))]
+    return replace(plan, findings=tuple(worst_first(findings)))
+
+
+def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
+    started = {root.path for root in plan.tree}
+    programs = [elf.source for elf in files if elf.role is Role.PROGRAM and elf.source.path in started]
+    paths = [file.path for file in programs if isinstance(file, DeviceFile) and not file.entry.executable]
+    if not paths:
+        return []
+    return [
+        Finding(
+            "not-executable",
+            Severity.ERROR,
+            f"The execute bit is not set on {listed(map(posixpath.basename, paths))}",
+            tuple(paths),
+            "A push from Windows, or a zip, loses it. Set it again.",
+            f"adb shell {shlex.quote(shlex.join(['chmod', '+x', *paths]))}",
+        )
+    ]

@@ -1,0 +1,125 @@
+"""Findings for what the system's dynamic linker would not load."""
+
+from collections.abc import Iterator, Sequence
+
+from workbench.artifacts.kinds import Broken, Elf, WindowsBinary
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.staging.evidence import is_at_hand, listed, names_are, unreadable, what_became_of
+from workbench.staging.loaders import LD_PATH, Lookup
+from workbench.staging.qnn_set import BACKEND
+from workbench.staging.shelf import Reach, Shelf, folder_of
+from workbench.staging.start import Start
+from workbench.staging.target import Target, describe
+from workbench.text import counted
+
+_WHERE_TO_GET = {
+    "libc++_shared.so": "It is in the NDK, under toolchains/llvm/prebuilt/*/sysroot/usr/lib/aarch64-linux-android.",
+    "libomp.so": "It is in the NDK, under toolchains/llvm/prebuilt. Or build with -DGGML_OPENMP=OFF.",
+    "libcdsprpc.so": "It comes with the device's system image. Without it no program can reach the NPU.",
+    "libOpenCL.so": "It is the GPU's driver, and this device has none. Build with -DGGML_OPENCL=OFF.",
+}
+
+
+def findings(
+    lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf, start: Start
+) -> Iterator[Finding]:
+    failed = [lookup for lookup in lookups if not lookup.usable]
+    if unknown := [lookup for lookup in failed if lookup.hidden]:
+        title = f"Could not check that the device has {listed(lookup.name for lookup in unknown)}"
+        yield Finding("host-library-missing", Severity.NOTE, title, (unreadable(unknown),))
+    programs = [each for each in failed if each.path in start.programs and isinstance(each.found, Elf)]
+    if programs:
+        yield _wrong_program(programs[0], severity, target, start)
+    failed = [lookup for lookup in failed if not lookup.hidden and lookup not in programs]
+    foreign = _built_for_another_system(failed, lookups, target, shelf)
+    if foreign:
+        yield _wrong_abi(foreign, severity, target, shelf)
+    if missing := [lookup for lookup in failed if lookup not in foreign]:
+        yield _missing(missing, severity, target, shelf, start)
+    if unresolved := [lookup for lookup in lookups if lookup.lacking]:
+        yield Finding(
+            "host-library-missing",
+            severity,
+            f"{unresolved[0].name} needs {counted(len(unresolved[0].lacking), 'symbol')} that no library has",
+            tuple(f"{lookup.name} imports {listed(lookup.lacking)}" for lookup in unresolved),
+            "Take the program and its libraries from one build.",
+        )
+
+
+def _built_for_another_system(
+    failed: Sequence[Lookup], process: Sequence[Lookup], target: Target, shelf: Shelf
+) -> list[Lookup]:
+    """An SDK always holds namesakes for x86 and the DSP. They count only if they stand in the right one's place."""
+    in_use = {folder_of(lookup.elf) for lookup in process if lookup.elf}
+    with_namesakes, mistaken = [], False
+    for lookup in failed:
+        if not lookup.found and is_at_hand(lookup, target, shelf):
+            continue
+        files = [lookup.found] if lookup.found else shelf.at(Reach.GIVEN, lookup.name)
+        if others := [found for found in files if isinstance(found, Elf | WindowsBinary)]:
+            with_namesakes.append(lookup)
+            mistaken |= bool(lookup.found) or lookup.name == BACKEND
+            mistaken |= any(folder_of(found) in in_use or found.machine in ("aarch64", "arm") for found in others)
+    return with_namesakes if mistaken else []
+
+
+def _wrong_program(program: Lookup, severity: Severity, target: Target, start: Start) -> Finding:
+    assert isinstance(program.found, Elf)
+    evidence = [f"{program.found.source} is ELF{program.found.bits}, {program.found.machine}"]
+    if program.found.machine in target.other_machines and program.found.machine != target.machine:
+        evidence.append("the device can run it, but QNN's libraries exist only for 64-bit programs")
+    return Finding(
+        "wrong-abi",
+        severity,
+        f"{program.name} is {describe(program.found)}; this needs {target.wants('ARM')}",
+        tuple(evidence),
+        f"Build it for {target.wants('ARM')}, in a fresh build folder.",
+        start.rebuild,
+    )
+
+
+def _wrong_abi(lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf) -> Finding:
+    first = lookups[0]
+    namesakes = sorted(shelf.at(Reach.GIVEN, first.name), key=lambda f: getattr(f, "machine", "") != "aarch64")
+    found = first.found or namesakes[0]
+    if first.name.startswith("libQnn"):
+        fix = f"Use the copy in the QAIRT SDK's {_sdk_folder(target)}."
+        if isinstance(found, Elf) and found.machine == "hexagon":
+            fix += " The hexagon-* folders have a file of the same name, which overwrites it in a flat copy."
+    else:
+        fix = f"Use copies that are built for {target.wants('ARM')}."
+    return Finding(
+        "wrong-abi",
+        severity,
+        f"{first.name} is {describe(found)}; this needs {target.wants('ARM')}",
+        tuple(line for lookup in lookups for line in what_became_of(lookup, target, shelf)),
+        fix,
+    )
+
+
+def _missing(lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf, start: Start) -> Finding:
+    evidence = [line for lookup in lookups for line in what_became_of(lookup, target, shelf)]
+    fixes = []
+    for lookup in lookups:
+        if isinstance(lookup.found, Broken):
+            fixes.append(lookup.found.fix)
+        elif is_at_hand(lookup, target, shelf):
+            evidence.append(f"{LD_PATH}={start.env.get(LD_PATH, '')}")
+            fixes.append(f"Put its folder on {LD_PATH}, whose separator is ':', or let Workbench set that.")
+        elif lookup.name.startswith("libQnn"):
+            fixes.append(f"Pass the QAIRT (QNN) SDK with --libs. Its {_sdk_folder(target)} has the ARM side.")
+        else:
+            fixes.append(_WHERE_TO_GET.get(lookup.name, "Add it to the package, or pass its folder with --libs."))
+    if absent := [lookup for lookup in lookups if not lookup.found]:
+        evidence.append(f"not in {listed(absent[0].searched)}")
+    return Finding(
+        "host-library-missing",
+        severity,
+        f"{names_are(lookups)} {'missing' if absent else 'damaged'}",
+        tuple(dict.fromkeys(evidence)),
+        " ".join(dict.fromkeys(fixes)),
+    )
+
+
+def _sdk_folder(target: Target) -> str:
+    return "lib/aarch64-oe-linux-*" if target.os == "linux" else "lib/aarch64-android"

@@ -1,0 +1,46 @@
+"""Wording that the findings of both loaders share."""
+
+from collections.abc import Iterable, Sequence
+
+from workbench.artifacts.kinds import Elf
+from workbench.staging.loaders import Lookup
+from workbench.staging.shelf import Reach, Shelf
+from workbench.staging.target import Target, describe
+
+MOST_SHOWN = 3
+
+
+def listed(names: Iterable[str]) -> str:
+    """ "a, b and c", or "a, b, c and 5 more"."""
+    words = list(dict.fromkeys(names))
+    if len(words) > MOST_SHOWN + 1:
+        words[MOST_SHOWN:] = [f"{len(words) - MOST_SHOWN:,} more"]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def names_are(lookups: Sequence[Lookup]) -> str:
+    names = {lookup.name: None for lookup in lookups}
+    return f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def what_became_of(lookup: Lookup, target: Target, shelf: Shelf) -> list[str]:
+    """What the loader found in its place, and the namesakes that are at hand."""
+    lines = [f"{lookup.wanted_by} needs {lookup.name}"] if lookup.wanted_by else []
+    if lookup.found:
+        lines.append(f"{lookup.found.source} is found first, and is {describe(lookup.found)}")
+    namesakes = [found for found in shelf.within(Reach.USUAL, lookup.name) if found != lookup.found]
+    if good := [found for found in namesakes if target.takes(found, lookup.side)]:
+        return [*lines, f"{good[0].source} would do, but the loader does not reach it"]
+    # Of an SDK's many namesakes, the one for ARM is the one that people mistake for the right one.
+    namesakes.sort(key=lambda found: isinstance(found, Elf) and found.machine != "aarch64")
+    return [*lines, *(f"{found.source} is {describe(found)}" for found in namesakes[:1])]
+
+
+def is_at_hand(lookup: Lookup, target: Target, shelf: Shelf) -> bool:
+    return any(target.takes(found, lookup.side) for found in shelf.at(Reach.GIVEN, lookup.name))
+
+
+def unreadable(lookups: Iterable[Lookup]) -> str:
+    places = sorted({place for lookup in lookups for place in lookup.hidden})
+    outermost = [place for place in places if not any(place.startswith(f"{other}/") for other in places)]
+    return f"the shell may not read {listed(outermost)}"

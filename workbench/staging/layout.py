@@ -1,0 +1,100 @@
+"""What a runtime's layout is given, and what it has to offer."""
+
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.kinds import Artifact, Elf
+from workbench.artifacts.source import Folder
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.inventory.facts import Facts
+from workbench.inventory.verdicts import Status, Verdict
+from workbench.setups.setup import Setup
+from workbench.staging.loaders import ADSP_PATH, LD_PATH
+from workbench.staging.plan import Plan
+from workbench.staging.shelf import Shelf
+from workbench.staging.target import Target
+from workbench.staging.view import View
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A model that could not be opened."""
+
+    why: str
+    fix: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Materials:
+    """All that a plan is made from. Making one changes none of it."""
+
+    setup: Setup
+    facts: Facts
+    folder: Folder
+    """The runtime's, on the host or on the device."""
+    package: Sequence[Found]
+    """The programs and libraries in that folder."""
+    model: Artifact | Absent | None
+    draft_model: Artifact | Absent | None = None
+    shelf: Shelf
+    view: View
+
+    @property
+    def target(self) -> Target:
+        return Target.of(self.facts)
+
+    @property
+    def elves(self) -> list[Elf]:
+        return [found for found in self.package if isinstance(found, Elf)]
+
+    def programs(self, named: Iterable[tuple[str, Elf]]) -> dict[str, Elf]:
+        """One of each name. A folder may hold several builds: this device's comes first, then the topmost."""
+        chosen: dict[str, Elf] = {}
+        for name, elf in sorted(
+            named, key=lambda each: (not self.target.takes(each[1], "ARM"), len(each[1].source.path))
+        ):
+            chosen.setdefault(name, elf)
+        return chosen
+
+    def env_by_hand(self) -> Mapping[str, str]:
+        """For a folder that someone staged: the setup's variables, or else each folder where it belongs."""
+        folders: dict[bool, dict[str, None]] = {False: {}, True: {}}
+        for elf in sorted(self.elves, key=lambda elf: elf.arch not in (None, self.target.arch)):
+            folder = posixpath.dirname(elf.source.path)
+            if not elf.interpreter:
+                folders[elf.machine == "hexagon"][folder.removesuffix("/cdsp")] = None
+        return {LD_PATH: ":".join(folders[False]), ADSP_PATH: ";".join(folders[True]), **self.setup.env}
+
+
+class Layout(Protocol):
+    """The `layout` module in each runtime's package."""
+
+    def find_programs(self, materials: Materials) -> dict[str, Elf]:
+        """By their usual names, the main one first. Empty if the package is not this runtime's."""
+
+    def lay_out(self, materials: Materials) -> Plan:
+        """Choose the files, place them in a folder of the setup's own, and prove that they load."""
+
+    def audit(self, materials: Materials) -> Plan:
+        """Prove a folder on the device as it lies. The plan has no files, and its setup names that folder."""
+
+
+def obstacle(verdict: Verdict, cause: str = "soc-unsupported") -> list[Finding]:
+    """A backend that the device's facts rule out. `cause` stands in where the verdict names none."""
+    if verdict.status is not Status.WILL_NOT:
+        return []
+    sources = tuple(issue.source for issue in verdict.issues)
+    return [Finding(verdict.cause or cause, Severity.ERROR, verdict.reason, sources, verdict.advice)]
+
+
+def unknown_arch(facts: Facts) -> Finding:
+    return Finding(
+        "skel-not-found",
+        Severity.ERROR,
+        "The NPU's arch is unknown, so no skel can be chosen or checked",
+        (facts.htp_arch.source,),
+        "Run `workbench devices`, which asks the DSP itself. Or give the arch, as in --htp-arch v73.",
+    )

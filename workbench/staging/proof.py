@@ -1,0 +1,106 @@
+"""Will it load? Follows both loaders from a program to the last symbol, and says what stops them."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from workbench.artifacts.kinds import Elf, Role, dotted
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.staging import arm_faults, dsp_faults
+from workbench.staging.loaders import ADSP_PATH, ArmLoader, DspLoader, Lookup, walk
+from workbench.staging.plan import Dependency
+from workbench.staging.qnn_set import BACKEND, skel_name, stub_name
+from workbench.staging.shelf import Shelf
+from workbench.staging.start import Start
+from workbench.staging.symbols import lacking_on_dsp, note_lacking_on_arm
+from workbench.staging.target import Target, built_for
+from workbench.staging.view import View
+
+_ONE_BUILD = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL, Role.QNN_PREPARE)
+
+
+@dataclass(frozen=True)
+class Proof:
+    tree: tuple[Dependency, ...]
+    findings: tuple[Finding, ...]
+    qnn_backend: Elf | None
+
+
+def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
+    arm = ArmLoader(view, target, start.cwd, start.env)
+    required = [arm.open(path) for path in start.programs[:1]]
+    required += [arm.open(name, start.opens_first_in) for name in start.opens]
+    skels = list(start.skels)
+    backend = next((lookup for lookup in walk(required) if lookup.name == BACKEND), None)
+    if backend and target.arch:
+        required.append(arm.open(stub_name(target.arch), backend.path and posixpath.dirname(backend.path)))
+        skels.append(skel_name(target.arch))
+    optional = [arm.open(path) for path in start.programs[1:] if required[0].usable]
+    if all(lookup.usable for lookup in walk(required)):
+        note_lacking_on_arm(walk(required), view)
+
+    env = {**start.env, ADSP_PATH: start.own_adsp_path} if start.own_adsp_path else start.env
+    dsp = DspLoader(view, target, start.cwd, env)
+    on_dsp = [_load_skel(name, DspLoader(view, target, start.cwd, env)) for name in skels]
+
+    findings = [
+        *arm_faults.findings(walk(required), Severity.ERROR, target, shelf, start),
+        *arm_faults.findings(walk(optional), Severity.WARNING, target, shelf, start),
+        *dsp_faults.findings(on_dsp, dsp, env, shelf),
+        *_mixed_builds(walk([*required, *on_dsp])),
+    ]
+    if start.own_adsp_path and start.env.get(ADSP_PATH, start.own_adsp_path).split(";")[0] != start.own_adsp_path:
+        findings.append(dsp_faults.overwritten(start.env[ADSP_PATH], start.own_adsp_path))
+    tree = [_branch(root, Severity.ERROR) for root in required]
+    tree += [_branch(root, Severity.WARNING) for root in optional]
+    tree += [_branch(root, Severity.ERROR) for root in on_dsp]
+    return Proof(tuple(tree), tuple(findings), backend.elf if backend else None)
+
+
+def _load_skel(name: str, loader: DspLoader) -> Lookup:
+    skel = loader.load(loader.find(name))
+    if not skel.usable:
+        skel.hidden = ()  # Firmware may hide a libc++, but not the skel of the user's own build.
+    _, *needs = walk([skel])
+    if skel.elf and all(need.elf for need in needs):
+        skel.lacking = lacking_on_dsp(skel.elf, [need.elf for need in needs if need.elf], loader)
+    return skel
+
+
+def _mixed_builds(lookups: list[Lookup]) -> Iterator[Finding]:
+    parts = [(each, each.elf) for each in lookups if each.elf and each.elf.role in _ONE_BUILD and each.elf.build_id]
+    if not parts:
+        return
+    (first, build), *_ = parts
+    odd = [(lookup, elf) for lookup, elf in parts if elf.build_id != build.build_id]
+    if not odd:
+        return
+    for lookup, _ in odd:
+        lookup.out_of_step = True
+    stale = [str(lookup.path) for lookup, _ in odd if posixpath.dirname(lookup.path or "").endswith("/cdsp")]
+    fix = f"Take {' and '.join(lookup.name for lookup, _ in odd)} from the SDK that {first.name} came from"
+    fix += ", or pass one whole SDK with --libs."
+    yield Finding(
+        "stub-skel-mismatch",
+        Severity.ERROR,
+        f"{odd[0][0].name} is from another QNN build than {first.name}",
+        tuple(f"{elf.build_id}  {elf.source}" for _, elf in parts),
+        f"FastRPC looks in cdsp/ first, so {stale[0]} wins over any copy above it. {fix}" if stale else fix,
+    )
+
+
+def _branch(lookup: Lookup, severity: Severity) -> Dependency:
+    found, problem = lookup.found, None
+    if lookup.lacking:
+        detail, problem = f"{len(lookup.lacking)} unresolved", severity
+    elif not lookup.usable:
+        detail = built_for(found) if isinstance(found, Elf) else found.kind if found else "missing"
+        detail, problem = ("not readable", Severity.NOTE) if lookup.hidden else (detail, severity)
+    elif isinstance(found, Elf):
+        detail = dotted(found.sdk) if found.sdk else found.hexagon_arch or ""
+        problem = severity if lookup.out_of_step else None
+    else:
+        detail = "system"
+    origin = str(found.source) if found else f"device:{lookup.path}" if lookup.path else ""
+    needs = tuple(_branch(need, severity) for need in lookup.needs)
+    return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs)

@@ -1,0 +1,91 @@
+"""A device's folders as its loaders see them, now or once a plan is staged."""
+
+import copy
+import posixpath
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.kinds import Broken, Flaw
+from workbench.artifacts.scan import identify_all
+from workbench.artifacts.source import DeviceFile
+from workbench.device.protocol import Device
+from workbench.device.requests import Find, ReadEach, Reason, Refused
+from workbench.job import Job
+
+
+class View:
+    """Only reads. Each folder is listed once, and a file is opened only when its contents matter."""
+
+    def __init__(self, device: Device, job: Job) -> None:
+        self._device = device
+        self._job = job
+        self._listings: dict[str, dict[str, DeviceFile] | None] = {}
+        self._contents: dict[str, Found] = {}
+        self._planned_folder: str | None = None
+        self._planned: Mapping[str, Found] = {}
+
+    def after_staging(self, folder: str, files: Mapping[str, Found]) -> "View":
+        """The same device, with nothing in `folder` but these files."""
+        view = copy.copy(self)
+        view._planned_folder, view._planned = folder, files
+        return view
+
+    def remember(self, files: Iterable[Found]) -> None:
+        """Spare the cable a second reading of these device files."""
+        self._contents.update({each.source.path: each for each in files if isinstance(each.source, DeviceFile)})
+
+    def look_into(self, folders: Iterable[str]) -> None:
+        """List those that are not known yet, in one round trip."""
+        unknown = [f for f in dict.fromkeys(folders) if f not in self._listings and not self._is_planned(f)]
+        if not unknown:
+            return
+        answers = self._device.ask(*map(Find, unknown), job=self._job)
+        for folder in unknown:
+            try:
+                files = [DeviceFile(self._device, e) for e in answers[Find(folder)] if e.kind == "file"]
+                self._listings[folder] = {file.name: file for file in files}
+            except Refused as refusal:
+                self._listings[folder] = {} if refusal.reason is Reason.MISSING else None
+
+    def is_hidden(self, folder: str) -> bool:
+        """It cannot be listed, so it may hold anything."""
+        return not self._is_planned(folder) and self._listing(folder) is None
+
+    def names(self, folder: str) -> list[str]:
+        return list(self._listing(folder) or ())
+
+    def has(self, path: str) -> bool:
+        folder, name = posixpath.split(path)
+        return path in self._planned if self._is_planned(folder) else name in (self._listing(folder) or ())
+
+    def at(self, path: str) -> Found | None:
+        return self.read([path]).get(path)
+
+    def read(self, paths: Iterable[str]) -> dict[str, Found]:
+        """What each file is, of those that exist."""
+        present = [path for path in paths if self.has(path)]
+        unread = [self._file(p) for p in present if p not in self._planned and p not in self._contents]
+        if unread:
+            self._contents.update({f.path: Broken(f, Flaw.DAMAGED, "not an ELF file") for f in unread})
+            self._contents.update({found.source.path: found for found in identify_all(unread, self._job)})
+        return {path: self._planned.get(path) or self._contents[path] for path in present}
+
+    @cached_property
+    def ld_so_folders(self) -> list[str]:
+        """The folders that a Linux board adds to its loader's defaults."""
+        request = ReadEach(("/etc/ld.so.conf", "/etc/ld.so.conf.d/*.conf"))
+        texts = self._device.ask(request, job=self._job).get(request) or {}
+        lines = [line.strip() for text in texts.values() for line in text.splitlines()]
+        return [posixpath.normpath(line) for line in lines if line.startswith("/")]
+
+    def _is_planned(self, folder: str) -> bool:
+        return self._planned_folder is not None and f"{folder}/".startswith(f"{self._planned_folder}/")
+
+    def _listing(self, folder: str) -> dict[str, DeviceFile] | None:
+        self.look_into([folder])
+        return self._listings.get(folder, {})
+
+    def _file(self, path: str) -> DeviceFile:
+        folder, name = posixpath.split(path)
+        return (self._listing(folder) or {})[name]
