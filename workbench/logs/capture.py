@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain, repeat
+from typing import cast
 
 from workbench.device.protocol import Command, Device
-from workbench.device.requests import Run
+from workbench.device.requests import Reason, Refused, Run
 from workbench.errors import DeviceTimeout, NoDevice, WorkbenchError
 from workbench.job import Job
 from workbench.logs import lines
@@ -52,6 +54,7 @@ class NoLog(WorkbenchError):
 class State(StrEnum):
     FOLLOWING = "following"
     WAITING = "waiting for the device"
+    NO_LOG = "no logcat"
 
 
 @dataclass(frozen=True)
@@ -74,65 +77,88 @@ class Mark:
 
 def mark(device: Device) -> Mark:
     """Where the log ends now. One round trip."""
-    requests = {reader: Run(reader.tail) for reader in (_ANDROID, _LINUX)}
-    answers = device.ask(*requests.values())
-    for reader, request in requests.items():
-        if (answer := answers.get(request)) and answer.exit_code == 0:
-            tail = b"".join(lines.chunks([answer.stdout.encode()], unfinished=False))
-            return Mark(reader, _DIVIDER.sub(b"", tail))
-    return Mark(None)
+    try:
+        return _end_of_log(device)
+    except (NoLog, Refused):
+        return Mark(None)
 
 
 def since(device: Device, mark: Mark) -> bytes:
-    """What the device logged after the mark, and nothing older. Empty if it has no log."""
+    """What the device logged after the mark, and nothing older. Empty if its log cannot be read."""
     if mark.reader is None:
         return b""
     argv = mark.reader.dump
     if mark.reader == _ANDROID and (last := _last_logcat_time(mark.tail)):
         argv = (*_LOGCAT, "-t", last)  # Only to keep the rest of a large buffer off the cable.
-    return _after(mark, b"".join(_read(device, argv, Job(), _DUMP_SECONDS)))[0]
+    try:
+        return _after(mark, b"".join(_read(device, argv, Job(), _DUMP_SECONDS)))[0]
+    except (Refused, DeviceTimeout):
+        return b""
 
 
 def dump(device: Device, job: Job) -> Iterator[bytes]:
     """All that the log holds now. Raises NoLog."""
-    return _read(device, _reader(device).dump, job, _DUMP_SECONDS)
+    return _read(device, _reader(device, job).dump, job, _DUMP_SECONDS)
 
 
-def follow(device: Device, job: Job) -> Iterator[bytes | State]:
-    """All that the log holds and then each new line, once, until the job is cancelled. Raises NoLog.
+class Capture:
+    """Follows one device. Each line comes once, however often the connection or the following ends."""
 
-    A lost connection is waited out, and a notice marks the place.
-    """
-    place: Mark | None = None
-    lost_at: float | None = None
-    failures = 0
-    while True:
-        try:
-            place = place or Mark(_reader(device))
-            assert place.reader
-            reader, replay = place.reader, b""
-            if lost_at is not None:
-                replay = b"".join(_read(device, reader.dump, job, _DUMP_SECONDS, unfinished=False))
-                missed, whole = _after(place, replay)
-                yield _gap_notice(time.monotonic() - lost_at, whole) + missed
-                place, lost_at = Mark(reader).advanced(replay), None
-            yield State.FOLLOWING
-            for chunk in _without(replay, _read(device, reader.follow, job, unfinished=False)):
-                place, failures = place.advanced(chunk), 0
-                yield chunk
-        except (NoDevice, DeviceTimeout):
-            pass
-        if place and lost_at is None:
-            lost_at = time.monotonic()
-        yield State.WAITING
-        job.sleep(_RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)])
-        failures += 1
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._place = Mark(None)
+        self._lost_at: float | None = None
+
+    def follow(self, job: Job) -> Iterator[bytes | State]:
+        """What the log holds and then each new line, until the job is cancelled. Raises NoLog."""
+        delays = chain(_RETRY_SECONDS, repeat(_RETRY_SECONDS[-1]))
+        while True:
+            try:
+                yield from self._follow_once(job)
+            except (NoDevice, DeviceTimeout, Refused):
+                pass
+            finally:
+                if self._place.reader and self._lost_at is None:
+                    self._lost_at = time.monotonic()
+                    delays = chain(_RETRY_SECONDS, repeat(_RETRY_SECONDS[-1]))
+            yield State.WAITING
+            job.sleep(next(delays))
+
+    def _follow_once(self, job: Job) -> Iterator[bytes | State]:
+        reader, held = self._place.reader or _reader(self.device, job), b""
+        if self._lost_at is None:
+            self._place = Mark(reader)
+        else:
+            held = b"".join(_read(self.device, reader.dump, job, _DUMP_SECONDS, unfinished=False))
+            missed, whole = _after(self._place, held)
+            notice = _gap_notice(time.monotonic() - self._lost_at, whole)
+            self._place, self._lost_at = Mark(reader).advanced(held), None
+            yield notice + missed
+        yield State.FOLLOWING
+        for chunk in _without(held, _read(self.device, reader.follow, job, unfinished=False)):
+            self._place = self._place.advanced(chunk)
+            yield chunk
 
 
-def _reader(device: Device) -> _Reader:
-    if reader := mark(device).reader:
-        return reader
-    raise NoLog(device.serial)
+def _end_of_log(device: Device, job: Job | None = None) -> Mark:
+    logcat, journal = Run(_ANDROID.tail), Run(_LINUX.tail)
+    answers = device.ask(logcat, journal, job=job)
+    try:
+        reader, answer = _ANDROID, answers[logcat]
+    except Refused as refusal:
+        if refusal.reason is not Reason.MISSING:
+            raise
+        if not (found := answers.get(journal)) or found.exit_code or not found.stdout:
+            raise NoLog(device.serial) from None
+        reader, answer = _LINUX, found
+    if answer.exit_code:
+        raise Refused(reader.tail[0], Reason.FAILED, answer.stderr.strip())
+    tail = b"".join(lines.chunks([answer.stdout.encode(errors="replace")], unfinished=False))
+    return Mark(reader, _DIVIDER.sub(b"", tail))
+
+
+def _reader(device: Device, job: Job) -> _Reader:
+    return cast(_Reader, _end_of_log(device, job).reader)
 
 
 def _read(
@@ -142,6 +168,8 @@ def _read(
         pieces = (output.data for output in process.output(deadline) if output.stream == "stdout")
         for chunk in lines.chunks(pieces, unfinished=unfinished):
             yield _DIVIDER.sub(b"", chunk) if b"--------- " in chunk else chunk
+    if process.exit_code:
+        raise Refused(argv[0], Reason.FAILED, f"exit code {process.exit_code}")
 
 
 def _last_logcat_time(tail: bytes) -> str | None:
@@ -166,10 +194,10 @@ def _after(mark: Mark, log: bytes) -> tuple[bytes, bool]:
     return log[end:], False
 
 
-def _without(replay: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _without(held: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
     """A follower starts with all that the log holds, which has been seen."""
-    seen = Counter(map(hash, replay.splitlines(keepends=True)))
-    last = hash(replay[replay.rfind(b"\n", 0, -1) + 1 :])
+    seen = Counter(map(hash, held.splitlines(keepends=True)))
+    last = hash(held[held.rfind(b"\n", 0, -1) + 1 :])
     for chunk in chunks:
         if seen[last]:
             fresh = []

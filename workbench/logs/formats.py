@@ -22,7 +22,9 @@ RUN_TAG = "run"
 """The tag of what a runtime printed, once it is merged with logcat."""
 
 NOTICE = "--------- Workbench: "
-"""Starts a line that Workbench itself put into a log, to mark a gap."""
+"""Starts a line that Workbench itself put into a log, as to mark a gap."""
+
+SIMULATED = f"{NOTICE}this log comes from a simulated device\n".encode()
 
 
 class Record(NamedTuple):
@@ -83,9 +85,7 @@ _FORMATS = [
 ]
 
 _NAMES = "|".join(name.upper() for name in LEVEL_NAMES)
-_STATED_LEVEL = re.compile(
-    rf"[\[<] ?({_NAMES}|[VDIWEF]) *[\]>:]|^({_NAMES}):|^([VDIWEF])(?: |\d{{4}} )[\d\[]"
-)
+_STATED_LEVEL = re.compile(rf"[\[<] ?({_NAMES}|[VDIWEF]) *[\]>:]|^({_NAMES}):|^([VDIWEF])(?: |\d{{4}} )[\d\[]")
 _PROCESS_TAG = re.compile(r"  \(([^()]*)\)$")
 _KERNEL_LEVELS = "FFFEWIID"
 

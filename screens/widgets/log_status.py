@@ -1,0 +1,64 @@
+"""What the log pane says about itself."""
+
+from textual.content import Content
+
+from workbench.diagnosis.live import LiveLog
+from workbench.diagnosis.viewer import Lens, Update
+from workbench.logs.capture import State
+from workbench.logs.query import EVERYTHING, NPU_AND_GPU
+from workbench.text import counted
+
+from .log_lines import LogLines
+
+_SCOPES = {EVERYTHING: "all lines", NPU_AND_GPU: "NPU and GPU"}
+
+
+def title(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
+    """The most needed first, since a narrow pane cuts it short."""
+    view, store = update.view, update.view.store
+    parts = [file_name or "Log", _SCOPES.get(view.query, "filtered")]
+    if update.progress is not None:
+        return " · ".join([*parts, f"searching {update.progress:.0%}"])
+    if store.dropped:
+        parts.append(f"! oldest {store.dropped:,} dropped")
+    if lines.selected_from:
+        parts.append(f"{len(lines.selected_rows):,} selected")
+    if log.state in (State.WAITING, State.NO_LOG):
+        parts.append(f"! {log.state}")
+    if not file_name and not lines.following:
+        unseen = len(view.rows) - lines.count
+        parts.append(f"‖ paused, {unseen:,} new" if unseen > 0 else "‖ paused")
+    elif log.state is State.FOLLOWING:
+        parts.append("● following")
+    parts.append(f"{len(store):,}" if len(view.rows) == len(store) else f"{len(view.rows):,} of {len(store):,}")
+    return " · ".join(parts)
+
+
+def switches(lens: Lens, lines: LogLines) -> Content:
+    """Each can be clicked."""
+    each = (
+        ("a", "All", "everything", lens.query is EVERYTHING),
+        ("c", "Context", "context", lens.context),
+        ("w", "Wrap", "wrap", lines.wrap),
+        ("z", "Fold", "fold", lens.fold),
+    )
+    return Content(" · ").join(
+        Content.from_markup(f"[@click={action}]{key} {label}[/]{'[b $text-success] ✓[/]' if on else ''}")
+        for key, label, action, on in each
+    )
+
+
+def why_empty(log: LiveLog, file_name: str, update: Update) -> str:
+    store = update.view.store
+    if update.progress is not None:
+        return "Searching…"
+    if len(store) and update.view.query is not EVERYTHING:
+        what = "is about the NPU or GPU" if update.view.query is NPU_AND_GPU else "matches the filter"
+        return f"Of {counted(len(store), 'line')}, none {what}.\nPress a to show them all."
+    if file_name:
+        return "No lines have been read from this file."
+    if log.state is None:
+        return "There is no device yet.\nPlug one in, or open a saved log on the Logs page with o."
+    if log.state is State.NO_LOG:
+        return "This device has no logcat, and no journal to read.\nWhat a run prints will show here: press r."
+    return "Nothing has been logged yet.\nPress r to run the setup."

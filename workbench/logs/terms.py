@@ -1,0 +1,139 @@
+"""What each key of the query language selects from a block."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+from itertools import compress
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+from workbench.errors import BadInput
+from workbench.logs.block import BEFORE_MESSAGE, Block, Field, Mask
+from workbench.logs.formats import LEVEL_NAMES, LEVELS, NOTICE, RUN_TAG, parse
+from workbench.logs.patterns import Pattern, TypedPattern, escape, pieces
+from workbench.text import nearest
+
+Term: TypeAlias = Callable[[Block], Mask]
+
+# By message, because FastRPC logs under each program's own name, and a DSP crash comes from another process.
+_NPU_AND_GPU = (
+    *("qnn", "qairt", "snpe", r"\bgenie", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dsp.?client", r"\bdsp\b"),
+    *("hexagon", r"\bhtp", r"\bhvx", r"\bhmx", "vtcm", r"skel(?:\b|_)", "rpcmem", "remote_handle", "apps_std"),
+    *("remoteproc", "subsys.restart", "ggml", "llama", "gguf", "powerserve", "executorch"),
+    *("opencl", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom.kill", "out of memory"),
+    *("cannot link executable", "dlopen failed", "fatal signal", " F DEBUG +: "),
+    f" {RUN_TAG:8}: ",
+)
+_CRASH = ("FATAL EXCEPTION", "Fatal signal", " F DEBUG +: ", "Process on .{1,12} CRASHED", " E AndroidRuntime: ")
+_STACK_TRACE = (r"[ \t]at [\w$.<>]+\(", r" #\d\d pc [0-9a-f]", r"\[<[0-9a-f]{8}>\]")
+
+# A search of a whole block lets such an expression run on into the next line, so its matches need confirming.
+_MAY_MATCH_NEWLINE = re.compile(r"\\(?![dwbBS])\w|\[[\^:]|\(\?[^:]|\$.|[\0-\n]")
+
+
+def everything(block: Block) -> Mask:
+    return block.everything
+
+
+def negation(term: Term) -> Term:
+    return lambda block: block.everything ^ term(block)
+
+
+def any_of(terms: Sequence[Term]) -> Term:
+    return lambda block: reduce(operator.or_, (term(block) for term in terms))
+
+
+def all_of(terms: Sequence[Term]) -> Term:
+    def select(block: Block) -> Mask:
+        mask = block.everything
+        for term in terms:
+            mask = mask and mask & term(block)
+        return mask
+
+    return select
+
+
+def matching(pattern: Pattern) -> Term:
+    return lambda block: block.containing(pattern.ends(block.read()))
+
+
+def in_column(field: Field, test: Callable[[str], bool]) -> Term:
+    cached_test = lru_cache(maxsize=50_000)(test)
+    return lambda block: block.index.columns[field].where(cached_test)
+
+
+def remembered(term: Term) -> Term:
+    masks: WeakKeyDictionary[Block, Mask] = WeakKeyDictionary()
+    return lambda block: masks[block] if block in masks else masks.setdefault(block, term(block))
+
+
+def text(key: str, relation: str, value: str) -> tuple[Term, Pattern]:
+    """`relation` is "" for a part, "=" for the whole and "~" for a regular expression."""
+    expression = {"": escape(value), "=": f"^{escape(value)}$", "~": value}[relation]
+    pattern = TypedPattern(expression)
+
+    def found(subject: bytes) -> bool:
+        return bool(pattern.ends(subject + b"\n"))
+
+    def one_by_one(block: Block, candidates: Mask) -> Mask:
+        numbers = list(block.numbers(candidates))
+        lines = block.lines(numbers) if numbers else []
+        if key == "message":
+            lines = [parse(line.decode()).message.encode() for line in lines]
+        return block.mask(compress(numbers, map(found, lines))) if numbers else 0
+
+    if key in ("tag", "package", "process"):
+        return in_column("tag" if key == "tag" else "package", lambda name: found(name.encode())), pattern
+    in_line = matching(pattern)
+    exact = relation != "~" or not _MAY_MATCH_NEWLINE.search(value)
+    if key == "line":
+        return in_line if exact else lambda block: one_by_one(block, in_line(block)), pattern
+
+    parts = pieces(expression)
+    if "^" not in parts:
+        in_message, anywhere = matching(TypedPattern(f": .*(?:{expression})")), in_line
+    elif parts[0] == "^" and "^" not in parts[1:] and "|" not in parts:
+        in_message, anywhere = matching(TypedPattern(BEFORE_MESSAGE + expression[1:])), everything
+    else:
+        return lambda block: one_by_one(block, block.everything), pattern
+
+    def select(block: Block) -> Mask:
+        odd = block.index.irregular
+        regular = in_message(block) & ~odd
+        return (regular if exact else one_by_one(block, regular)) | (odd and one_by_one(block, odd & anywhere(block)))
+
+    return select, pattern
+
+
+def level(name: str) -> Term:
+    """That level and those above it."""
+    letters = {letter.lower(): letter for letter in LEVELS} | {"a": "F"} | LEVEL_NAMES
+    if name.lower() not in letters:
+        raise BadInput(f"There is no level {name}", nearest(name, LEVEL_NAMES))
+    wanted = set(LEVELS[LEVELS.index(letters[name.lower()]) :])
+    return everything if "V" in wanted else in_column("level", wanted.__contains__)
+
+
+def pid(number: str) -> Term:
+    if not (number.isascii() and number.isdigit()):
+        raise BadInput(f"pid: takes a number, not {number}", "For a program's name, use tag: or package:.")
+    return in_column("pid", lambda value: bool(value) and int(value) == int(number))
+
+
+def kind(name: str) -> Term:
+    if name.lower() in LEVEL_NAMES:
+        return in_column("level", LEVEL_NAMES[name.lower()].__eq__)
+    if name.lower() not in KINDS:
+        raise BadInput(f"There is no is:{name}", nearest(name, KINDS))
+    return KINDS[name.lower()]
+
+
+KINDS: dict[str, Term] = {
+    "npu": remembered(matching(Pattern(*_NPU_AND_GPU))),
+    "run": in_column("tag", RUN_TAG.__eq__),
+    "crash": matching(Pattern(*_CRASH)),
+    "stacktrace": matching(Pattern(*_STACK_TRACE)),
+}
+notices = remembered(matching(Pattern(f"^{escape(NOTICE)}")))
+blanks = remembered(matching(Pattern(r"^\n")))
