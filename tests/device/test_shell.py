@@ -150,3 +150,7 @@ def test_a_full_disk_ends_a_send_early(rig):
     assert small.sent() < 500 << 20
     assert reasons(small.devices[0], r.Write(f"{ROOT}/small", bytes(9000))) == {Reason.DISK_FULL}
     assert small.devices[0].ask(find := r.Find(ROOT, names=("small*",)))[find] == []
+
+
+def test_commands_that_end_at_once_all_return(board):
+    assert {run(board.devices[0], "exit 5") for _ in range(200)} == {(5, b"", b"")}

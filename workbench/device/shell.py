@@ -55,8 +55,9 @@ def _supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
     return (
         "exec 3<&0 </dev/null\n"
         f"(trap '' HUP; read -r _ <&3; {tidy}kill -s KILL -- -$$) >/dev/null 2>&1 &\n"
-        f"exec 3<&-\n{script}\n"
-        f"status=$?; {tidy}trap '' TERM; kill -s TERM -- -$$; exit $status"
+        f"watchdog=$!; exec 3<&-\n{script}\n"
+        # mksh can sleep through a TERM that comes just before its read, so the watchdog gets a KILL.
+        f"status=$?; {tidy}trap '' TERM; kill -s KILL $watchdog; kill -s TERM -- -$$; exit $status"
     )
 
 
