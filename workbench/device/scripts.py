@@ -18,7 +18,17 @@ from workbench.device import requests as r
 from workbench.device.requests import Completed, Entry, Reason, Refused, Request, Running
 
 OWNER_VARIABLE = "WORKBENCH_OWNER"
-PRELUDE = 'export LC_ALL=C; command -v timeout >/dev/null || timeout() { shift 3; "$@"; }'
+# `within SECONDS COMMAND...` stands in for timeout. In toybox 0.8.9 (Android 14) that races with a child
+# that ends quickly, and then reports exit code 127, or hangs.
+PRELUDE = """export LC_ALL=C
+within() {
+  seconds=$1; shift
+  { "$@" <&8 8<&- & } 8<&0; child=$!
+  (sleep $seconds && kill -s KILL $(pgrep -P $child) $child) </dev/null >/dev/null 2>&1 9<&- & timer=$!
+  wait $child 2>/dev/null; ended=$?
+  kill -s KILL $timer 2>/dev/null; wait $timer 2>/dev/null
+  return $ended
+}"""
 
 LEASE_SECONDS = 30
 # A busy lock fails in silence; a device without flock complains, and goes unguarded. The lock needs a
@@ -27,7 +37,7 @@ HOLD_LOCK = f"""{PRELUDE}
 mkdir -p {r.ROOT} && {{
   complaint=$(flock -n 0 2>&1 <&9) || [ "$complaint" ] || exit 0
   echo held
-  while [ "$(timeout -s KILL {LEASE_SECONDS} head -c 1)" ]; do :; done
+  while [ "$(within {LEASE_SECONDS} head -c 1)" ]; do :; done
 }} 9<{r.ROOT}"""
 
 _STAT_FORMAT = "'%f %s %i %Z %z|%n'"
@@ -100,7 +110,7 @@ def step(request: Request[Any]) -> Step:
             return Step("files", _unless_missing(script), _named_texts)
         case r.Stat(path, settle):
             # `send` holds a lock on its file. One whose connection died unnoticed never lets go.
-            wait = f"timeout -s KILL 15 flock 0 2>/dev/null <{quote(path)}; " if settle else ""
+            wait = f"within 15 flock 0 2>/dev/null <{quote(path)}; " if settle else ""
             script = f"{wait}stat -L -c {_STAT_FORMAT} {quote(path)}"
             return Step(path, script, lambda result: _entry(path, result))
         case r.Find():
@@ -198,7 +208,7 @@ def _find(request: r.Find) -> str:
 
 def _run(request: r.Run) -> str:
     settings = ["env", *(f"{name}={value}" for name, value in request.env)] if request.env else []
-    script = f"timeout -s KILL {request.timeout} {join([*settings, *request.argv])}"
+    script = f"within {request.timeout} {join([*settings, *request.argv])}"
     if request.only_lines_with:
         script += f" | grep -aF -e {quote(request.only_lines_with)}"
     return f"{_needs(request.argv[0])} && {script}"
@@ -207,7 +217,7 @@ def _run(request: r.Run) -> str:
 def _completed(request: r.Run, result: Result) -> Completed:
     if result.status == _NO_SUCH_PROGRAM and _NOT_INSTALLED in result.stderr:
         raise Refused(request.argv[0], Reason.MISSING)
-    if result.status in (124, 137):
+    if result.status == 128 + 9:
         raise Refused(request.argv[0], Reason.TIMED_OUT, f"no answer in {request.timeout} s")
     return Completed(result.status, result.text, result.stderr)
 

@@ -114,9 +114,7 @@ def _zones(files: dict[str, str]) -> list[tuple[float, str]]:
 def _hal_sensors(dump: str) -> list[tuple[float, str]]:
     # The block before this one is a cache, which can be hours old. Types 6 to 8 are volts, amps and percent.
     current = dump.partition("Current temperatures from HAL")[2].partition("Current cooling")[0]
-    readings = re.findall(
-        r"mValue=([0-9]{1,3}\.[0-9]+), mType=(?![678],)-?\d+, mName=([\w .-]{1,40})", current
-    )
+    readings = re.findall(r"mValue=([0-9]{1,3}\.[0-9]+), mType=(?![678],)-?\d+, mName=([\w .-]{1,40})", current)
     return [(round(float(value), 1), name) for value, name in readings]
 
 
