@@ -1,0 +1,182 @@
+"""The Devices page: what is attached, what each chip is, and which backends will work on it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import OptionList, Static
+
+from workbench.errors import BadInput
+from workbench.fleet import FleetState
+from workbench.job import Job
+from workbench.text import plain
+
+from .page import Page
+from .widgets.device_detail import DeviceDetail
+from .widgets.device_list import DeviceList, name_of
+from .widgets.vitals import Vitals
+
+if TYPE_CHECKING:
+    from workbench.inventory.survey import Inventory
+
+_WIRELESS = "On the device, open Developer options, then Wireless debugging"
+
+
+class DevicesPage(Page):
+    HELP = """
+    What each device is, and which backends will work on it. The highlighted device is the one that every
+    page uses.
+
+    Plugging in only reads. **Enter** on a device measures it too: that runs a small probe, which asks the NPU
+    and OpenCL what they are, and `cmd gpu vkjson`. The answers are kept until the system is updated.
+
+    Each fact is followed by its source. **✓** should work, **!** has caveats, **✗** will not work, and **?**
+    could not be told.
+    """
+    BINDINGS = [
+        Binding("c", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
+        Binding("v", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
+        Binding("m", "measure", "Measure", tooltip="Run the probe and the other slow questions afresh"),
+        Binding("w", "connect", "Wi-Fi", tooltip="Connect to a device over Wi-Fi"),
+        Binding("W", "pair", "Pair", tooltip="Pair with a device over Wi-Fi, which is needed once"),
+        Binding("pagedown", "turn(1)", show=False, priority=True),
+        Binding("pageup", "turn(-1)", show=False, priority=True),
+    ]
+
+    def __init__(self, *, id: str) -> None:
+        super().__init__(id=id)
+        self._list = DeviceList(classes="panel")
+        self._vitals = Vitals(classes="panel")
+        self._detail = DeviceDetail(classes="panel")
+        self._empty = Static(classes="empty")
+        self._other: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self._list, self._vitals, id="overview")
+        yield self._detail
+        yield self._empty
+
+    def on_mount(self) -> None:
+        self.watch(self.app, "state", self._show)
+
+    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        # A key that is held down leaves events of rows that the cursor has since passed.
+        if event.option.id and event.option_index == self._list.highlighted:
+            self.app.fleet.select(event.option.id)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.option.id:
+            self.app.fleet.choose(event.option.id)
+
+    def action_turn(self, pages: int) -> None:
+        self._detail.scroll_relative(y=pages * (self._detail.size.height - 1), animate=False)
+
+    def action_copy(self) -> None:
+        from workbench.inventory.describe import markdown
+
+        if shown := self._shown(self.app.state):
+            self.app.copy("\n".join(map(markdown, shown)), "the facts as Markdown")
+        else:
+            self.app.say("There are no facts to copy yet.")
+
+    def action_compare(self) -> None:
+        from .dialogs import Choose
+
+        state = self.app.state
+        others = {
+            each.serial: name_of(each, state)
+            for each in state.attached
+            if each.serial != state.serial and each.serial in state.inventories
+        }
+        if len(self._shown(state)) > 1:
+            self._compare_with(None)
+        elif len(others) > 1:
+            self.app.push_screen(Choose("Compare with", others), self._compare_with)
+        elif others:
+            self._compare_with(*others)
+        else:
+            self.app.say("Attach a second device to compare this one with.")
+
+    def action_measure(self) -> None:
+        device = self.app.require_device()
+        if device is None or device.serial in self.app.state.probing:
+            return
+
+        def measure(job: Job) -> None:
+            from workbench.inventory.survey import complete
+
+            complete(device, job, refresh=True)
+            self.app.fleet.choose(device.serial)
+            self.app.fleet.survey(device.serial)
+
+        if not any(task.group == "measure" for task in self.app.tasks.running):
+            self.app.tasks.start("Measuring", measure, lambda _: self.app.say("Measured"), group="measure")
+
+    def action_connect(self) -> None:
+        note = f"{_WIRELESS}. If this host is new to it, pair first with W."
+        self._ask_address("Connect", note, {"IP address and port": ""})
+
+    def action_pair(self) -> None:
+        note = f"{_WIRELESS}, then Pair device with pairing code."
+        self._ask_address("Pair", note, {"IP address and port": "", "Pairing code": ""})
+
+    def _ask_address(self, verb: str, note: str, fields: dict[str, str]) -> None:
+        from .dialogs import Ask
+
+        self.app.push_screen(Ask(f"{verb} over Wi-Fi", fields, note, verb), partial(self._reach, verb))
+
+    def _reach(self, verb: str, answers: list[str] | None) -> None:
+        if answers is None:
+            return
+        if not all(answers):
+            self.app.tasks.complain(BadInput(f"{verb} needs every field filled in"))
+            return
+
+        def reached(reply: str) -> None:
+            self.app.say(reply)
+            if verb == "Pair":  # Connecting uses another port than pairing.
+                host = answers[0].rpartition(":")[0]
+                note = "Now give the port on the Wireless debugging screen itself."
+                self._ask_address("Connect", note, {"IP address and port": f"{host}:"})
+
+        self.app.tasks.start(f"{verb}ing", lambda _: self.app.session.hub.connect(*answers), reached)
+
+    def _compare_with(self, serial: str | None) -> None:
+        self._other = serial
+        self._show(self.app.state)
+
+    def _shown(self, state: FleetState) -> list[Inventory]:
+        other = state.inventories.get(self._other or "") if self._other != state.serial else None
+        return [each for each in (state.inventory, state.inventory and other) if each]
+
+    def _show(self, state: FleetState) -> None:
+        was_empty, is_empty = self.has_class("-empty"), not state.attached
+        self.set_class(is_empty, "-empty")
+        if is_empty:
+            self._empty.update(_nothing_attached(state))
+            return
+        self._list.show(state)
+        self._vitals.show(state)
+        self._detail.show(state, self._shown(state))
+        if was_empty and self.display and self.screen.focused in (self, None):
+            self._list.focus()
+
+    def allow_focus(self) -> bool:
+        """With nothing else to hold the focus, the page does, so that its keys work."""
+        return self.has_class("-empty")
+
+
+def _nothing_attached(state: FleetState) -> Content:
+    if state.problem is None:
+        return Content("Looking for devices…")
+    return Content.assemble(
+        (plain(state.problem.title), "bold $foreground"),
+        f"\n\n{plain(state.problem.remedy)}\n\nPress ",
+        ("w", "bold $text-accent"),
+        " to connect over Wi-Fi. This page notices a new device by itself.",
+    )
