@@ -58,6 +58,8 @@ class Token:
     text: str
     at: float
     """Seconds since the loaded model was given the prompt."""
+    decode_tps: float | None = None
+    """The runtime's own figure so far, where it keeps one."""
 
 
 @dataclass(frozen=True)

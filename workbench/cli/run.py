@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from workbench.cli.options import json_option, setup_options
+from workbench.cli.output import emit_json, exit_for, progress, show_findings
+from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated, verbose_option
+from workbench.errors import BadInput
+from workbench.text import counted, duration, size
+
+if TYPE_CHECKING:
+    from workbench.runtimes.events import Outcome
+    from workbench.session import Session
+    from workbench.setups.setup import Setup
+
+
+@click.command()
+@click.option("-p", "--prompt", metavar="TEXT", help="What to ask.")
+@click.option("-f", "--file", type=click.File("rb"), help="Take the prompt from a file; - is stdin.")
+@click.option("-n", "--max-tokens", type=click.IntRange(1, 10**7), metavar="N", help="At most this many (512).")
+@click.option("--check", is_flag=True, help="Also compare a known answer with the CPU's.")
+@force_option
+@verbose_option
+@json_option
+@setup_options
+def run(
+    session: Session,
+    setup: Setup,
+    prompt: str | None,
+    file: BinaryIO | None,
+    max_tokens: int | None,
+    check: bool,
+    force: bool,
+    verbose: bool,
+    as_json: bool,
+) -> None:
+    """Stage a setup, generate an answer, and say how fast and where the model ran."""
+    from workbench.bench import history
+    from workbench.diagnosis.findings import worst_first
+    from workbench.runtimes.run import KNOWN_QUESTION, generate, known_answer_check
+
+    prompt = KNOWN_QUESTION if check and prompt is None and not file else _prompt(prompt, file)
+    setup = dataclasses.replace(setup, max_tokens=max_tokens or setup.max_tokens)
+    device = session.device()
+    label_if_simulated(device.simulated)
+    with progress() as job:
+        watcher = Watcher(job, show_log=verbose, show_answer=not as_json)
+        try:
+            outcome = generate(device, setup, prompt, job, watcher, force)
+        finally:
+            watcher.end_line()
+        doubts = known_answer_check(device, setup, job) if check and outcome.ok else None
+    if doubts:
+        others = (found for found in outcome.findings if found.cause not in {doubt.cause for doubt in doubts})
+        outcome = dataclasses.replace(outcome, findings=tuple(worst_first([*doubts, *others])))
+    history.record(outcome)
+
+    if as_json:
+        fields = {name: value for name, value in vars(outcome).items() if name not in ("plan", "stopped")}
+        emit_json(fields | {"runtime": outcome.plan.runtime, "backend": outcome.plan.backend})
+    else:
+        _show(outcome, passed_check=doubts == [])
+    exit_for(outcome.findings)
+
+
+def _prompt(typed: str | None, file: BinaryIO | None) -> str:
+    from workbench import storage
+    from workbench.runtimes.prompts import LONGEST_PROMPT, encoded
+
+    if (typed is None) == (file is None):
+        raise BadInput("Give one prompt", "Use -p TEXT or -f FILE; `-f -` reads stdin.")
+    # UTF-16 takes at most twice the bytes, so whatever is cut off here is refused as too long.
+    prompt = storage.decode(file.read(2 * LONGEST_PROMPT + 4)) if file else typed or ""
+    encoded(prompt)
+    return prompt
+
+
+def _show(outcome: Outcome, passed_check: bool) -> None:
+    def speed(tokens: int | None, per_second: float | None) -> str | None:
+        return f"{per_second:,.1f} tokens/s ({counted(tokens or 0, 'token')})" if per_second else None
+
+    heat = outcome.temperature and f"{outcome.temperature:.0f} °C{', throttled' if outcome.throttled else ''}"
+    rows = {
+        "ran on": outcome.placement or "unknown",
+        "first token": outcome.first_token_seconds and duration(outcome.first_token_seconds),
+        "prefill": speed(outcome.prompt_tokens, outcome.prefill_tps),
+        "decode": speed(outcome.generated_tokens, outcome.decode_tps),
+        "peak memory": outcome.peak_memory and size(outcome.peak_memory),
+        "temperature": heat,
+        "check": passed_check and "✓ gives the known answer",
+    }
+    aside("")
+    if outcome.exit_code == 0 or outcome.ok:
+        for label, value in rows.items():
+            if value:
+                click.echo(f"{click.style(label.ljust(12), dim=True)} {value}", err=True)
+        if outcome.findings:
+            aside("")
+    show_findings(outcome.findings, stderr=True)

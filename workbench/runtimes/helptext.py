@@ -1,0 +1,88 @@
+"""Which flags a staged program accepts. Its --help says; its version does not, as self-made builds are all 1."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from workbench import storage
+from workbench.device.protocol import Command, Device
+from workbench.device.requests import Find
+from workbench.errors import DeviceTimeout
+from workbench.job import Job
+from workbench.staging.plan import Plan
+
+_ENTRY = re.compile(r"^ {0,12}(?=--?[A-Za-z])", re.MULTILINE)
+_END_OF_NAMES = re.compile(r"(?<![, ])  |\t|\n")
+_FLAG = re.compile(r"(?<![^\s,])--?[A-Za-z][\w-]*")
+_HELP_SECONDS = 15
+_LONGEST_HELP = 1 << 20
+
+
+class Help:
+    """Empty, and so false, if the program gave no help."""
+
+    def __init__(self, text: str) -> None:
+        self._entries: dict[str, str] = {}
+        for entry in _ENTRY.split(text)[1:]:
+            for flag in _FLAG.findall(_END_OF_NAMES.split(entry, maxsplit=1)[0]):
+                self._entries.setdefault(flag, entry)
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def __contains__(self, flag: str) -> bool:
+        return flag in self._entries
+
+    def about(self, flag: str) -> str:
+        return self._entries.get(flag, "")
+
+    def is_set(self, flag: str, arguments: Iterable[str]) -> bool:
+        """Whether the arguments hold this flag under any of its names."""
+        names = {flag, *(name for name, entry in self._entries.items() if entry is self._entries.get(flag))}
+        return any(argument.partition("=")[0] in names for argument in arguments)
+
+
+class Questions:
+    """Runs a staged program for its --help or --version: once, and again when it or a library changes."""
+
+    def __init__(self, device: Device, plan: Plan, job: Job) -> None:
+        self._device, self._plan, self._job = device, plan, job
+        self._answers: dict[tuple[str, ...], str] = {}
+
+    def help(self, *program: str) -> Help:
+        return Help(self.ask(*program, "--help"))
+
+    def ask(self, *argv: str) -> str:
+        """Nothing, if it cannot run. The launch itself then fails in the same way, and is diagnosed."""
+        if argv not in self._answers:
+            key = hashlib.sha256(repr((self._device.serial, argv, self._stamps)).encode()).hexdigest()
+            cached = storage.cache_folder() / "help" / f"{key[:32]}.txt"
+            try:
+                answer = cached.read_bytes()
+            except OSError:
+                if answer := self._run(argv):
+                    with suppress(OSError):
+                        storage.write_whole(cached, answer)
+            self._answers[argv] = storage.decode(answer)
+        return self._answers[argv]
+
+    @cached_property
+    def _stamps(self) -> list[str]:
+        """In recent llama.cpp builds, the flags live in a library."""
+        code = {file.destination for file in self._plan.files if file.executable or ".so" in file.destination}
+        listing = Find(self._plan.folder, depth=2)
+        entries = self._device.ask(listing, job=self._job).get(listing) or []
+        return [entry.stamp for entry in entries if entry.path in code]
+
+    def _run(self, argv: tuple[str, ...]) -> bytes:
+        self._job.report("Asking the runtime about itself")
+        streams = {"stdout": bytearray(), "stderr": bytearray()}
+        process = self._device.start(Command(argv, self._plan.env, self._plan.folder))
+        with process, self._job.on_cancel(process.stop), suppress(DeviceTimeout):
+            for output in process.output(_HELP_SECONDS):
+                streams[output.stream] += output.data
+                if len(streams[output.stream]) > _LONGEST_HELP:
+                    return b""
+        return b"\n".join(streams.values()).strip() if process.exit_code == 0 else b""

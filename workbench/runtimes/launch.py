@@ -1,0 +1,56 @@
+"""From a setup to something that can be launched: check it, stage it, and leave a run.sh."""
+
+from dataclasses import dataclass, replace
+
+from workbench.device.protocol import Device
+from workbench.device.strays import end_strays
+from workbench.diagnosis.findings import Finding
+from workbench.job import Job
+from workbench.runtimes.events import Listener, Outcome, Planned, ignore
+from workbench.runtimes.failure import as_warning
+from workbench.runtimes.helptext import Questions
+from workbench.runtimes.launcher import Launcher
+from workbench.runtimes.prepare import check
+from workbench.runtimes.registry import RUNTIMES
+from workbench.runtimes.script import run_script
+from workbench.setups.setup import Setup
+from workbench.staging.plan import Plan
+from workbench.staging.transfer import NotStaged, Staged, apply
+
+
+@dataclass(frozen=True)
+class Launch:
+    plan: Plan
+    staged: Staged | None
+    """None if the plan's findings, which then include a full disk, stood in the way."""
+    launcher: Launcher
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.plan.findings
+
+    def outcome(self, device: Device) -> Outcome:
+        """Of a run that has not begun."""
+        return Outcome(plan=self.plan, simulated=device.simulated, findings=self.findings)
+
+
+def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> Launch:
+    plan, staged = send(device, check(device, setup, job), job, force, listener)
+    launcher = RUNTIMES[plan.runtime].launcher(plan, Questions(device, plan, job))
+    if staged and (command := launcher.one_shot(None)):
+        device.ask(run_script(plan, command), job=job).check()
+    return Launch(plan, staged, launcher)
+
+
+def send(device: Device, plan: Plan, job: Job, force: bool, listener: Listener) -> tuple[Plan, Staged | None]:
+    """Apply a plan, and clear the way for running it. Errors that are forced through become warnings."""
+    if force:
+        plan = replace(plan, findings=tuple(map(as_warning, plan.findings)))
+    listener(Planned(plan))
+    try:
+        staged = apply(device, plan, job)
+    except NotStaged as refusal:
+        others = (finding for finding in plan.findings if finding not in refusal.findings)
+        return replace(plan, findings=(*refusal.findings, *others)), None
+    end_strays(device)
+    return plan, staged

@@ -1,0 +1,119 @@
+"""Launching llama.cpp: any build from 2025 on, any backend, and the QNN fork."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from workbench.device.protocol import Command
+from workbench.errors import BadInput
+from workbench.runtimes.helptext import Help, Questions
+from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, PromptFile
+from workbench.runtimes.llamacpp import output
+from workbench.runtimes.llamacpp.api import LlamaApi
+from workbench.runtimes.llamacpp.arguments import (
+    ASSUMED,
+    Option,
+    accepted,
+    environment,
+    model_options,
+    tokens_in,
+)
+from workbench.runtimes.scanner import Scanner
+from workbench.runtimes.server import Server
+from workbench.staging.plan import Plan
+
+_ONE_SHOT = (("llama-completion",), ("llama", "completion"), ("llama-cli",))
+_SERVER = (("llama-server",), ("llama", "serve"))
+
+
+class LlamaLauncher:
+    ready_path = "/health"
+    prompt_taken = "generate: n_ctx"
+    speeds = staticmethod(output.speeds)
+    placement = staticmethod(output.placement)
+
+    def __init__(self, plan: Plan, questions: Questions) -> None:
+        self._plan = plan
+        self._questions = questions
+
+    @staticmethod
+    def can_serve(plan: Plan) -> bool:
+        return any(name in plan.programs for name, *_ in _SERVER)
+
+    def one_shot(self, prompt: PromptFile | None) -> Command | None:
+        if not (program := self._first_of(_ONE_SHOT)):
+            return None
+        help_ = self._help(program)
+        max_tokens = self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS
+        options = model_options(self._plan, help_, max_tokens + tokens_in(prompt.size if prompt else 0))
+        options += [
+            ("-n", str(max_tokens)),
+            # With neither, it waits for a second turn on an empty stdin, and prints without end.
+            ("-st",) if "-st" in help_ else ("-no-cnv",),
+            ("--no-display-prompt",),
+            ("--no-escape",),
+        ]
+        if _is_chat_program(help_):
+            options.append(("--simple-io",))
+        # -f drops a final newline.
+        prompt_option = ("-bf" if "-bf" in help_ else "-f", prompt.path) if prompt else ()
+        return self._command(program, options, prompt_option)
+
+    def answer(self, text: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
+        program = self._first_of(_ONE_SHOT)
+        if program and _is_chat_program(self._help(program)):
+            yield from output.chat_program_answer(text, prompt)
+        else:
+            yield from output.completion_answer(text)
+        for _ in text.until():
+            pass
+
+    def server(self, port: int) -> Command:
+        if not (program := self._first_of(_SERVER)):
+            raise BadInput(
+                f"There is no llama-server in {self._plan.setup.runtime}",
+                "Chat and serve need it. Build that target too, and put it beside the other programs.",
+            )
+        setup = self._plan.setup
+        options = model_options(self._plan, self._help(program))
+        # One slot has the whole context, and the prompt cache would otherwise take up to 8 GB.
+        options += [("--alias", setup.model_name), ("--parallel", "1"), ("--cache-ram", "0")]
+        if setup.max_tokens:
+            options.append(("-n", str(setup.max_tokens)))
+        if self._plan.draft_model:
+            options.append(("--model-draft", self._plan.draft_model))
+        return self._command(program, options, ("--host", "127.0.0.1", "--port", str(port)))
+
+    def api(self, server: Server) -> LlamaApi:
+        return LlamaApi(server, self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS)
+
+    def library_test(self, port: int) -> Command | None:
+        program = self._first_of(_ONE_SHOT + _SERVER)
+        if not program or "--list-devices" not in self._help(program):
+            return None
+        # --device comes first, so that an accelerator that did not register is an error.
+        device = [option for option in model_options(self._plan, ASSUMED) if option[0] == "--device"]
+        return Command((*program, *device[0], "--list-devices"), environment(self._plan), self._plan.folder)
+
+    def build(self, log: Iterable[str]) -> str | None:
+        program = self._first_of(_ONE_SHOT + _SERVER)
+        if (logged := output.build(log)) or not program or "--version" not in self._help(program):
+            return logged
+        return output.build(self._questions.ask(*program, "--version").splitlines())
+
+    def shows_prompt(self, line: str) -> bool:
+        return False
+
+    def _first_of(self, choices: tuple[tuple[str, ...], ...]) -> tuple[str, ...] | None:
+        programs = self._plan.programs
+        return next(((programs[name], *rest) for name, *rest in choices if name in programs), None)
+
+    def _help(self, program: tuple[str, ...]) -> Help:
+        return self._questions.help(*program) or ASSUMED
+
+    def _command(self, program: tuple[str, ...], options: list[Option], last: Option) -> Command:
+        plan, own = self._plan, self._plan.setup.args
+        argv = (*program, "-m", plan.model, *accepted(options, self._help(program), own), *own, *last)
+        return Command(argv, environment(plan), plan.folder)
+
+
+def _is_chat_program(help_: Help) -> bool:
+    return "--show-timings" in help_

@@ -1,0 +1,73 @@
+"""What llama.cpp prints: the answer on stdout, and on stderr its timings and where the weights went."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from workbench.runtimes.events import Shares
+from workbench.runtimes.launcher import Speeds, rate
+from workbench.runtimes.scanner import Scanner
+
+_BUFFER = re.compile(r"(?<!\S)(\S+) +model buffer size = *(\d{1,9}\.\d+) MiB")
+_PROCESSORS = {
+    "cpu": re.compile(r"CPU.*|.*[-_]Host|qnn-cpu|BLAS|AMX", re.IGNORECASE),
+    "npu": re.compile(r"HTP\d.*|(qnn|hexagon)-npu|Hexagon-cDSP", re.IGNORECASE),
+    "gpu": re.compile(r"(GPU)?OpenCL.*|Vulkan\d+|qnn-gpu", re.IGNORECASE),
+}
+_TIMING = re.compile(
+    r"(prompt )?eval time = *(\d{1,12}\.\d+) ms / *(\d{1,9}) (runs|tokens) *\(.*, *(\S+) tokens per second\)"
+)
+_BUILD = re.compile(r"(?:\bbuild(?:_info)? *[:=]?|^version:) *(b\d+-\w+|\d+ \(\w+\)|[\w.-]+ \(build .*\))")
+_ECHO_LIMIT = 500
+
+
+def placement(log: Iterable[str]) -> Shares | None:
+    """From the buffer lines alone: "offloaded N/M layers" is printed even when nothing was."""
+    sizes: dict[str, float] = defaultdict(float)
+    for found in filter(None, map(_BUFFER.search, log)):
+        # Fitting first loads the model without its weights, and prints 0.00 for each buffer.
+        if size := float(found[2]):
+            kind = next((kind for kind, names in _PROCESSORS.items() if names.fullmatch(found[1])), None)
+            if not kind:
+                return None
+            sizes[kind] += size
+    total = sum(sizes.values())
+    return Shares(**{kind: size / total for kind, size in sizes.items()}) if total else None
+
+
+def speeds(log: Iterable[str]) -> Speeds:
+    found = Speeds()
+    for timing in filter(None, map(_TIMING.search, log)):
+        is_prompt, milliseconds, count, unit, printed = timing.groups()
+        if is_prompt:
+            found.prompt_tokens, found.prefill_seconds = int(count), float(milliseconds) / 1000
+            found.prefill_tps = rate(printed, int(count))
+        else:
+            # The first token comes from the prompt's pass. "runs" leaves it out, and "tokens" does not.
+            found.generated_tokens = int(count) + (unit == "runs")
+            found.decode_tps = rate(printed, found.generated_tokens - 1)
+    return found
+
+
+def build(log: Iterable[str]) -> str | None:
+    return next((found[1] for found in map(_BUILD.search, log) if found), None)
+
+
+def completion_answer(output: Scanner) -> Iterator[str]:
+    yield from output.until(" [end of text]\n")
+
+
+def chat_program_answer(output: Scanner, prompt: str) -> Iterator[str]:
+    """Since b7348, llama-cli frames its answer with a banner, the prompt's start and its speeds."""
+    for _ in output.until("\n> "):
+        pass
+    output.skip("\n> ")
+    if len(prompt.encode(errors="replace")) <= _ECHO_LIMIT:
+        output.skip(prompt.removesuffix("\n"))
+    else:
+        for _ in output.until(" ... (truncated)\n"):
+            pass
+        output.skip(" ... (truncated)")
+    while output.skip("\n"):
+        pass
+    yield from output.until("\n[ Prompt: ", "\nExiting...")

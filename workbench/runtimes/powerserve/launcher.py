@@ -1,0 +1,102 @@
+"""Launching PowerServe. Always on a terminal: on a pipe, its errors are still buffered when it aborts."""
+
+import posixpath
+
+from workbench.artifacts.identify import identify
+from workbench.artifacts.kinds import Elf, Mark, PowerServeModel
+from workbench.artifacts.source import Source
+from workbench.device.protocol import Command
+from workbench.errors import BadInput
+from workbench.runtimes.helptext import Questions
+from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, PromptFile
+from workbench.runtimes.powerserve import output
+from workbench.runtimes.powerserve.api import PowerServeApi
+from workbench.runtimes.powerserve.client import Client
+from workbench.runtimes.server import Server
+from workbench.setups.setup import Backend
+from workbench.staging.plan import Plan
+
+_CONTEXT_IF_UNKNOWN = 512
+_DRAFT_TOKENS = 32
+"""Speculation puts a tree of guesses into the cache."""
+
+
+class PowerServeLauncher:
+    ready_path = "/v1/models"
+    prompt_taken = output.LAST_SETTING
+    answer = staticmethod(output.answer)
+    speeds = staticmethod(output.speeds)
+    placement = staticmethod(output.placement)
+    build = staticmethod(output.build)
+    shows_prompt = staticmethod(output.shows_prompt)
+
+    def __init__(self, plan: Plan, questions: Questions) -> None:
+        self._plan = plan
+        self._questions = questions
+
+    @staticmethod
+    def can_serve(plan: Plan) -> bool:
+        """The server ignores --no-qnn, and would fail without the NPU's files."""
+        server = plan.programs.get("powerserve-server")
+        content = next((file.content for file in plan.files if file.destination == server), None)
+        program = identify(content) if isinstance(content, Source) else None
+        always_npu = isinstance(program, Elf) and Mark.OPENS_QNN in program.marks
+        return server is not None and not (always_npu and plan.backend is Backend.CPU)
+
+    def one_shot(self, prompt: PromptFile | None) -> Command | None:
+        plan = self._plan
+        if not (program := plan.programs.get("powerserve-run")):
+            return None
+        # A full context aborts it. A prompt has no more tokens than bytes, and seldom more than a third as many.
+        room = max(self._room - (prompt.size if prompt else 0) - 2, self._room // 4)
+        max_tokens = plan.setup.max_tokens or min(DEFAULT_MAX_TOKENS, room)
+        # It generates one token fewer than it is asked for.
+        options: list[tuple[str, ...]] = [("-m", plan.model), ("-n", str(max_tokens + 1))]
+        if plan.backend is Backend.CPU:
+            options.append(("--no-qnn",))
+        elif plan.draft_model:
+            options += [("--draft-model", plan.draft_model), ("--use-spec",)]
+        if prompt:
+            options.append(("-f", prompt.path))
+        return self._command(program, options)
+
+    def server(self, port: int) -> Command:
+        plan = self._plan
+        if not (program := plan.programs.get("powerserve-server")):
+            raise BadInput(f"There is no powerserve-server in {plan.setup.runtime}", "Chat and serve need it.")
+        if not self.can_serve(plan):
+            raise BadInput(
+                "This build of PowerServe's server always uses the NPU",
+                "It ignores --no-qnn. Use `workbench run`, or a build without POWERSERVE_WITH_QNN.",
+            )
+        return self._command(program, [("--host", "127.0.0.1"), ("--port", str(port))])
+
+    def api(self, server: Server) -> PowerServeApi:
+        plan = self._plan
+        draft = plan.draft_model if plan.backend is Backend.NPU else None
+        folders = "+".join(posixpath.relpath(path, plan.folder) for path in (plan.model, draft) if path)
+        return PowerServeApi(Client(server, folders, self._room, plan.setup), plan.setup.model_name)
+
+    def library_test(self, port: int) -> Command | None:
+        """The server opens the NPU as it starts, and a model only when one is asked for."""
+        usable = "powerserve-server" in self._plan.programs and self._plan.backend is Backend.NPU
+        return self.server(port) if usable else None
+
+    @property
+    def _room(self) -> int:
+        """The tokens that a prompt and its answer may have together."""
+        plan, model = self._plan, self._plan.artifact
+        if not isinstance(model, PowerServeModel):
+            return _CONTEXT_IF_UNKNOWN
+        if plan.backend is Backend.NPU and model.npu_tokens:
+            return model.npu_tokens - (_DRAFT_TOKENS if plan.draft_model else 0)
+        length = model.llm_config.get("n_ctx")
+        return length if isinstance(length, int) else _CONTEXT_IF_UNKNOWN
+
+    def _command(self, program: str, options: list[tuple[str, ...]]) -> Command:
+        plan, own = self._plan, self._plan.setup.args
+        folders = [("-d", plan.folder), *([("--lib-folder", plan.dsp_folder)] if plan.dsp_folder else [])]
+        # It refuses a flag that is given twice.
+        unset = [o for o in folders + options if not (own and self._questions.help(program).is_set(o[0], own))]
+        argv = (program, *(word for option in unset for word in option), *own)
+        return Command(argv, plan.env, plan.folder, pty=True)
