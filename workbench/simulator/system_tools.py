@@ -25,7 +25,6 @@ _POLL_SECONDS = 0.1
 def _getprop(sandbox: Sandbox) -> None:
     board = sandbox.board
     properties = board.profile.properties | {
-        "ro.product.manufacturer": "Workbench",
         "ro.product.cpu.abi": "arm64-v8a",
         "ro.hardware": "qcom",
         "ro.hardware.egl": "adreno",
