@@ -14,9 +14,10 @@ from textual.widgets import Static
 
 from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import LiveLog
+from workbench.diagnosis.relevance import NPU_AND_GPU
 from workbench.diagnosis.viewer import Lens, Update, Viewer
 from workbench.logs.formats import parse
-from workbench.logs.query import ERRORS, EVERYTHING, NPU_AND_GPU, Query, quoted
+from workbench.logs.query import ERRORS, EVERYTHING, Query, quoted
 from workbench.text import counted, plain
 
 from ..dialogs import Ask, ShowText

@@ -11,9 +11,10 @@ from textual.message import Message
 from textual.suggester import Suggester
 from textual.widgets import Input, Label, Static
 
+from workbench.diagnosis.relevance import parse_query
 from workbench.errors import WorkbenchError
 from workbench.job import Job
-from workbench.logs.query import LENGTH_LIMIT, Query, completed, parse_query
+from workbench.logs.query import LENGTH_LIMIT, Query, completed
 from workbench.text import plain
 
 from ..page import Styled

@@ -3,9 +3,10 @@
 from textual.content import Content
 
 from workbench.diagnosis.live import LiveLog
+from workbench.diagnosis.relevance import NPU_AND_GPU
 from workbench.diagnosis.viewer import Lens, Update
 from workbench.logs.capture import State
-from workbench.logs.query import EVERYTHING, NPU_AND_GPU
+from workbench.logs.query import EVERYTHING
 from workbench.text import counted
 
 from .log_lines import LogLines

@@ -9,12 +9,13 @@ import click
 import msgspec
 
 from workbench.cli.options import device_options, json_option
+from workbench.diagnosis.relevance import NPU_AND_GPU, parse_query
 from workbench.job import Job
 from workbench.logs import capture
 from workbench.logs.block import blocks
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import NOTICE, SIMULATED, parse
-from workbench.logs.query import EVERYTHING, KEY, NPU_AND_GPU, Query, parse_query
+from workbench.logs.query import EVERYTHING, KEY, Query
 from workbench.logs.view import shown
 from workbench.text import counted, plain
 
@@ -64,8 +65,6 @@ def logs(
     except KeyboardInterrupt:
         if dump:
             raise
-    finally:
-        job.cancel()
 
 
 def _follow(device: "Device", job: Job) -> Iterator[bytes]:

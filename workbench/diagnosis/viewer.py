@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import Diagnosed, LiveLog
-from workbench.logs.query import NPU_AND_GPU, Query
+from workbench.diagnosis.relevance import NPU_AND_GPU
+from workbench.logs.query import Query
 from workbench.logs.view import View
 
 _FRAME_SECONDS = 0.08

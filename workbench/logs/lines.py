@@ -8,8 +8,8 @@ import webencodings
 LINE_LIMIT = 16_384
 """Bytes. A longer line is continued on the next, so that nothing is lost and no line is slow."""
 
+_LINE_END = re.compile(rb"\r(?:\r?\n)?")
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,64}[A-Za-z]")
-_LINE_END = re.compile(rb"\r+\n?")
 
 
 def chunks(pieces: Iterable[bytes], *, unfinished: bool = True) -> Iterator[bytes]:
@@ -19,24 +19,24 @@ def chunks(pieces: Iterable[bytes], *, unfinished: bool = True) -> Iterator[byte
         data = rest + text.encode()
         if b"\0" in data:  # What a power cut leaves in a file.
             data = data.replace(b"\0", b"")
-        # A carriage return at the very end may be the first half of CRLF.
-        held = b"\r" if data.endswith(b"\r") else b""
-        data = _tidy(data.rstrip(b"\r") if held else data)
+        # Carriage returns at the very end may yet be followed by their newline.
+        settled = max(len(data.rstrip(b"\r")), len(data) - 2)
+        data, held = _break_long_lines(_with_newlines(data[:settled])), data[settled:]
         end = data.rfind(b"\n") + 1
         rest = data[end:] + held
         if end:
-            yield data[:end]
+            yield _colourless(data[:end])
     if rest and unfinished:
-        yield rest.rstrip(b"\r") + b"\n"
+        yield _colourless(_with_newlines(rest if rest.endswith(b"\r") else rest + b"\n"))
 
 
-def _tidy(data: bytes) -> bytes:
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n") if b"\r\r" not in data else data
-        data = _LINE_END.sub(b"\n", data) if b"\r" in data else data
-    if b"\x1b" in data:
-        data = _COLOUR.sub(b"", data)
-    return _break_long_lines(data)
+def _with_newlines(data: bytes) -> bytes:
+    """Old adb on Windows doubles the carriage return, and a progress bar has only that."""
+    return _LINE_END.sub(b"\n", data) if b"\r" in data else data
+
+
+def _colourless(data: bytes) -> bytes:
+    return _COLOUR.sub(b"", data) if b"\x1b" in data else data
 
 
 def _break_long_lines(data: bytes) -> bytes:

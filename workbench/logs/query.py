@@ -6,7 +6,7 @@ Terms side by side must all match, except that those with the same key are alter
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ _DEPTH_LIMIT = 20
 _COMPLETIONS = (
     *(f"{key}:" for key in (*TEXT_KEYS, "pid")),
     *(f"level:{name}" for name in ("error", "warn", "info", "debug", "verbose", "fatal")),
-    *(f"is:{name}" for name in terms.KINDS),
+    *(f"is:{name}" for name in ("npu", *terms.KINDS)),
 )
 
 
@@ -41,7 +41,6 @@ class Query:
 
 
 EVERYTHING = Query("", terms.everything)
-NPU_AND_GPU = Query("is:npu", terms.KINDS["npu"])
 ERRORS = Query("level:error", terms.level("error"))
 
 
@@ -56,14 +55,14 @@ class _Malformed(Exception):
     pass
 
 
-def parse_query(text: str) -> Query:
+def parse_query(text: str, kinds: Mapping[str, Term] = terms.KINDS) -> Query:
     """As in Studio, text that is no query is searched for as it is. Raises BadInput for a wrong value."""
     text = text.strip()
     if len(text) > LENGTH_LIMIT:
         raise BadInput(f"A query can have at most {LENGTH_LIMIT} characters")
     if not text:
         return EVERYTHING
-    parser = _Parser(text)
+    parser = _Parser(text, kinds)
     try:
         return Query(text, parser.whole(), tuple(parser.highlights))
     except _Malformed:
@@ -114,7 +113,8 @@ def _value(text: str, regex: bool) -> tuple[str, str]:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, kinds: Mapping[str, Term]) -> None:
+        self._kinds = kinds
         self._tokens = deque(_tokens(text))
         self.highlights: list[Pattern] = []
 
@@ -168,9 +168,9 @@ class _Parser:
             case "pid":
                 return terms.pid(word.value)
             case "is":
-                return terms.kind(word.value)
+                return terms.kind(word.value, self._kinds)
             case "package" if word.value == "mine":
-                return terms.kind("run")
+                return terms.KINDS["run"]
             case "name":
                 return terms.everything
             case "age":

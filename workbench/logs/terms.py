@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, reduce
 from itertools import compress
 from typing import TypeAlias
@@ -16,16 +16,17 @@ from workbench.text import nearest
 
 Term: TypeAlias = Callable[[Block], Mask]
 
+_TOMBSTONE = r" F DEBUG +: |[AF]/DEBUG\b| DEBUG +\S+ +[AF]  "
 # By message, because FastRPC logs under each program's own name, and a DSP crash comes from another process.
 _NPU_AND_GPU = (
     *("qnn", "qairt", "snpe", r"\bgenie", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dsp.?client", r"\bdsp\b"),
     *("hexagon", r"\bhtp", r"\bhvx", r"\bhmx", "vtcm", r"skel(?:\b|_)", "rpcmem", "remote_handle", "apps_std"),
     *("remoteproc", "subsys.restart", "ggml", "llama", "gguf", "powerserve", "executorch"),
     *("opencl", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom.kill", "out of memory"),
-    *("cannot link executable", "dlopen failed", "fatal signal", " F DEBUG +: "),
+    *("cannot link executable", "dlopen failed", "fatal signal", _TOMBSTONE),
     f" {RUN_TAG:8}: ",
 )
-_CRASH = ("FATAL EXCEPTION", "Fatal signal", " F DEBUG +: ", "Process on .{1,12} CRASHED", " E AndroidRuntime: ")
+_CRASH = ("FATAL EXCEPTION", "Fatal signal", _TOMBSTONE, "Process on .{1,12} CRASHED", " E AndroidRuntime: ")
 _STACK_TRACE = (r"[ \t]at [\w$.<>]+\(", r" #\d\d pc [0-9a-f]", r"\[<[0-9a-f]{8}>\]")
 
 # A search of a whole block lets such an expression run on into the next line, so its matches need confirming.
@@ -121,19 +122,19 @@ def pid(number: str) -> Term:
     return in_column("pid", lambda value: bool(value) and int(value) == int(number))
 
 
-def kind(name: str) -> Term:
+def kind(name: str, kinds: Mapping[str, Term]) -> Term:
     if name.lower() in LEVEL_NAMES:
         return in_column("level", LEVEL_NAMES[name.lower()].__eq__)
-    if name.lower() not in KINDS:
-        raise BadInput(f"There is no is:{name}", nearest(name, KINDS))
-    return KINDS[name.lower()]
+    if name.lower() not in kinds:
+        raise BadInput(f"There is no is:{name}", nearest(name, kinds))
+    return kinds[name.lower()]
 
 
 KINDS: dict[str, Term] = {
-    "npu": remembered(matching(Pattern(*_NPU_AND_GPU))),
     "run": in_column("tag", RUN_TAG.__eq__),
     "crash": matching(Pattern(*_CRASH)),
     "stacktrace": matching(Pattern(*_STACK_TRACE)),
 }
+names_npu_or_gpu = matching(Pattern(*_NPU_AND_GPU))
 notices = remembered(matching(Pattern(f"^{escape(NOTICE)}")))
 blanks = remembered(matching(Pattern(r"^\n")))
