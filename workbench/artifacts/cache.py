@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -11,8 +12,8 @@ from workbench.artifacts.source import Source
 
 Found = Elf | WindowsBinary | Broken
 
-FORMAT = 1
-"""Raise this when identifying a file can give another answer than before."""
+_READERS = " ".join(sorted(str(module.stat().st_mtime_ns) for module in Path(__file__).parent.glob("*.py")))
+"""Part of every key, so that another release of Workbench reads the files again."""
 _KINDS: dict[str, type[Found]] = {kind.__name__: kind for kind in (Elf, WindowsBinary, Broken)}
 _Records = dict[bytes, tuple[str, bytes] | None]
 
@@ -21,7 +22,7 @@ class ScanCache:
     """One file for each place. It keeps only what the latest scan met, so it does not grow."""
 
     def __init__(self, place: str) -> None:
-        self._path = storage.cache_folder() / "scans" / f"{FORMAT}-{_digest(place).hex()}.msgpack"
+        self._path = storage.cache_folder() / "scans" / f"{_digest(place).hex()}.msgpack"
         self._earlier: _Records = {}
         self._met: _Records = {}
         with suppress(OSError, msgspec.DecodeError):
@@ -29,7 +30,7 @@ class ScanCache:
 
     def recall(self, source: Source) -> Found | None:
         """None for a file that is of no interest. Raises KeyError for one that must be read."""
-        key = _digest(source.identity)
+        key = _key(source)
         record = self._met[key] = self._earlier[key]
         if record is None:
             return None
@@ -42,7 +43,7 @@ class ScanCache:
         if isinstance(found, Broken) and found.flaw is Flaw.UNREADABLE:
             return  # Permissions may be mended without touching the file.
         encoded = msgspec.msgpack.encode(found, enc_hook=lambda source: 0)
-        self._met[_digest(source.identity)] = (type(found).__name__, encoded) if found else None
+        self._met[_key(source)] = (type(found).__name__, encoded) if found else None
 
     def save(self, *, complete: bool) -> None:
         """A scan that was cancelled keeps its work so far, and drops nothing."""
@@ -50,6 +51,10 @@ class ScanCache:
         if records != self._earlier:
             with suppress(OSError):  # A full or read-only cache folder only costs time.
                 storage.write_whole(self._path, msgspec.msgpack.encode(records))
+
+
+def _key(source: Source) -> bytes:
+    return _digest(source.identity + _READERS)
 
 
 def _digest(name: str) -> bytes:

@@ -1,0 +1,87 @@
+"""Auditing a folder that someone staged on the device by hand."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+
+from workbench.errors import BadInput, WorkbenchError
+from workbench.job import Job
+from workbench.runtimes.prepare import audit
+from workbench.setups.fields import split_variables
+from workbench.staging.plan import Plan
+
+from .dialogs import Ask, Dialog
+from .widgets.cells import cell
+from .widgets.dependencies import DependencyTree
+from .widgets.findings import FindingsList, summary
+
+if TYPE_CHECKING:
+    from .app import WorkbenchApp
+
+_NOTE = "Checks a folder where it lies. Nothing in it is changed or run, and no model is pulled."
+
+
+def ask_for_audit(app: WorkbenchApp, folder: str = "/data/local/tmp/", variables: str = "") -> None:
+    if not (device := app.require_device()):
+        return
+    libs = app.setup.libs if app.setup else ()
+
+    def start(answers: list[str] | None) -> None:
+        if not answers:
+            return
+
+        def work(job: Job) -> Plan:
+            try:
+                env = split_variables(shlex.split(answers[1]))
+            except ValueError as error:
+                raise BadInput(f"The variables cannot be read: {error}", "Type them as in a shell.") from error
+            return audit(device, answers[0], job, libs=libs, env=env)
+
+        def failed(error: WorkbenchError) -> None:
+            app.tasks.complain(error)
+            if isinstance(error, BadInput):
+                ask_for_audit(app, *answers)
+
+        app.tasks.start("Auditing", work, lambda plan: app.push_screen(AuditDialog(plan)), failed, group="audit")
+
+    fields = {"Folder on the device": folder, "Variables that you launch with, if any: NAME=VALUE ...": variables}
+    app.push_screen(Ask("Audit a folder on the device", fields, _NOTE, "Audit"), start)
+
+
+class AuditDialog(Dialog[None]):
+    BINDINGS = [Binding("s", "accept", "Stage a corrected copy")]
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(f"Audit of {plan.folder}")
+        self._plan = plan
+        self._corrected = next((finding.remedy.setup for finding in plan.findings if finding.remedy), None)
+
+    def compose(self) -> ComposeResult:
+        with self.box("s Stage a corrected copy · esc Close" if self._corrected else "esc Close"):
+            yield Horizontal(DependencyTree(classes="panel"), FindingsList(classes="panel"), id="result")
+            if self._corrected:
+                yield self.buttons("Stage a corrected copy")
+
+    def on_mount(self) -> None:
+        tree, findings = self.query_one(DependencyTree), self.query_one(FindingsList)
+        tree.border_title = cell(self._plan.runtime)
+        tree.show(self._plan.tree)
+        findings.border_title = summary(self._plan.findings)
+        # All the findings share one remedy, which is this dialog's button.
+        shown = (replace(finding, remedy=None) for finding in self._plan.findings)
+        findings.show(shown, "✓ Nothing was found that would stop it.")
+        findings.focus()
+
+    def action_accept(self) -> None:
+        from .staging import stage
+
+        if self._corrected:
+            self.app.setup = self._corrected
+            stage(self.app, self._corrected)
+            self.dismiss(None)

@@ -1,0 +1,156 @@
+"""The Libraries page: what is at hand, the set that was chosen from it, and whether that set will load."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+
+from workbench.artifacts.places import VARIABLES
+from workbench.diagnosis.findings import Finding
+from workbench.errors import Cancelled, WorkbenchError
+from workbench.inventory.facts import Facts
+from workbench.runtimes import coverage
+from workbench.staging.plan import Plan
+
+from . import setups
+from .audit import ask_for_audit
+from .browse import Browse
+from .page import Page
+from .space import SpaceDialog
+from .widgets.cells import cell
+from .widgets.coverage import CoverageTable
+from .widgets.dependencies import DependencyTree
+from .widgets.findings import FindingsList, summary
+
+_NOTHING_FOUND = (
+    f"No SDK was found. Press a to add a QAIRT SDK, Hexagon Tools, a zip or a wheel, or set {VARIABLES[0]}."
+)
+
+
+class LibrariesPage(Page):
+    HELP = """
+    Shows whether the setup will load on the selected device, before anything is sent.
+
+    The table has each SDK in the setup's folders, the usual install places and the device's vendor folders.
+    **✓** is a whole set for that arch, **!** a set that lacks a file, and **●** marks what the setup uses.
+
+    The tree follows the ARM loader and the DSP's from the program to its last dependency. **Enter** on a row
+    shows its files. Press **s** to stage.
+    """
+    BINDINGS = [
+        Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
+        Binding("a", "add_folder", "Add libraries", tooltip="Add an SDK, a folder or an archive to the setup"),
+        Binding("e", "edit_setup", "Edit setup", tooltip="Pick the runtime, the model and the library folders"),
+        Binding("o", "open_setup", "Open", show=False, tooltip="Open a saved setup"),
+        Binding("i", "audit", "Audit", tooltip="Check a folder that was staged on the device by hand"),
+        Binding("u", "space", "Space", tooltip="What uses the device's space, and freeing it"),
+        Binding("ctrl+r", "check", "Check again", show=False, tooltip="Look at the folders and the device again"),
+    ]
+
+    def __init__(self, *, id: str) -> None:
+        super().__init__(id=id)
+        self._table = CoverageTable(classes="panel")
+        self._tree = DependencyTree(classes="panel")
+        self._findings = FindingsList(classes="panel")
+        self._surveyed: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self._table
+        yield Horizontal(self._tree, self._findings)
+
+    def on_mount(self) -> None:
+        self._table.say("Looking for libraries…")
+        for name in ("setup", "inventory", "ready"):
+            self.watch(self.app, name, self._update, init=False)
+        self.watch(self.app, "plan", self._show_plan)
+
+    def on_page_shown(self) -> None:
+        self._survey()
+        if self._findings.findings:
+            self._findings.focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "fix" or self._findings.check_action(action, parameters)
+
+    def action_fix(self) -> None:
+        self._findings.action_fix()
+
+    def action_check(self) -> None:
+        self._surveyed = None
+        self._survey()
+        self.app.recheck()
+
+    def action_edit_setup(self) -> None:
+        setups.edit(self.app)
+
+    def action_open_setup(self) -> None:
+        setups.open_saved(self.app)
+
+    def action_add_folder(self) -> None:
+        def add(path: Path | None) -> None:
+            if path and (setup := self.app.setup):
+                self.app.setup = replace(setup, libs=tuple(dict.fromkeys((path, *setup.libs))))
+
+        if self.app.setup:
+            self.app.push_screen(Browse("Add an SDK, a folder or an archive"), add)
+        else:
+            self.app.say("Libraries belong to a setup. Pick its runtime and model too.")
+            setups.edit(self.app)
+
+    def action_audit(self) -> None:
+        ask_for_audit(self.app)
+
+    def action_space(self) -> None:
+        if device := self.app.require_device():
+            self.app.push_screen(SpaceDialog(device))
+
+    def _update(self) -> None:
+        self._show_plan()
+        if self.display:
+            self._survey()
+
+    def _survey(self) -> None:
+        setup, device = self.app.setup, self.app.device
+        facts = self.app.inventory.facts if self.app.inventory else Facts()
+        question = (setup and (setup.runtime, setup.libs), device, facts.htp_arch.value, facts.hexagon_libcxx)
+        if question == self._surveyed:
+            return
+        self._surveyed = question
+
+        def failed(error: WorkbenchError) -> None:
+            self._surveyed = None
+            self._table.say(f"{'Stopped' if isinstance(error, Cancelled) else error.title}. Ctrl+R looks again.")
+
+        self.app.tasks.start(
+            "Looking for libraries",
+            lambda job: coverage.survey(setup, device, facts, job),
+            lambda found: self._table.show(found, facts) if found else self._table.say(_NOTHING_FOUND),
+            failed,
+            group="coverage",
+        )
+
+    def _show_plan(self) -> None:
+        plan, setup = self.app.plan, self.app.setup
+        self._tree.border_title = cell(f"Setup: {setup.label}" if setup else "No setup")
+        if isinstance(plan, Plan):
+            self._table.mark_used(plan)
+            self._tree.show(plan.tree)
+            fine = f"✓ Nothing was found that would stop it.\n\nBackend: {plan.backend}. {plan.why}"
+            self._show_findings(summary(plan.findings), plan.findings, f"{fine}\n\nPress s to stage it.")
+            return
+        self._table.mark_used(None)
+        self._tree.show(())
+        if plan:
+            why = f"✗ {plan.title}\n\n{plan.remedy}\n\nPress e to edit the setup."
+        elif setup is None:
+            why = "Press e to pick a runtime and a model, or o to open a saved setup."
+        else:
+            why = "Checking…" if self.app.ready else "Attach a device to check this setup against it."
+        self._show_findings("Not checked", (), why)
+
+    def _show_findings(self, title: str, findings: tuple[Finding, ...], otherwise: str) -> None:
+        self._findings.border_title = title
+        self._findings.show(findings, otherwise)
+        self.refresh_bindings()

@@ -1,0 +1,113 @@
+"""What uses the space in Workbench's folder on a device, and freeing it."""
+
+from collections.abc import Callable, Sequence
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Button, OptionList, Static
+
+from workbench.device.protocol import Device
+from workbench.device.requests import ROOT
+from workbench.errors import WorkbenchError
+from workbench.job import Job
+from workbench.staging import space
+from workbench.text import size
+
+from .dialogs import Confirm, Dialog
+from .widgets.cells import cell
+
+_BAR = 10
+
+
+class SpaceDialog(Dialog[None]):
+    BINDINGS = [
+        Binding("u", "clean_unused", "Remove unused", tooltip="Unfinished transfers, and models that no setup uses"),
+        Binding("a", "clean_all", "Remove all", tooltip=f"Everything in {ROOT}"),
+    ]
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(f"Space on {device.serial}{' (simulated)' if device.simulated else ''}")
+        self._device = device
+        self._items: Sequence[space.Item] = ()
+        self._total = Static("Measuring…", classes="note")
+        self._rows = OptionList(compact=True)
+
+    def compose(self) -> ComposeResult:
+        with self.box("enter Remove one · u Unused · a All · esc Close"):
+            yield self._total
+            yield self._rows
+            with Horizontal(classes="buttons"):
+                yield Button("Remove unused", compact=True, action="screen.clean_unused")
+                yield Button("Remove all", compact=True, action="screen.clean_all")
+                yield Button("Close", compact=True, action="screen.cancel")
+
+    def on_mount(self) -> None:
+        self._measure()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        item = self._items[event.option_index]
+        if item.kind == "setup":
+            question = f"Remove {item.name} from the device, with the models that only it uses?"
+            self._clean(question, lambda job: space.clean(self._device, job, [item.name]))
+        elif item.unused:
+            self.action_clean_unused()
+        elif item.used_by:
+            self.app.say(f"Remove {' and '.join(item.used_by)}, and this model goes too.")
+        else:
+            self.app.say("This goes with Remove all.")
+
+    def action_clean_unused(self) -> None:
+        if unused := [item for item in self._items if item.unused]:
+            question = f"Remove {', '.join(item.name for item in unused)} ({size(sum(item.size for item in unused))})?"
+            self._clean(question, lambda job: space.clean(self._device, job, unused=True))
+        else:
+            self.app.say("Nothing is unused.")
+
+    def action_clean_all(self) -> None:
+        if self._items:
+            self._clean(f"Remove everything in {ROOT}?", lambda job: space.clean(self._device, job, everything=True))
+
+    def _clean(self, question: str, work: Callable[[Job], list[space.Item]]) -> None:
+        app = self.app
+
+        def cleaned(removed: list[space.Item]) -> None:
+            app.say(f"Freed {size(sum(item.size for item in removed))}")
+            app.recheck()
+            if self.is_attached:
+                self._measure()
+
+        def answered(agreed: bool | None) -> None:
+            if agreed:
+                app.tasks.start("Removing", work, cleaned)
+
+        confirm = Confirm("Free space", f"{question}\n\nThe files on this host are not touched.", "Remove", safe=True)
+        app.push_screen(confirm, answered)
+
+    def _measure(self) -> None:
+        self.app.tasks.start(None, lambda job: space.usage(self._device, job), self._show, self._show, group="space")
+
+    def _show(self, usage: space.Usage | WorkbenchError) -> None:
+        if not self.is_attached:
+            return
+        if isinstance(usage, WorkbenchError):
+            self._total.update(cell(f"✗ {usage.title}. {usage.remedy}", style="$text-error"))
+            return
+        self._items = usage.items
+        used = f"Workbench uses {size(usage.used_bytes)}" if usage.items else "Nothing is staged"
+        free = "" if usage.free_bytes is None else f", and {size(usage.free_bytes)} is free"
+        self._total.update(f"{used}{free}.\n")
+        self._rows.set_options(_row(item, usage.used_bytes) for item in usage.items).action_first()
+
+
+def _row(item: space.Item, total: int) -> Content:
+    filled = round(_BAR * item.size / (total or 1))
+    use = f"used by {', '.join(item.used_by)}" if item.used_by else "unused" if item.unused else ""
+    return Content.assemble(
+        f"{size(item.size):>8} ",
+        ("━" * filled, "$text-primary"),
+        ("─" * (_BAR - filled) + f" {item.kind:6} ", "$text-muted"),
+        cell(item.name),
+        cell(f"  {use}", style="$text-warning" if item.unused else "$text-muted"),
+    )

@@ -1,0 +1,73 @@
+"""A plan's dependency tree, as the two loaders will resolve it."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+from textual.widgets import OptionList
+
+from workbench.staging.outline import outline
+from workbench.staging.plan import Dependency
+
+from ..dialogs import ShowText
+from ..page import Styled
+from .cells import cell, path_end
+from .findings import STYLES
+
+_LEAST_ORIGIN = 20
+
+
+class DependencyTree(Styled, OptionList):
+    def __init__(self, *, classes: str) -> None:
+        super().__init__(classes=classes)
+        self._rows: list[tuple[str, Dependency]] = []
+
+    def show(self, roots: Sequence[Dependency]) -> None:
+        self._rows, side = [], None
+        for guide, node in outline(roots):
+            self._rows.append((f"{node.side if node.side != side else '':3} {guide}", node))
+            side = node.side
+        self.border_subtitle = ""
+        self._draw()
+        self.highlighted = next((n for n, (_, each) in enumerate(self._rows) if each.problem), 0) if roots else None
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        if event.option_index < len(self._rows):
+            self.border_subtitle = cell(path_end(self._rows[event.option_index][1].origin, self.size.width - 4))
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        _, chosen = self._rows[event.option_index]
+        rows = {
+            "Loader": chosen.side,
+            "State": chosen.detail,
+            "From": chosen.origin,
+            "On the device": chosen.path or "not found",
+            "Needs": ", ".join(need.name for need in chosen.needs),
+        }
+        self.app.push_screen(
+            ShowText(chosen.name, "\n".join(f"{key:14} {value}" for key, value in rows.items() if value))
+        )
+
+    def _draw(self) -> None:
+        room = self.size.width - 3  # The symbol, and a scroll bar.
+        names = max((len(guide + each.name) for guide, each in self._rows), default=0)
+        details = max((len(each.detail) for _, each in self._rows), default=0)
+        origins = room - names - details - 4
+
+        def line(guide: str, each: Dependency) -> Content:
+            style = STYLES[each.problem] if each.problem else ""
+            # In a narrow panel the details give way, not the names.
+            width = max(min(names + 1, room - len(each.detail) - 1) - len(guide), len(each.name))
+            origin = f"{'':{details - len(each.detail)}}  {path_end(each.origin, origins)}"
+            return Content.assemble(
+                (guide, "$text-muted"),
+                (f"{each.problem.symbol} ", style) if each.problem else ("✓ ", "$text-success"),
+                cell(each.name, width, style),
+                cell(f" {each.detail}", style=style),
+                cell(origin if origins >= _LEAST_ORIGIN else "", style="$text-muted"),
+            )
+
+        cursor = self.highlighted
+        self.set_options(line(*each) for each in self._rows).highlighted = cursor
