@@ -65,7 +65,7 @@ def device_options(command: Callback) -> Callback:
     return wrapper
 
 
-def _saved_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+def saved_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     try:
         return [name for name in open_session(ctx).setups if name.startswith(typed)]
     except WorkbenchError:
@@ -90,7 +90,7 @@ _SETUP_FLAGS: dict[str, dict[str, Any]] = {
     "seed": {"metavar": "N", "help": "Seed for sampling."},
 }
 _setup_flags = _together(
-    click.argument("words", nargs=-1, metavar="[SETUP] [-- RUNTIME_ARGS]", shell_complete=_saved_names),
+    click.argument("words", nargs=-1, metavar="[SETUP] [-- RUNTIME_ARGS]", shell_complete=saved_names),
     *(click.option(f"--{key.replace('_', '-')}", **details) for key, details in _SETUP_FLAGS.items()),
 )
 

@@ -47,13 +47,23 @@ class Finding:
     """Cause ids, likeliest first, where the evidence cannot decide between them."""
     lines: tuple[int, ...] = ()
     """Where the evidence is in its log, counted from 1."""
+    check: str = ""
+    """How to decide between the candidates."""
+    occurrences: int = 1
+    """How many times the log reports it."""
+    analysis: tuple[str, ...] = ()
+    """What Workbench works out from the evidence, such as a crash's trace and arithmetic."""
 
     def details(self) -> list[tuple[str, str]]:
         """The labelled rows under the headline, as every view shows them."""
         rows = [("" if index else "evidence", line) for index, line in enumerate(self.evidence)]
         if self.consequences:
             rows.append(("", f"+ {counted(len(self.consequences), 'more line')} of the same failure"))
-        rows += [("may be", ", ".join(self.candidates)), ("fix", self.fix), ("command", self.command or "")]
+        if self.occurrences > 1:
+            rows.append(("", f"seen {self.occurrences:,} times"))
+        rows += [("" if index else "analysis", line) for index, line in enumerate(self.analysis)]
+        rows += [("may be", ", ".join(self.candidates)), ("check", self.check)]
+        rows += [("fix", self.fix), ("command", self.command or "")]
         return [(label, text) for label, text in rows if text]
 
 

@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import click
+
+from workbench.cli.options import global_options, json_option, open_session, saved_names
+from workbench.cli.output import emit_json, exit_for, progress, show_findings
+from workbench.diagnosis.engine import diagnose_files
+from workbench.diagnosis.findings import Finding
+from workbench.diagnosis.settle import settle
+from workbench.job import Job
+from workbench.text import plain
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False, allow_dash=True))
+@click.option(
+    "--skel",
+    "skel_paths",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The skel that crashed, built with -g, for source lines.",
+)
+@click.option(
+    "--setup", metavar="NAME", shell_complete=saved_names, help="Where the log cannot tell, check this saved setup."
+)
+@click.option("--on-device", metavar="DIR", help="Where the log cannot tell, check this folder on the device.")
+@click.option("-v", "--verbose", is_flag=True, help="Show the lines that follow from each cause.")
+@json_option
+@global_options
+def diagnose(
+    files: tuple[str, ...],
+    skel_paths: tuple[Path, ...],
+    setup: str | None,
+    on_device: str | None,
+    verbose: bool,
+    as_json: bool,
+    **_: object,
+) -> None:
+    """Find the causes in a saved log. FILE may be compressed, or - for stdin.
+
+    Give a program's own output and the logcat of the same run together: logcat often has the reason.
+    """
+    with progress() as job:
+        findings = diagnose_files(files, skel_paths, job)
+        if (setup or on_device) and any(finding.candidates for finding in findings):
+            findings = settle(findings, _check(setup, on_device, job))
+    if as_json:
+        emit_json({"findings": findings})
+    elif not findings:
+        click.echo("No known cause in this log. That does not prove that the run was healthy.")
+    else:
+        for finding in findings:
+            show_findings([finding])
+            if verbose and finding.consequences:
+                click.secho("".join(f"           {plain(line)}\n" for line in finding.consequences), dim=True)
+    exit_for(findings)
+
+
+def _check(setup: str | None, folder: str | None, job: Job) -> list[Finding]:
+    from workbench.runtimes import prepare
+
+    session = open_session(click.get_current_context())
+    if setup:
+        return list(prepare.check(session.device(), session.setup(setup), job).findings)
+    assert folder
+    return list(prepare.audit(session.device(), folder, job).findings)

@@ -1,0 +1,170 @@
+"""Diagnosis of a log that is read in pieces: live, after a run or from a file."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from workbench.diagnosis.cascade import Sighting, fold
+from workbench.diagnosis.catalogue import Role, Rule, causes
+from workbench.diagnosis.crash_dump import CrashReader
+from workbench.diagnosis.crash_report import CRASH, describe
+from workbench.diagnosis.findings import Finding
+from workbench.diagnosis.garble import GarbleWatch
+from workbench.diagnosis.matcher import Match, matcher
+from workbench.job import Job
+from workbench.logs.files import read_chunks
+from workbench.logs.formats import parse
+from workbench.text import plain
+
+if TYPE_CHECKING:
+    from workbench.diagnosis.symbols import Skel
+
+LINE_REACH = 1_000
+"""Of a longer line, only this many bytes on either side of a known message are read."""
+_KEPT_OF_EACH = 12
+_MOST_KINDS_FOR_A_RULE = 24
+_MOST_REMEMBERED = 4_096
+_STAMP = b"0123456789-:.[] "
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: Literal["evidence", "consequence", "harmless"]
+    note: str
+
+
+class Diagnoser:
+    """Its memory is bounded, however much it is fed. One thread may feed it while others read."""
+
+    def __init__(self, skels: Sequence["Skel"] = ()) -> None:
+        self._matcher = matcher()
+        self._lock = threading.Lock()
+        self._line_number = 1
+        self._remembered: dict[bytes, tuple[Match, list[Sighting]] | None] = {}
+        self._sightings: dict[Rule, dict[tuple[str, ...], list[Sighting]]] = {}
+        self._crashes = CrashReader()
+        self._crash_rules = set(causes()[CRASH].evidence)
+        self._garble = GarbleWatch()
+        self._skels = skels
+        self._outcome: tuple[list[Finding], dict[int, Mark]] | None = None
+
+    def feed(self, chunk: bytes) -> None:
+        """Take the next whole lines, as UTF-8."""
+        with self._lock:
+            changed = self._crashes.resume(chunk, self._line_number)
+            if self._garble.feed(chunk, self._line_number) or changed:
+                self._outcome = None
+            for number, start, end in self._candidate_lines(chunk):
+                match = self._read(number, chunk[start:end])
+                if match and match.rule in self._crash_rules:
+                    self._crashes.begin(chunk, start, number)
+
+    def findings(self) -> list[Finding]:
+        """Root causes, worst first."""
+        return self._resolved()[0]
+
+    def mark(self, number: int, line: str) -> Mark | None:
+        """What the line with this number, counted from 1, means for the findings."""
+        marks = self._resolved()[1]
+        if number in marks:
+            return marks[number]
+        match = self._matcher.match(line[: 2 * LINE_REACH])
+        if match is None or match.role is Role.RECOVERY:
+            return None
+        if match.role is Role.HARMLESS:
+            return Mark("harmless", match.rule.note)
+        # Repeats are counted and not kept. The last of them stands for the rest.
+        alike = self._sightings.get(match.rule, {}).get(_kind(match))
+        return marks.get(alike[-1].number) if alike else None
+
+    def _candidate_lines(self, chunk: bytes) -> Iterator[tuple[int, int, int]]:
+        counted_to, end = 0, -1
+        for offset in self._matcher.candidates(chunk):
+            if offset < end:
+                continue
+            earliest = max(offset - LINE_REACH, 0)
+            start = chunk.rfind(b"\n", earliest, offset) + 1 or earliest
+            end = chunk.find(b"\n", offset, offset + LINE_REACH)
+            end = end if end >= 0 else offset + LINE_REACH
+            self._line_number += chunk.count(b"\n", counted_to, start)
+            counted_to = start
+            yield self._line_number, start, end
+        self._line_number += chunk.count(b"\n", counted_to)
+
+    def _read(self, number: int, line: bytes) -> Match | None:
+        # A flood repeats a message under new times and ids: it is matched once.
+        message = line.lstrip(_STAMP)
+        if message not in self._remembered:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            match = self._matcher.match(line.decode(errors="replace"))
+            wanted = match and match.role is not Role.HARMLESS
+            self._remembered[message] = (match, self._alike(match)) if match and wanted else None
+        if not (known := self._remembered[message]):
+            return None
+        match, alike = known
+        self._outcome = None
+        if len(alike) < _KEPT_OF_EACH:
+            alike.append(Sighting(match, number, _message(line)))
+        else:
+            # The last one kept moves on to the latest repeat, which a new failure may be near.
+            alike[-1].count += 1
+            alike[-1].number = number
+        return match
+
+    def _alike(self, match: Match) -> list[Sighting]:
+        kinds = self._sightings.setdefault(match.rule, {})
+        full = len(kinds) >= _MOST_KINDS_FOR_A_RULE and _kind(match) not in kinds
+        return kinds.setdefault(() if full else _kind(match), [])
+
+    def _resolved(self) -> tuple[list[Finding], dict[int, Mark]]:
+        with self._lock:
+            if self._outcome is None:
+                self._outcome = self._resolve()
+            return self._outcome
+
+    def _resolve(self) -> tuple[list[Finding], dict[int, Mark]]:
+        findings: list[Finding] = []
+        marks: dict[int, Mark] = {}
+        for incident in fold(seen for kinds in self._sightings.values() for alike in kinds.values() for seen in alike):
+            finding = incident.finding()
+            crashes = self._crashes.distinct() if finding.cause == CRASH else []
+            found = [describe(crash, finding, self._skels) for crash in crashes] or [finding]
+            follows = Mark("consequence", f"Follows from: {found[0].title}")
+            marks |= {seen.number: follows for seen in incident.followed_by}
+            marks |= {seen.number: Mark("evidence", found[0].title) for seen in incident.shown_by}
+            findings += found
+        findings += self._garble.findings
+        marks |= {number: Mark("evidence", finding.title) for finding in findings for number in finding.lines}
+        return findings, marks
+
+
+def diagnose(data: bytes) -> list[Finding]:
+    diagnoser = Diagnoser()
+    diagnoser.feed(data)
+    return diagnoser.findings()
+
+
+def diagnose_files(paths: Iterable[Path | str], skels: Sequence[Path], job: Job) -> list[Finding]:
+    """The files count as one log, so that a logcat can explain a program's output. "-" is stdin."""
+    diagnoser = Diagnoser([_open_skel(path) for path in skels])
+    for path in paths:
+        for chunk in read_chunks(path, job):
+            diagnoser.feed(chunk)
+    return diagnoser.findings()
+
+
+def _open_skel(path: Path) -> "Skel":
+    from workbench.diagnosis.symbols import Skel  # pyelftools is slow to import
+
+    return Skel(path)
+
+
+def _message(line: bytes) -> str:
+    return parse(plain(line.decode(errors="replace"))).message.strip()
+
+
+def _kind(match: Match) -> tuple[str, ...]:
+    return (match.pattern, match.subject or "")

@@ -1,0 +1,114 @@
+"""Which rule, if any, a log line meets. One Hyperscan pass over the bytes finds the few lines worth reading."""
+
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import hyperscan
+
+from workbench.diagnosis import patterns
+from workbench.diagnosis.catalogue import Cause, Role, Rule, downstream, rules
+from workbench.logs.formats import RUN_TAG, parse
+from workbench.text import plain
+
+_NAMES_A_RUNTIME = re.compile(
+    r"qnn|htp|ggml|gguf|llama|\bllm|whisper|powerserve|genie|snpe|hexagon|[ac]dsprpc|executorch|torch|onnx"
+    r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|/data/local/tmp|termux",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Match:
+    cause: Cause | None
+    role: Role
+    rule: Rule
+    pattern: str
+    fields: Mapping[str, str]
+
+    @cached_property
+    def subject(self) -> str | None:
+        """The file that the line is about. Lines about different files are different failures."""
+        return self.fields.get("library")
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    cause: Cause | None
+    role: Role
+    rule: Rule
+    source: str
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return patterns.regex(self.source)
+
+    @cached_property
+    def rank(self) -> tuple[int, int]:
+        return list(Role).index(self.role), -len(downstream(self.cause.id)) if self.cause else 0
+
+    def excused(self, line: str) -> bool:
+        if self.rule.unless and re.search(self.rule.unless, line, re.IGNORECASE):
+            return True
+        return self.rule.everyday and bool(parse(line).tag) and not _NAMES_A_RUNTIME.search(line)
+
+
+class _Anchors:
+    """Finds many literals at once, in any letter case."""
+
+    def __init__(self, literals: list[str]) -> None:
+        self._database = hyperscan.Database()
+        self._database.compile([text.encode() for text in literals], flags=hyperscan.HS_FLAG_CASELESS, literal=True)
+        self._scratch_lock = threading.Lock()
+
+    def find(self, data: bytes) -> list[tuple[int, int]]:
+        """Each literal's index and where it ends, in order of position."""
+        found: list[tuple[int, int]] = []
+        with self._scratch_lock:
+            self._database.scan(data, lambda index, _start, end, _flags, _context: found.append((index, end)))
+        return found
+
+
+class Matcher:
+    def __init__(self) -> None:
+        everything = [_Pattern(*entry, source) for entry in rules() for source in entry[2].match]
+        anchored = [(text, pattern) for pattern in everything for text in patterns.anchors(pattern.source)]
+        self.literals = [text for text, _ in anchored]
+        """A line that holds none of these, in any letter case, meets no rule."""
+        self._patterns = [pattern for _, pattern in anchored]
+        self._anchors = _Anchors(self.literals)
+
+    def candidates(self, chunk: bytes) -> list[int]:
+        """Offsets that lie in the lines which may meet a rule."""
+        return [end - 1 for _, end in self._anchors.find(chunk)]
+
+    def match(self, line: str) -> Match | None:
+        """Of the rules that match, the strongest role wins, then the deepest cause, then the first listed."""
+        line = tidy(line)
+        if f" {RUN_TAG} : " in line and (record := parse(line)).tag == RUN_TAG:
+            line = record.message
+        indexes = sorted({index for index, _ in self._anchors.find(line.encode())})
+        matches = [
+            (pattern, found)
+            for pattern in (self._patterns[index] for index in indexes)
+            if (found := pattern.regex.search(line)) and not pattern.excused(line)
+        ]
+        if not matches:
+            return None
+        pattern, found = min(matches, key=lambda pair: pair[0].rank)
+        fields = {name: value for name, value in found.groupdict().items() if value}
+        if "library" in fields:
+            fields["library"] = fields["library"].rpartition("/")[2]
+        return Match(pattern.cause, pattern.role, pattern.rule, pattern.source, fields)
+
+
+def tidy(line: str) -> str:
+    """Without colour codes, padding or a line ending."""
+    return " ".join((line if line.isprintable() else plain(line)).split())
+
+
+@cache
+def matcher() -> Matcher:
+    return Matcher()
