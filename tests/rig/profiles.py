@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from workbench.simulator.builders import elf
+from workbench.simulator.kit import CXX_SYMBOL, CXXABI_SYMBOL
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,13 @@ def adreno(number):
 
 
 def dsp_folder(arch):
-    """The vendor's DSP files. They hold no symbols: a test that needs some puts its own files here."""
-    names = ("fastrpc_shell_unsigned_3", "libc++.so.1", "libc++abi.so.1")
-    return {f"/vendor/dsp/cdsp/{name}": elf(arch, soname=name) for name in names}
+    """The vendor's DSP files, with the symbols that the practice kit's skels import."""
+    exports = {
+        "fastrpc_shell_unsigned_3": ["qurt_thread_create", "dspqueue_import"],
+        "libc++.so.1": [CXX_SYMBOL],
+        "libc++abi.so.1": [CXXABI_SYMBOL],
+    }
+    return {f"/vendor/dsp/cdsp/{name}": elf(arch, soname=name, exports=exports[name]) for name in exports}
 
 
 def libraries(folder, *names):

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf, Role
 from workbench.artifacts.source import Source
-from workbench.diagnosis.findings import Severity
 from workbench.setups.setup import Backend
+from workbench.staging.by_hand import likely_env
 from workbench.staging.draft import Draft
-from workbench.staging.layout import Materials, unknown_arch
+from workbench.staging.layout import Materials
 from workbench.staging.plan import Plan
 from workbench.staging.proof import Proof, prove
 from workbench.staging.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
@@ -77,7 +77,7 @@ def audit(materials: Materials) -> Plan:
     start = Start(
         programs=tuple(elf.source.path for elf in programs),
         cwd=materials.folder.path,
-        env=materials.env_by_hand(),
+        env=likely_env(materials),
         opens=(BACKEND, *(name for name in (SYSTEM, PREPARE) if name in names)) if has_qnn else (),
         skels=tuple({elf.source.name: None for elf in [e for e in skels if target.takes(e, "DSP")] or skels}),
     )
@@ -86,8 +86,7 @@ def audit(materials: Materials) -> Plan:
 
 
 def _plan(materials: Materials, start: Start, proof: Proof) -> Plan:
-    unchecked = materials.facts.has_htp is None and bool(start.skels or start.opens)
-    notes = [replace(unknown_arch(materials.facts), severity=Severity.NOTE)] if unchecked else []
+    notes = materials.unknown_arch("the skels were not checked against it") if start.skels else []
     return Plan(
         setup=materials.setup,
         facts=materials.facts,

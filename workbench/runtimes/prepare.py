@@ -22,7 +22,7 @@ from workbench.runtimes.remedies import faults, with_remedies
 from workbench.setups.setup import ON_DEVICE, Setup
 from workbench.staging import capacity
 from workbench.staging.evidence import listed
-from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.staging.loaders import SEARCH_PATHS
 from workbench.staging.plan import DevicePath, Plan
 from workbench.staging.target import describe
 from workbench.staging.transfer import pending
@@ -65,7 +65,7 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
     folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix(ON_DEVICE)))
     setup = Setup(**{"model": "", **fields, "runtime": Path(ON_DEVICE + folder)})
     planner = _planner(device, job)
-    materials = planner.gather(replace(setup, libs=()))
+    materials = replace(planner.gather(replace(setup, libs=())), by_hand=True)
     if not materials.package:
         raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
     layout = layout_for(materials)
@@ -73,7 +73,7 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
     plan = planner.finish(replace(plan, findings=(*_not_executable(plan, materials.elves), *plan.findings)))
     if not (layout and plan.setup.model and faults(plan)):
         return plan
-    env = {name: value for name, value in setup.env.items() if name not in (LD_PATH, ADSP_PATH, DSP_PATH)}
+    env = {name: value for name, value in setup.env.items() if name not in SEARCH_PATHS}
     corrected = replace(plan.setup, name=None, libs=setup.libs, env=env)
     left = {finding.cause for finding in faults(planner.plan(corrected))}
     remedy = Remedy("Stage a corrected copy", corrected)

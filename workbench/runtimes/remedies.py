@@ -7,12 +7,11 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from workbench.artifacts.kinds import PowerServeModel
 from workbench.diagnosis.findings import Finding, Remedy, Severity
 from workbench.errors import BadInput
 from workbench.runtimes.planner import Planner
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.staging.loaders import SEARCH_PATHS
 from workbench.staging.plan import Plan
 
 MOST_NEIGHBOURS = 12
@@ -41,7 +40,7 @@ def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
                 tried = planner.plan(remedy.setup)
                 after = {fault.cause for fault in faults(tried)}
                 # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
-                is_better = after <= before or candidates in (_more_libraries, _the_models_arch)
+                is_better = after <= before or candidates in (_more_libraries, _own_arch)
                 keeps_backend = tried.backend is plan.backend or candidates is _other_backends
                 if finding.cause not in after and is_better and keeps_backend and tried.runtime == plan.runtime:
                     cures.append((len(faults(tried)), remedy))
@@ -52,7 +51,7 @@ def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
 
 def _own_search_paths(plan: Plan) -> Iterator[Remedy]:
     setup = plan.setup
-    if names := [name for name in setup.env if name in (LD_PATH, ADSP_PATH, DSP_PATH)]:
+    if names := [name for name in setup.env if name in SEARCH_PATHS]:
         env = {name: value for name, value in setup.env.items() if name not in names}
         yield Remedy(f"Let Workbench set {' and '.join(names)}", replace(setup, env=env))
 
@@ -78,12 +77,9 @@ def _other_models(plan: Plan) -> Iterator[Remedy]:
         yield Remedy(f"Use the model {folder.name}", replace(plan.setup, model=str(folder)))
 
 
-def _the_models_arch(plan: Plan) -> Iterator[Remedy]:
+def _own_arch(plan: Plan) -> Iterator[Remedy]:
     if plan.setup.htp_arch:
         yield Remedy("Go by the device's own arch", replace(plan.setup, htp_arch=None))
-    elif not plan.facts.htp_arch.value and isinstance(plan.artifact, PowerServeModel):
-        for arch in {context.hexagon_arch for context in plan.artifact.contexts} - {None}:
-            yield Remedy(f"Assume {arch}, which the model is for", replace(plan.setup, htp_arch=arch))
 
 
 def _other_backends(plan: Plan) -> Iterator[Remedy]:
@@ -111,7 +107,7 @@ def _neighbours(parents: Iterable[Path], wanted: Callable[[Path], bool]) -> list
 
 _CANDIDATES: dict[str, tuple[Candidates, ...]] = {
     "dsp-dependency-missing": (_own_search_paths, _more_libraries),
-    "skel-not-found": (_own_search_paths, _the_models_arch, _more_libraries, _other_backends),
+    "skel-not-found": (_own_search_paths, _own_arch, _more_libraries, _other_backends),
     "skel-load-failed": (_own_search_paths,),
     "stub-skel-mismatch": (_own_search_paths, _more_libraries),
     "host-library-missing": (_own_search_paths, _more_libraries),
@@ -121,7 +117,7 @@ _CANDIDATES: dict[str, tuple[Candidates, ...]] = {
     "context-binary-incompatible": (_more_libraries, _other_models),
     "vtcm-too-large": (_other_models,),
     "out-of-memory": (_simpler_settings,),
-    "soc-unsupported": (_the_models_arch, _other_backends),
+    "soc-unsupported": (_own_arch, _other_backends),
     "cpu-fallback": (_other_backends,),
     "opencl-not-found": (_other_backends,),
     "opencl-unsupported-device": (_other_backends,),

@@ -111,7 +111,7 @@ def _missing(lookups: Sequence[Lookup], severity: Severity, target: Target, shel
         else:
             fixes.append(_WHERE_TO_GET.get(lookup.name, "Add it to the package, or pass its folder with --libs."))
     if absent := [lookup for lookup in lookups if not lookup.found]:
-        evidence.append(f"not in {listed(absent[0].searched)}")
+        evidence.append(f"searched for {absent[0].name}: {' '.join(absent[0].searched)}")
     return Finding(
         "host-library-missing",
         severity,

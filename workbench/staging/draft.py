@@ -120,8 +120,7 @@ class Draft:
             self.findings.append(Finding("skel-not-found", Severity.NOTE, title, evidence, "A whole SDK has it."))
 
     def fitting(self, name: str, side: Side, reach: Reach) -> list[Elf]:
-        files = self.materials.shelf.within(reach, name)
-        return [elf for elf in files if isinstance(elf, Elf) and self.target.takes(elf, side)]
+        return self.materials.shelf.fitting(name, side, self.target, reach)
 
     def environment(
         self, arm_folders: Iterable[str], dsp_folder: str | None, overwrites_adsp: bool = False

@@ -60,13 +60,13 @@ def _no_skel(skel: Lookup, loader: DspLoader, env: Mapping[str, str], shelf: She
         others = (elf for elf in shelf.given if isinstance(elf, Elf) and elf.role in _SKELS)
         if archs := sorted({elf.arch for elf in others if elf.arch and elf.name.startswith(family)}):
             evidence.append(f"the skels at hand are for {', '.join(archs)}")
-        evidence = evidence or [f"not in the setup's folders, nor in {listed(_bases(skel)[1:])}"]
+        evidence = evidence or ["not in the setup's folders, nor in the device's own"]
     return Finding("skel-not-found", Severity.ERROR, title, tuple(evidence), fix)
 
 
 def _why_out_of_reach(lookup: Lookup, loader: DspLoader, env: Mapping[str, str]) -> tuple[str, str]:
     """A title and a fix, for a good file that the search does not lead to."""
-    variable = DSP_PATH if DSP_PATH in env else ADSP_PATH
+    variable = DSP_PATH if env.get(DSP_PATH, env.get(ADSP_PATH)) != env.get(ADSP_PATH) else ADSP_PATH
     if ":" in env.get(variable, ""):
         title = f"{variable} is split by ':', so the DSP does not find {lookup.name}"
         return title, "Separate its folders with ';', in quotes. FastRPC reads 'a:b' as one folder's name."
@@ -113,13 +113,13 @@ def _on_old_fastrpc(lookups: Sequence[Lookup], loader: DspLoader, env: Mapping[s
     old = DspLoader(loader.view, loader.target, loader.cwd, env, old=True)
     if lost := [lookup for lookup in lookups if not old.find(lookup.name).usable]:
         by_cwd = any(lookup.path == f"{loader.cwd}/{lookup.name}" for lookup in lost)
-        when = f"only when started from {loader.cwd}, and " if by_cwd else ""
+        when = f" only when started from {loader.cwd}, and" if by_cwd else ", but"
         yield Finding(
             "dsp-dependency-missing" if lost[0].wanted_by else "skel-not-found",
             Severity.NOTE,
-            f"{names_are(lost)} found {when}not by old versions of FastRPC",
+            f"{names_are(lost)} found{when} not by old versions of FastRPC",
             (*(f"at {lookup.path}" for lookup in lost), f"those search only {ADSP_PATH}={env.get(ADSP_PATH, '')}"),
-            "If loading fails, copy the files into the first of those folders.",
+            "Only if loading fails: copy the files into the first of those folders.",
         )
 
 
@@ -139,7 +139,7 @@ def _where_to_get(name: str, target: Target) -> str:
             f"are in Tools/target/hexagon/lib/{arch}/G0/pic. The QAIRT SDK does not have them."
         )
     if name.startswith("libQnn"):
-        return f"Pass a QAIRT (QNN) SDK that has lib/hexagon-{arch}/unsigned/{name} with --libs."
+        return f"Pass --libs a QAIRT (QNN) SDK that has lib/hexagon-{arch}/unsigned/{name}, and its stub."
     if name.startswith("libggml-htp"):
         return f"Use a llama.cpp package that has lib/{name}, or another backend."
     return f"Pass the folder that has a {target.wants('DSP')} build of {name} with --libs."
@@ -147,7 +147,3 @@ def _where_to_get(name: str, target: Target) -> str:
 
 def _variables(env: Mapping[str, str]) -> list[str]:
     return [f"{name}={env[name]}" for name in (DSP_PATH, ADSP_PATH) if name in env]
-
-
-def _bases(lookup: Lookup) -> list[str]:
-    return [folder for folder in lookup.searched if not folder.endswith("/cdsp")]

@@ -28,16 +28,18 @@ def what_became_of(lookup: Lookup, target: Target, shelf: Shelf) -> list[str]:
     lines = [f"{lookup.wanted_by} needs {lookup.name}"] if lookup.wanted_by else []
     if lookup.found:
         lines.append(f"{lookup.found.source} is found first, and is {describe(lookup.found)}")
-    namesakes = [found for found in shelf.within(Reach.USUAL, lookup.name) if found != lookup.found]
-    if good := [found for found in namesakes if target.takes(found, lookup.side)]:
-        return [*lines, f"{good[0].source} would do, but the loader does not reach it"]
+    seen = lookup.found and str(lookup.found.source)
+    namesakes = [found for found in shelf.at(Reach.GIVEN, lookup.name) if str(found.source) != seen]
+    if good := shelf.fitting(lookup.name, lookup.side, target):
+        newest = max(good, key=lambda elf: elf.sdk or ())
+        return [*lines, f"{newest.source} would do, but the loader does not reach it"]
     # Of an SDK's many namesakes, the one for ARM is the one that people mistake for the right one.
     namesakes.sort(key=lambda found: isinstance(found, Elf) and found.machine != "aarch64")
     return [*lines, *(f"{found.source} is {describe(found)}" for found in namesakes[:1])]
 
 
 def is_at_hand(lookup: Lookup, target: Target, shelf: Shelf) -> bool:
-    return any(target.takes(found, lookup.side) for found in shelf.at(Reach.GIVEN, lookup.name))
+    return bool(shelf.fitting(lookup.name, lookup.side, target))
 
 
 def unreadable(lookups: Iterable[Lookup]) -> str:

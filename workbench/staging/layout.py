@@ -1,7 +1,6 @@
 """What a runtime's layout is given, and what it has to offer."""
 
-import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,7 +11,6 @@ from workbench.diagnosis.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import Status, Verdict
 from workbench.setups.setup import Setup
-from workbench.staging.loaders import ADSP_PATH, LD_PATH
 from workbench.staging.plan import Plan
 from workbench.staging.shelf import Shelf
 from workbench.staging.target import Target
@@ -41,6 +39,8 @@ class Materials:
     draft_model: Artifact | Absent | None = None
     shelf: Shelf
     view: View
+    by_hand: bool = False
+    """The folder is on the device, and is to be checked as it lies."""
 
     @property
     def target(self) -> Target:
@@ -59,14 +59,20 @@ class Materials:
             chosen.setdefault(name, elf)
         return chosen
 
-    def env_by_hand(self) -> Mapping[str, str]:
-        """For a folder that someone staged: the setup's variables, or else each folder where it belongs."""
-        folders: dict[bool, dict[str, None]] = {False: {}, True: {}}
-        for elf in sorted(self.elves, key=lambda elf: elf.arch not in (None, self.target.arch)):
-            folder = posixpath.dirname(elf.source.path)
-            if not elf.interpreter:
-                folders[elf.machine == "hexagon"][folder.removesuffix("/cdsp")] = None
-        return {LD_PATH: ":".join(folders[False]), ADSP_PATH: ";".join(folders[True]), **self.setup.env}
+    def unknown_arch(self, way_out: str | None = None) -> list[Finding]:
+        """For a plan that needs the NPU. With no way out, no skel is staged, and it is certain to fail."""
+        if self.facts.has_htp is not None:
+            return []
+        way_out = "the DSP's side was not checked" if self.by_hand and not way_out else way_out
+        return [
+            Finding(
+                "skel-not-found",
+                Severity.NOTE if way_out else Severity.ERROR,
+                f"The NPU's arch is unknown, so {way_out or 'no skel can be chosen'}",
+                (self.facts.htp_arch.source,),
+                "Run `workbench devices`, which asks the DSP itself. Or give the arch, as in --htp-arch v73.",
+            )
+        ]
 
 
 class Layout(Protocol):
@@ -88,13 +94,3 @@ def obstacle(verdict: Verdict, cause: str = "soc-unsupported") -> list[Finding]:
         return []
     sources = tuple(issue.source for issue in verdict.issues)
     return [Finding(verdict.cause or cause, Severity.ERROR, verdict.reason, sources, verdict.advice)]
-
-
-def unknown_arch(facts: Facts) -> Finding:
-    return Finding(
-        "skel-not-found",
-        Severity.ERROR,
-        "The NPU's arch is unknown, so no skel can be chosen or checked",
-        (facts.htp_arch.source,),
-        "Run `workbench devices`, which asks the DSP itself. Or give the arch, as in --htp-arch v73.",
-    )

@@ -13,6 +13,7 @@ from workbench.staging.target import Target
 from workbench.staging.view import View
 
 LD_PATH, ADSP_PATH, DSP_PATH = "LD_LIBRARY_PATH", "ADSP_LIBRARY_PATH", "DSP_LIBRARY_PATH"
+SEARCH_PATHS = (LD_PATH, ADSP_PATH, DSP_PATH)
 FIRMWARE_FOLDER = "/vendor/dsp/cdsp"
 """Every version of FastRPC looks here, whatever the variables say."""
 

@@ -2,15 +2,15 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.artifacts.kinds import Elf, Role, dotted
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging import arm_faults, dsp_faults
-from workbench.staging.loaders import ADSP_PATH, ArmLoader, DspLoader, Lookup, walk
+from workbench.staging.loaders import ADSP_PATH, DSP_BUILT_IN, DSP_PATH, ArmLoader, DspLoader, Lookup, walk
 from workbench.staging.plan import Dependency
 from workbench.staging.qnn_set import BACKEND, skel_name, stub_name
-from workbench.staging.shelf import Shelf
+from workbench.staging.shelf import Reach, Shelf
 from workbench.staging.start import Start
 from workbench.staging.symbols import lacking_on_dsp, note_lacking_on_arm
 from workbench.staging.target import Target, built_for
@@ -41,26 +41,36 @@ def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
 
     env = {**start.env, ADSP_PATH: start.own_adsp_path} if start.own_adsp_path else start.env
     dsp = DspLoader(view, target, start.cwd, env)
-    on_dsp = [_load_skel(name, DspLoader(view, target, start.cwd, env)) for name in skels]
+    on_dsp = [_load_skel(name, DspLoader(view, target, start.cwd, env), shelf) for name in skels]
 
+    # An SDK that does not know this arch has neither stub nor skel, which is one fault.
+    no_skel = any(not shelf.within(Reach.USUAL, skel.name) and not skel.path for skel in on_dsp)
+    told = stub_name(target.arch) if no_skel and target.arch and backend and backend.usable else None
+    on_arm = [lookup for lookup in walk(required) if lookup.name != told or lookup.path]
     findings = [
-        *arm_faults.findings(walk(required), Severity.ERROR, target, shelf, start),
+        *arm_faults.findings(on_arm, Severity.ERROR, target, shelf, start),
         *arm_faults.findings(walk(optional), Severity.WARNING, target, shelf, start),
         *dsp_faults.findings(on_dsp, dsp, env, shelf),
         *_mixed_builds(walk([*required, *on_dsp])),
     ]
-    if start.own_adsp_path and start.env.get(ADSP_PATH, start.own_adsp_path).split(";")[0] != start.own_adsp_path:
-        findings.append(dsp_faults.overwritten(start.env[ADSP_PATH], start.own_adsp_path))
+    given, own = start.env.get(ADSP_PATH), start.own_adsp_path
+    if given and own and given != start.env.get(DSP_PATH) and own not in given.split(";"):
+        findings.append(dsp_faults.overwritten(given, own))
     tree = [_branch(root, Severity.ERROR) for root in required]
     tree += [_branch(root, Severity.WARNING) for root in optional]
     tree += [_branch(root, Severity.ERROR) for root in on_dsp]
     return Proof(tuple(tree), tuple(findings), backend.elf if backend else None)
 
 
-def _load_skel(name: str, loader: DspLoader) -> Lookup:
+def _load_skel(name: str, loader: DspLoader, shelf: Shelf) -> Lookup:
     skel = loader.load(loader.find(name))
     if not skel.usable:
         skel.hidden = ()  # Firmware may hide a libc++, but not the skel of the user's own build.
+        # Look past this fault: would the copy that is at hand find what it needs?
+        good = shelf.fitting(name, "DSP", loader.target)
+        wanted = [need for need in (good[0].needs if good else ()) if need not in DSP_BUILT_IN]
+        absent = [need for need in wanted if not shelf.fitting(need, "DSP", loader.target)]
+        skel.needs = [replace(loader.find(need), wanted_by=name) for need in absent]
     _, *needs = walk([skel])
     if skel.elf and all(need.elf for need in needs):
         skel.lacking = lacking_on_dsp(skel.elf, [need.elf for need in needs if need.elf], loader)

@@ -55,12 +55,8 @@ def choose_set(parts: Sequence[Part], shelf: Shelf, target: Target, least_minor:
 
 
 def _fitting(part: Part, shelf: Shelf, reach: Reach, target: Target) -> list[Elf]:
-    found = shelf.within(reach, part.name)
-    return [
-        elf
-        for elf in found
-        if isinstance(elf, Elf) and target.takes(elf, part.side) and elf.arch in (None, target.arch)
-    ]
+    files = shelf.fitting(part.name, part.side, target, reach)
+    return [elf for elf in files if elf.arch in (None, target.arch)]
 
 
 def _build_of(lead: Elf, fitting: dict[Part, list[Elf]]) -> dict[Part, Elf]:

@@ -10,6 +10,8 @@ from itertools import takewhile
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Elf
+from workbench.staging.plan import Side
+from workbench.staging.target import Target
 from workbench.staging.view import View
 
 
@@ -45,6 +47,10 @@ class Shelf:
     def within(self, reach: Reach, name: str) -> list[Found]:
         files = (found for each in Reach if each <= reach for found in self.at(each, name))
         return list({str(found.source): found for found in files}.values())
+
+    def fitting(self, name: str, side: Side, target: Target, reach: Reach = Reach.GIVEN) -> list[Elf]:
+        """Those that the side's loader would take."""
+        return [elf for elf in self.within(reach, name) if isinstance(elf, Elf) and target.takes(elf, side)]
 
     @cached_property
     def _usual(self) -> dict[str, list[Found]]:

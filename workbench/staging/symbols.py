@@ -9,7 +9,7 @@ from workbench.staging.view import View
 
 _SHELLS = ("fastrpc_shell_unsigned_3", "fastrpc_shell_3")
 _FROM_LIBCXX = re.compile(r"_Z|__cxa_(?!finalize|atexit|thread_atexit)|__gxx_personality|__dynamic_cast")
-_FAMILY = re.compile(r"[a-zA-Z]{3,}_|_Z.*?__ndk1")
+_FAMILY = re.compile(r"(?:_ZN?K?\d+)?([a-z]{3,})_|_Z.*?(__ndk1)")
 
 
 def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tuple[str, ...]:
@@ -23,7 +23,7 @@ def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tu
         for_libcxx = {symbol for symbol in imports if has_libcxx and _FROM_LIBCXX.match(symbol)}
         lacking, shell_was_read = for_libcxx | wanted, False
         for name in _SHELLS:
-            if lacking and (shell := loader.find(name).elf):
+            if lacking and (shell := loader.find(name).elf) and shell.role is Role.FASTRPC_SHELL:
                 lacking, shell_was_read = lacking - shell.symbols().exports, True
     except OSError:
         return ()
@@ -33,16 +33,15 @@ def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tu
 def note_lacking_on_arm(process: Sequence[Lookup], view: View) -> None:
     """Fill in `lacking` for each of a process's own files.
 
-    The system's libraries are pulled only to confirm a suspect: an import that is named like what the
-    process's own libraries export, as `ggml_new_op` is when libllama and libggml are of different builds.
+    The system's libraries are pulled only to confirm a suspect: an import that is named after one of the
+    process's own libraries, as `ggml_new_op` is when libllama and libggml are of different builds.
     """
     own = [(lookup, lookup.elf) for lookup in process if lookup.elf]
+    families = {word for lookup, _ in own for word in re.findall("[a-z]+", lookup.name.removeprefix("lib"))}
+    families |= {"__ndk1"} if any(lookup.name == "libc++_shared.so" for lookup, _ in own) else set()
     try:
-        exports = _exports(elf for _, elf in own)
-        unresolved = frozenset().union(*(elf.symbols().imports for _, elf in own)) - exports
-        names = "\n".join(["", *exports])
-        families = {family for family in map(_family, unresolved) if family and family in names}
-        suspects = {symbol for symbol in unresolved if _family(symbol) in families}
+        imports = frozenset().union(*(elf.symbols().imports for _, elf in own))
+        suspects = {symbol for symbol in imports - _exports(elf for _, elf in own) if _family(symbol) in families}
         if not suspects:
             return
         system = [view.at(lookup.path) for lookup in process if lookup.path and not lookup.elf]
@@ -57,7 +56,7 @@ def note_lacking_on_arm(process: Sequence[Lookup], view: View) -> None:
 
 def _family(symbol: str) -> str | None:
     match = _FAMILY.match(symbol)
-    return match and ("__ndk1" if symbol.startswith("_Z") else f"\n{match[0]}")
+    return match and (match[1] or match[2])
 
 
 def _exports(files: Iterable[Elf]) -> frozenset[str]:

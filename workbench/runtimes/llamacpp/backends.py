@@ -1,5 +1,6 @@
 """Which backends a llama.cpp package holds, which of them to use, and what each would leave on the CPU."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -97,7 +98,7 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
     # A GPU's caveats are reports of gibberish and crashes. The NPU's are about files, which can be checked.
     doubted = verdict.status is Status.CAVEATS and backend is not Backend.NPU
     if doubted or verdict.status in (Status.WILL_NOT, Status.UNKNOWN):
-        return verdict.reason.rstrip(".")
+        return re.sub(r"^(?:No|The|This|There|It)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
     if driver := package.driver_for(backend):
         return f"the package's own {driver.source.name} hides the system's driver"
     share, kinds = package.left_on_cpu(backend, model)

@@ -12,9 +12,10 @@ from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
+from workbench.staging.by_hand import likely_env
 from workbench.staging.draft import Draft
 from workbench.staging.evidence import listed
-from workbench.staging.layout import Absent, Materials, unknown_arch
+from workbench.staging.layout import Absent, Materials
 from workbench.staging.loaders import LD_PATH
 from workbench.staging.models import not_the_model
 from workbench.staging.plan import Plan
@@ -48,9 +49,11 @@ def lay_out(materials: Materials) -> Plan:
     own_env = {}
     if build.uses_qnn:
         fork.add_libraries(draft)
-    elif skel := build.package.skel_name:
-        # Builds before autumn 2026 open a session at start-up, whichever backend is asked for.
-        draft.add_skel("dsp", skel)
+    elif materials.facts.has_htp is not False and build.package.has("hexagon"):
+        # Whichever backend is asked for, since older builds open a session at start-up.
+        skels = [elf.name for elf in build.package.files if elf.role is Role.GGML_SKEL]
+        for name in [build.package.skel_name] if build.package.skel_name else skels:
+            draft.add_skel("dsp", name)
     draft.add_arm_needs("lib")
     has_dsp_files = build.package.has("hexagon") or build.uses_qnn
     if has_dsp_files and not build.uses_qnn:
@@ -65,10 +68,10 @@ def lay_out(materials: Materials) -> Plan:
 
 def audit(materials: Materials) -> Plan:
     models = [materials.model] if materials.model else _models_in(materials)
-    build = _Build(materials, next(iter(models), None), by_hand=True)
+    build = _Build(materials, next(iter(models), None))
     programs = {name: elf.source.path for name, elf in build.programs.items()}
     paths = {name: elf.source.path for name, elf in build.libraries.items()}
-    start = build.start(programs, paths, materials.folder.path, materials.env_by_hand())
+    start = build.start(programs, paths, materials.folder.path, likely_env(materials, build.uses_qnn))
     others = [finding for model in models[1:] for finding in _check_model(model)]
     plan = build.plan(start, prove(start, build.target, materials.view, materials.shelf), programs, others)
     if build.gguf and not materials.setup.model:
@@ -79,7 +82,7 @@ def audit(materials: Materials) -> Plan:
 class _Build:
     """A package, with the backend that it is to use."""
 
-    def __init__(self, materials: Materials, model: Artifact | Absent | None, by_hand: bool = False) -> None:
+    def __init__(self, materials: Materials, model: Artifact | Absent | None) -> None:
         self.materials = materials
         self.model = model
         self.gguf = model if isinstance(model, Gguf) else None
@@ -102,7 +105,7 @@ class _Build:
         skels = [found for found in materials.shelf.given if isinstance(found, Elf) and found.machine == "hexagon"]
         self.package = Package([*arm_side, *skels], materials.facts)
         self.backend, self.why = materials.setup.backend, "The setup asks for it."
-        if self.backend is Backend.AUTO and by_hand and self.package.has(self.package.part_for(Backend.NPU)):
+        if self.backend is Backend.AUTO and materials.by_hand and self.package.has(self.package.part_for(Backend.NPU)):
             self.backend, self.why = Backend.NPU, "The folder holds an NPU backend."
         elif self.backend is Backend.AUTO:
             has_qnn_set = self.package.is_qnn_fork and bool(materials.shelf.within(Reach.DEVICE, BACKEND))
@@ -131,8 +134,9 @@ class _Build:
             *(finding for model in models for finding in _check_model(model)),
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
         ]
-        if self.on_npu and materials.facts.has_htp is None:
-            findings.append(unknown_arch(materials.facts))
+        if self.on_npu:
+            is_staged = not (self.uses_qnn or materials.by_hand)
+            findings += materials.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)
         if self.uses_qnn:
             findings += fork.strays(materials.view, proof, start.cwd)
         elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env[LD_PATH].split(":")):

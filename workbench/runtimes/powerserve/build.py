@@ -38,7 +38,14 @@ def check_for_npu(program: Elf, facts: Facts) -> Iterator[Finding]:
     if not cache:
         title = "Could not check the three build options that must be off on v68"
         evidence = (f"no CMakeCache.txt is in or above the folder of {program.source}",)
-        yield Finding(_CAUSE, Severity.NOTE, title, evidence, "If it was built otherwise, build it so.", command)
+        yield Finding(
+            _CAUSE,
+            Severity.NOTE,
+            title,
+            evidence,
+            "Make sure that HTPRPCPOLL, HMXPWRCFG and USE_DUMMY were off.",
+            command,
+        )
     elif on := [option for option in OFF_ON_V68 if cache.enabled(option)]:
         # v68 lacks the two power settings. What the dummy buffer does to it is not on record.
         severity = Severity.ERROR if set(on) & set(_POWER_OPTIONS) else Severity.WARNING

@@ -16,8 +16,9 @@ from workbench.runtimes.powerserve import build, hparams
 from workbench.runtimes.powerserve import model as model_folder
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
+from workbench.staging.by_hand import stated_env
 from workbench.staging.draft import Draft, folder_name
-from workbench.staging.layout import Absent, Materials, obstacle, unknown_arch
+from workbench.staging.layout import Absent, Materials, obstacle
 from workbench.staging.loaders import LD_PATH
 from workbench.staging.models import check_contexts, least_minor, not_the_model
 from workbench.staging.plan import Plan
@@ -80,7 +81,7 @@ def audit(materials: Materials) -> Plan:
     # Without a qnn_libs/, it can only have been meant to run with --lib-folder.
     backends = [posixpath.dirname(elf.source.path) for elf in materials.elves if elf.source.name == BACKEND]
     libs = backends[0] if backends and f"{root}/{LIBS}" not in backends else f"{root}/{LIBS}"
-    env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **setup.env}
+    env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **stated_env(materials)}
     start = work.start(programs, posixpath.dirname(next(iter(programs.values()))), libs, env)
     if work.folder:
         findings = hparams.check(work.folder.hparams)
@@ -106,11 +107,14 @@ class _Work:
         self.models = {role: each for role, each in self.named.items() if isinstance(each, PowerServeModel)}
         self.backend, self.why = self._choose_backend()
         self.on_npu = self.backend is Backend.NPU
-        self.loads_qnn = self.on_npu and bool(materials.facts.has_htp)
-        self.target = materials.target if self.on_npu else materials.target.running(self.main)
         if not self.on_npu and not materials.draft_model:
             self.models.pop("model_draft", None)
         self.contexts = [context for model in self.models.values() for context in model.contexts]
+        self.target = materials.target if self.on_npu else materials.target.running(self.main)
+        if not self.target.arch and self.contexts:
+            # On an unknown chip, the model's own arch is the only one that could work.
+            self.target = replace(self.target, arch=self.contexts[0].hexagon_arch)
+        self.loads_qnn = self.on_npu and bool(self.target.arch) and materials.facts.has_htp is not False
 
     def _choose_backend(self) -> tuple[Backend, str]:
         if self.materials.setup.backend is not Backend.AUTO:
@@ -164,7 +168,8 @@ class _Work:
         facts = self.materials.facts
         if self.on_npu:
             ruled_out = obstacle(judge(facts)["powerserve"])
-            yield from ruled_out or ([unknown_arch(facts)] if facts.has_htp is None else [])
+            assumed = self.target.arch and f"the model's own, {self.target.arch}, is assumed"
+            yield from ruled_out or self.materials.unknown_arch(assumed)
         elif self.backend is not Backend.CPU:
             title = f"PowerServe has no {self.backend} backend"
             yield Finding(_CONFIG, Severity.ERROR, title, (), "Use npu or cpu, or llama.cpp for the GPU.")

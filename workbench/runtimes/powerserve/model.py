@@ -9,7 +9,6 @@ from workbench.diagnosis.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.staging.evidence import listed
 
-_ARCHITECTURES = ("llama", "qwen2", "internvl")
 _LLM_KEYS = (
     *("embed_dim", "ffn_dim", "n_layers", "n_attn_heads", "n_attn_kv_heads", "n_ctx", "vocab_size"),
     *("kv_dim", "head_size", "norm_eps", "rope_config"),
@@ -38,9 +37,6 @@ def check(model: PowerServeModel, on_npu: bool) -> Iterator[Finding]:
     name, where = model.folder.name, (model.folder.path,)
     problems = [problem for problem in model.problems if on_npu or not problem.file.startswith("qnn/")]
     yield from (finding_for(problem, name, model.folder.path) for problem in problems)
-    if model.architecture and model.architecture not in _ARCHITECTURES:
-        title = f"PowerServe does not know the architecture of {name}: {model.architecture}"
-        yield Finding("powerserve-config", Severity.ERROR, title, where, f"It runs {listed(_ARCHITECTURES)} models.")
     if model.architecture and (absent := [key for key in _LLM_KEYS if key not in model.llm_config]):
         title = f"{name}/model.json lacks {listed(absent)} in its llm_config"
         yield Finding("powerserve-config", Severity.ERROR, title, where, "Restore the file, or export the model again.")
@@ -56,10 +52,11 @@ def check(model: PowerServeModel, on_npu: bool) -> Iterator[Finding]:
 
 
 def finding_for(problem: Problem, folder_name: str, folder_path: str) -> Finding:
-    is_config = "JSON" in problem.what or problem.file in ("workspace.json", "hparams.json")
+    is_config = bool(re.search("JSON|architecture", problem.what)) or problem.file.endswith("hparams.json")
+    doubt = Severity.NOTE if problem.what.startswith("unreadable") else Severity.WARNING
     return Finding(
         "powerserve-config" if is_config else "model-file-invalid",
-        Severity.ERROR if problem.certain else Severity.NOTE,
+        Severity.ERROR if problem.certain else doubt,
         f"{folder_name}/{problem}",
         (folder_path,),
         problem.fix,

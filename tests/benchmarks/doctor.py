@@ -1,0 +1,50 @@
+"""doctor reads headers only, so a model's size must not matter."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
+from tests.rig.rig import Rig
+from workbench.simulator.builders import write_gguf
+from workbench.simulator.kit import make_kit
+
+SDK_FILES = (5_000, 50_000)
+
+
+def model(path, size):
+    """A sparse file, with the header of an everyday model: 288 tensors and 128,000 tokens."""
+    tensors = {f"blk.{number}.ffn_up.weight": ("F16", (1024, size // 2048 // 288)) for number in range(288)}
+    tokens = {"tokenizer.ggml.tokens": [f"token{number}" for number in range(128_000)]}
+    return write_gguf(path, "F16", tensors=tensors, metadata=tokens)
+
+
+def rows():
+    with tempfile.TemporaryDirectory() as scratch, Rig("sa8295", mbps=40, latency_ms=1) as rig:
+        kit = make_kit(Path(scratch, "kit"))
+        env = os.environ | rig.env | {"WORKBENCH_HOME": str(Path(scratch, "home"))}
+        env.pop("ADB_SERVER_SOCKET", None)
+
+        def doctor(*flags):
+            # Exit 1 is disk-full, where the host has less than 8 GB free. The work is the same.
+            run = command(WORKBENCH, "doctor", *flags, ok=(0, 1), env=env)
+            run()
+            return seconds(run, repeats=5)
+
+        for place, folder, prefix in (("host", kit.folder, ""), ("device", rig.tmp(), "device:/data/local/tmp/")):
+            files = [model(folder / f"{size}.gguf", size) for size in (8 * 10**9, 10**8)]
+            large, small = (
+                doctor("--runtime", kit / "llama.cpp", "--model", prefix + file.name if prefix else file)
+                for file in files
+            )
+            yield Row(f"doctor, an 8 GB model on the {place}", large, peer="a 100 MB model", theirs=small, at_most=1.2)
+
+        flags = ("--runtime", kit / "powerserve-sa8295", "--model", kit / "models/practice-8295")
+        for count in SDK_FILES:
+            for number in range(count):
+                header = kit.sdk / f"include/{number // 100}/{number}.h"
+                header.parent.mkdir(parents=True, exist_ok=True)
+                header.touch()
+            yield Row(
+                f"doctor, an SDK of {count:,} files", doctor(*flags, "--libs", kit.sdk, "--libs", kit.hexagon_tools)
+            )

@@ -1,0 +1,136 @@
+import shutil
+
+import pytest
+
+from tests.staging.boards import faults, finding, placed, plan_for
+from tests.staging.table import ARM, llama
+from workbench.diagnosis.findings import Severity
+from workbench.errors import BadInput
+from workbench.inventory.facts import Vulkan
+from workbench.setups.setup import Backend
+from workbench.simulator.builders import elf, write_gguf
+from workbench.simulator.kit import BIONIC, make_kit
+
+
+@pytest.fixture
+def kit(tmp_path):
+    return make_kit(tmp_path / "kit")
+
+
+def auto(kit, package="llama.cpp", **changes):
+    return llama(kit, package, backend=Backend.AUTO, **changes)
+
+
+@pytest.mark.parametrize("part", ["", "bin", "bin/llama-cli"])
+def test_all_arm_libraries_and_this_chips_skel(part, kit):
+    (kit / "llama.cpp/lib/libopened-later.so").write_bytes(elf(soname="libopened-later.so"))
+    (kit / "llama.cpp/lib/libfor-the-host.so").write_bytes(elf("linux-x86_64"))
+    (kit / "llama.cpp/bin/test-backend-ops").write_bytes(elf(program=True))
+    plan = plan_for("sm8750", llama(kit, f"llama.cpp/{part}"))
+    libraries = ("ggml", "ggml-base", "ggml-cpu", "ggml-hexagon", "ggml-opencl", "llama", "opened-later")
+    assert set(placed(plan)) == {
+        *(f"bin/llama-{name}" for name in ("bench", "cli", "completion", "server")),
+        *(f"lib/lib{name}.so" for name in libraries),
+        "dsp/libggml-htp-v79.so",
+        "models/practice-q4_0.gguf",
+    }
+    assert {file.destination for file in plan.files if file.executable} == set(plan.programs.values())
+
+
+def test_backends_that_ggml_opens_by_itself_lie_beside_the_program(kit):
+    (kit / "llama.cpp/lib/libggml.so").write_bytes(elf(soname="libggml.so", needs=["libggml-base.so"]))
+    no_driver = {"/vendor/lib64/libOpenCL.so": None}
+    plan = plan_for("sm8750", llama(kit), no_driver)
+    assert {"bin/libggml-cpu.so", "bin/libggml-hexagon.so", "lib/libggml-base.so"} <= set(placed(plan))
+    assert faults(plan) == []
+    assert faults(plan_for("sm8750", llama(kit, backend=Backend.OPENCL), no_driver)) == ["host-library-missing"]
+
+
+def test_a_static_build_is_known_by_its_strings(kit):
+    (kit / "static").mkdir()
+    (kit / "static/llama-cli").write_bytes(elf(needs=BIONIC, strings=["ggml_opencl: "], program=True))
+    assert plan_for("sm8750", auto(kit, "static")).backend is Backend.OPENCL
+
+
+@pytest.mark.parametrize(
+    ("chip", "package", "model", "backend", "why"),
+    [
+        ("sm8750", "llama.cpp", "q4_0", Backend.NPU, "nothing known speaks against it"),
+        ("sm8750", "llama.cpp", "q4_k_m", Backend.OPENCL, "Not the NPU: it has no kernels for Q4_K"),
+        ("sm8750", "llama.cpp-clvk", "q4_0", Backend.CPU, "own libOpenCL.so hides the system's driver"),
+        ("sm8750", "llama.cpp-qnn", "q4_0", Backend.CPU, "no QNN libraries were given"),
+        ("xr2", "llama.cpp", "q4_0", Backend.CPU, "the package has no libggml-htp-v69.so"),
+        ("kona", "llama.cpp", "q4_0", Backend.CPU, "predates the NPU"),
+    ],
+)
+def test_auto_picks_a_backend_and_says_why(chip, package, model, backend, why, kit):
+    plan = plan_for(chip, auto(kit, package, model=str(kit / f"models/practice-{model}.gguf")))
+    assert (plan.backend, faults(plan)) == (backend, [])
+    assert why in plan.why
+
+
+def test_auto_avoids_a_driver_that_is_known_to_garble_but_the_user_may_ask_for_it(kit):
+    facts = {"gpu": "Adreno 740", "vulkan": Vulkan("Adreno (TM) 740", "1.3.128", storage_16bit=True)}
+    assert plan_for("xr2", auto(kit, "llama.cpp-gpu"), **facts).backend is Backend.CPU
+    asked = plan_for("xr2", llama(kit, "llama.cpp-gpu", backend=Backend.VULKAN), **facts)
+    assert (faults(asked), finding(asked, "garbled-output").severity) == ([], Severity.NOTE)
+
+
+def test_a_build_with_k_quant_kernels_gets_no_warning(kit):
+    strings = ["libggml-htp-v%u.so", "GGML_HEXAGON_DEVICES"]
+    (kit / "llama.cpp/lib/libggml-hexagon.so").write_bytes(elf(soname="libggml-hexagon.so", strings=strings))
+    assert faults(plan_for("sm8750", llama(kit, model=str(kit / "models/practice-q4_k_m.gguf")))) == []
+
+
+def test_an_embedding_table_of_another_type_gets_no_warning(kit):
+    tensors = {"token_embd.weight": ("Q6_K", (256, 4096)), "blk.0.attn_q.weight": ("Q4_0", (256, 256))}
+    assert faults(plan_for("sm8750", llama(kit, model=str(write_gguf(kit / "m.gguf", tensors=tensors))))) == []
+
+
+def test_any_part_of_a_split_model_stands_for_all(kit):
+    names = [f"m-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
+    parts = [write_gguf(kit / name, metadata={"split.no": n, "split.count": 3}) for n, name in enumerate(names)]
+    plan = plan_for("sm8750", llama(kit, model=str(parts[1])))
+    assert [path for path in placed(plan) if path.endswith(".gguf")] == [f"models/{name}" for name in names]
+    assert plan.model == f"{plan.folder}/models/{names[0]}"
+    assert plan.model_bytes == sum(part.stat().st_size for part in parts)
+
+    parts[2].unlink()
+    assert names[2] in finding(plan_for("sm8750", llama(kit, model=str(parts[0]))), "model-file-invalid").evidence[0]
+
+
+def test_a_folder_with_no_runtime_is_bad_input(kit):
+    (kit / "windows").mkdir()
+    (kit / "windows/llama-cli").write_bytes(b"")
+    for folder in ("windows", "qairt"):
+        with pytest.raises(BadInput, match="holds no program"):
+            plan_for("sm8750", llama(kit, folder))
+
+
+def fork_with_strays(kit, *paths):
+    strays = {f"/data/local/tmp/{path.name}": path.read_bytes() for path in paths}
+    return plan_for("sm8750", llama(kit, "llama.cpp-qnn", libs=(kit.sdk,)), strays)
+
+
+def test_the_fork_gets_the_prepare_library_and_a_path_that_it_cannot_overwrite(kit):
+    plan = fork_with_strays(kit)
+    assert plan.uses_qnn
+    assert {"lib/libQnnHtpPrepare.so", "lib/libQnnHtpV79Stub.so", "dsp/libQnnHtpV79Skel.so"} <= set(placed(plan))
+    assert plan.env["DSP_LIBRARY_PATH"].startswith(f"{plan.folder}/dsp;")
+    assert [each.title for each in plan.findings] == [
+        "libQnnHtpV79Skel.so is found, but not by old versions of FastRPC"
+    ]
+
+
+def test_the_forks_strays_weigh_by_what_they_would_do(kit):
+    old_skel = kit.old_sdk / "lib/hexagon-v79/unsigned/libQnnHtpV79Skel.so"
+    assert faults(fork_with_strays(kit, kit.old_sdk / ARM / "libQnnHtp.so")) == ["stub-skel-mismatch"]
+    assert faults(fork_with_strays(kit, old_skel)) == ["stub-skel-mismatch?"]
+    harmless = fork_with_strays(kit, kit.sdk / ARM / "libQnnHtp.so")
+    assert faults(harmless) == []
+    assert "looks there first" in finding(harmless, "stub-skel-mismatch").title
+
+
+def test_the_forks_own_copies_of_qnn_are_chosen_from_and_not_all_staged(kit):
+    shutil.copytree(kit.sdk / ARM, kit / "llama.cpp-qnn/lib", dirs_exist_ok=True)
+    assert [path for path in placed(fork_with_strays(kit)) if "Stub" in path] == ["lib/libQnnHtpV79Stub.so"]
