@@ -1,11 +1,13 @@
 """The Logs page: the log, and beside it what is wrong."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 
+from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import LiveLog
 from workbench.errors import WorkbenchError
 from workbench.job import Job
@@ -29,14 +31,11 @@ class LogsPage(Page):
     **Filter** and **Search** take Android Studio's queries, in any letter case. A filter applies to every line,
     past ones too. Enter keeps it, Escape drops it, and → completes a key.
 
-    | Query | Selects |
-    |---|---|
-    | `skel failed`, `"load failed"` | lines with both words; with the phrase |
-    | `tag:qnn`, `message:dlopen`, `pid:1234` | by one field |
-    | `level:warn` | warnings and worse |
-    | `-tag:chatty`, `tag=:QNN`, `line~:0x8\\w+` | not; exactly; by regular expression |
-    | `is:npu`, `is:run`, `is:crash` | the first view; the runtime's output; crashes |
-    | `is:npu & (level:error \\| tag:adsprpc)` | and, or |
+    - `skel failed` has both words, `"load failed"` the phrase
+    - `tag:qnn`, `message:dlopen`, `pid:1234` and `level:warn` (or worse)
+    - `-tag:chatty` is not, `tag=:QNN` exactly, `line~:0x8\\w+` a regex
+    - `is:npu` is the first view, `is:run` the runtime, `is:crash` crashes
+    - `is:npu & (level:error | tag:adsprpc)`
     """
 
     BINDINGS = [
@@ -48,21 +47,18 @@ class LogsPage(Page):
     def compose(self) -> ComposeResult:
         self._pane = LogPane(self.app.live_log)
         self._findings = FindingsList(brief=True, classes="panel")
+        self._found: list[Finding] = []
         self._loading = Job()
         yield self._pane
         yield self._findings
 
-    def on_mount(self) -> None:
-        self.on_log_pane_findings_changed(LogPane.FindingsChanged([]))
-
     def on_resize(self) -> None:
         self.set_class(self.size.width >= _BESIDE_FROM_WIDTH, "-beside")
+        self._list_findings()
 
     def on_log_pane_findings_changed(self, event: LogPane.FindingsChanged) -> None:
-        self._findings.show(event.findings, _NO_FINDINGS)
-        self._findings.border_title = summary(event.findings) if event.findings else "Findings"
-        self._findings.border_subtitle = "tab, then enter: go to the evidence" if event.findings else None
-        self.set_class(bool(event.findings), "-with-findings")
+        self._found = event.findings
+        self._list_findings()
 
     def on_findings_list_chosen(self, event: FindingsList.Chosen) -> None:
         """Choosing it again goes on to its next line of evidence."""
@@ -116,3 +112,15 @@ class LogsPage(Page):
     def _show(self, log: LiveLog, file_name: str) -> None:
         self._pane.show_log(log, file_name)
         self.refresh_bindings()
+
+    def _list_findings(self) -> None:
+        """Under the log there is room for the fix, but not for evidence that only quotes the log."""
+        found, cramped = self._found, not self.has_class("-beside")
+        brief = (
+            replace(each, evidence=(), consequences=()) if cramped and len(each.evidence) <= len(each.lines) else each
+            for each in found
+        )
+        self._findings.show(brief, _NO_FINDINGS)
+        self._findings.border_title = summary(found) if found else "Findings"
+        self._findings.border_subtitle = "tab, then enter: go to the evidence" if found else None
+        self.set_class(bool(found), "-with-findings")

@@ -44,6 +44,7 @@ class LogLines(Styled, ScrollView, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__()
+        self.styles.scrollbar_size_horizontal = 0  # It would take a row from a pane that may have four.
         self.view: View | None = None
         self.following = True
         self.paused = False

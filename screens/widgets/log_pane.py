@@ -14,10 +14,10 @@ from textual.widgets import Static
 
 from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import LiveLog
-from workbench.diagnosis.relevance import NPU_AND_GPU
+from workbench.diagnosis.relevance import NPU_AND_GPU, errors
 from workbench.diagnosis.viewer import Lens, Update, Viewer
 from workbench.logs.formats import parse
-from workbench.logs.query import ERRORS, EVERYTHING, Query, quoted
+from workbench.logs.query import EVERYTHING, Query, quoted
 from workbench.text import counted, plain
 
 from ..dialogs import Ask, ShowText
@@ -145,7 +145,7 @@ class LogPane(Styled, Vertical):
         if self._update:
             title = log_status.title(self.source, self.file_name, self._update, self.lines)
             switches = log_status.switches(self.lens, self.lines)
-            empty = "" if self.lines.count else log_status.why_empty(self.source, self.file_name, self._update)
+            empty = log_status.why_empty(self.source, self.file_name, self._update, self.lines)
             self.border_title, self.border_subtitle = Content(plain(title)), switches
             self._empty.display = bool(empty)
             if empty != str(self._empty.content):
@@ -175,7 +175,7 @@ class LogPane(Styled, Vertical):
             self.action_search()
 
     def action_next_error(self, backwards: bool) -> None:
-        self._find(ERRORS, backwards, "There is no error in this view.")
+        self._find(errors(self._findings), backwards, "There is no error in this view.")
 
     def action_pause(self) -> None:
         if self.lines.following:

@@ -26,7 +26,10 @@ class _Keys(Suggester):
 
 
 class QueryField(Styled, VerticalGroup):
-    BINDINGS = [Binding("escape", "discard", show=False)]
+    BINDINGS = [
+        Binding("escape", "discard", "Drop the query", tooltip="Empty the filter or search. Enter keeps it"),
+        Binding("slash", "", show=False),  # The field takes it, so the footer must not offer the pane's.
+    ]
 
     @dataclass
     class Changed(Message):

@@ -49,11 +49,16 @@ def switches(lens: Lens, lines: LogLines) -> Content:
     )
 
 
-def why_empty(log: LiveLog, file_name: str, update: Update) -> str:
-    store = update.view.store
+def why_empty(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
+    """Nothing if the pane shows more than the label of a simulated device."""
+    store, labels = update.view.store, int(update.diagnosed.simulated)
+    if lines.count > labels:
+        return ""
     if update.progress is not None:
         return "Searching…"
-    if len(store) and update.view.query is not EVERYTHING:
+    if lines.paused:
+        return "Paused. Press Space to carry on."
+    if len(store) > labels and update.view.query is not EVERYTHING:
         what = "is about the NPU or GPU" if update.view.query is NPU_AND_GPU else "matches the filter"
         return f"Of {counted(len(store), 'line')}, none {what}.\nPress a to show them all."
     if file_name:

@@ -1,7 +1,9 @@
 """The default view of a log: lines that name the NPU or GPU, and any others that a cause's rule knows."""
 
+from collections.abc import Iterable
 from functools import partial
 
+from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.matcher import matcher
 from workbench.logs import query, terms
 from workbench.logs.block import Block, Mask, timeless
@@ -21,6 +23,16 @@ def _relevant(block: Block) -> Mask:
         if verdicts[message]:
             known.append(number)
     return named | block.mask(known)
+
+
+def errors(findings: Iterable[Finding]) -> query.Query:
+    """Evidence counts whatever its level: the DSP reports even a crash as verbose."""
+    numbers = [number for finding in findings for number in finding.lines]
+
+    def evidence(block: Block) -> Mask:
+        return block.mask(number for number in numbers if block.first <= number < block.end)
+
+    return query.Query("level:error", terms.any_of([terms.level("error"), evidence]))
 
 
 NPU_AND_GPU = query.Query("is:npu", terms.remembered(_relevant))

@@ -41,7 +41,6 @@ class Query:
 
 
 EVERYTHING = Query("", terms.everything)
-ERRORS = Query("level:error", terms.level("error"))
 
 
 class _Word(NamedTuple):
