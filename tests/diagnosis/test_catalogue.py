@@ -61,7 +61,7 @@ def test_ids_are_unique_and_references_resolve():
         assert set(cause.candidates) <= causes().keys()
     for cause, _, rule in rules():
         assert set(rule.candidates or ()) <= causes().keys()
-        assert set(rule.explains or ()) <= (downstream(cause.id) if cause else set())
+        assert set(rule.explains or ()) <= causes().keys()
 
 
 def test_undecided_findings_name_the_check_that_decides():

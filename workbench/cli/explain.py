@@ -24,10 +24,7 @@ def explain(word: str | None, as_json: bool) -> None:
 
     With no argument, lists the causes.
     """
-    if word is None:
-        found_codes, found_causes = [], list(causes().values())
-    else:
-        found_codes, found_causes = _look_up(word.strip(" \t\r\n,.:;()[]"))
+    found_codes, found_causes = _look_up(word)
     if as_json:
         emit_json(
             {
@@ -46,7 +43,10 @@ def explain(word: str | None, as_json: bool) -> None:
             _show_cause(cause)
 
 
-def _look_up(word: str) -> tuple[list[codes.Code], list[Cause]]:
+def _look_up(word: str | None) -> tuple[list[codes.Code], list[Cause]]:
+    if word is None:
+        return [], list(causes().values())
+    word = word.strip(" \t\r\n,.:;()[]")
     if cause := causes().get(word.lower().replace("_", "-")):
         return [], [cause]
     if found := codes.look_up(word):

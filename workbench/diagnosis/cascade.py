@@ -23,6 +23,8 @@ class Sighting:
     text: str
     count: int = 1
     """How many lines like it this one stands for."""
+    since: int | None = None
+    """Where they began, if it stands for several. `number` is then the last."""
 
 
 @dataclass
@@ -43,6 +45,11 @@ class Incident:
         levels = (seen.match.rule.severity or self.cause.severity for seen in own if seen.match.role in _STRENGTH)
         return min(levels, key=list(Severity).index)
 
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        own = self.best.match.rule.candidates
+        return self.cause.candidates if own is None else own
+
     def finding(self) -> Finding:
         best = self.best.match
         rule, cause = best.rule, self.cause
@@ -54,7 +61,7 @@ class Incident:
             evidence=tuple(seen.text for seen in evidence),
             fix=_filled(rule.fix, best) or cause.fix,
             consequences=tuple(seen.text for seen in _distinct(self.followed_by)),
-            candidates=cause.candidates if rule.candidates is None else rule.candidates,
+            candidates=self.candidates,
             check=cause.check if rule.check is None else rule.check,
             lines=tuple(seen.number for seen in evidence),
             occurrences=sum(seen.count for seen in self.shown_by if seen.match.pattern == best.pattern),
@@ -63,11 +70,7 @@ class Incident:
 
 def fold(sightings: Iterable[Sighting]) -> list[Incident]:
     """Worst first, then those that are proved, then in the log's order."""
-    everything = sorted(sightings, key=lambda seen: seen.number)
-    recoveries = _Nearby(seen for seen in everything if seen.match.role is Role.RECOVERY)
-    standing = [seen for seen in everything if seen.match.role is not Role.RECOVERY]
-    standing = [seen for seen in standing if not recoveries.find(seen, _withdraws)]
-
+    standing = sorted(sightings, key=lambda seen: seen.number)
     firm = [seen for seen in standing if seen.match.role in (Role.EVIDENCE, Role.SYMPTOM)]
     unexplained = _Nearby(_roots(firm))
     hints = [seen for seen in standing if seen.match.role is Role.HINT and unexplained.find(seen, _confirms)]
@@ -86,15 +89,26 @@ def fold(sightings: Iterable[Sighting]) -> list[Incident]:
         if seen not in incident_of and (source := nearby.find(seen, _accounts_for)):
             incident_of[source].followed_by.append(seen)
     return sorted(
-        incidents.values(),
+        _without_the_settled(list(incidents.values())),
         key=lambda it: (list(Severity).index(it.severity), it.best.match.role is not Role.EVIDENCE),
     )
+
+
+def _without_the_settled(incidents: list[Incident]) -> Iterator[Incident]:
+    """A program's "it failed" may be any distance from logcat's reason, when the two are read one after the other."""
+    for incident in incidents:
+        answers = (it for it in incidents if it.cause.id in incident.candidates and not it.candidates)
+        if answer := next((it for it in answers if _outranks(it.best.match, incident.best.match)), None):
+            answer.followed_by += incident.shown_by + incident.followed_by
+        else:
+            yield incident
 
 
 class _Nearby:
     def __init__(self, in_order: Iterable[Sighting]) -> None:
         self._sightings = list(in_order)
         self._numbers = [seen.number for seen in self._sightings]
+        self._floods = [seen for seen in self._sightings if seen.since]
 
     def find(self, seen: Sighting, related: Callable[[Match, Match], bool]) -> Sighting | None:
         """The closest line before `seen` that is related to it, or else the closest after.
@@ -107,6 +121,7 @@ class _Nearby:
         first, here, last = (bisect_left(self._numbers, number + step) for step in (-REACH, 0, REACH))
         yield from reversed(self._sightings[max(first, here - _NEIGHBOURS) : here])
         yield from self._sightings[here : min(last, here + _NEIGHBOURS)]
+        yield from (flood for flood in self._floods if (flood.since or 0) <= number <= flood.number)
 
 
 def _roots(sightings: list[Sighting]) -> list[Sighting]:
@@ -119,14 +134,10 @@ def _outranks(other: Match, seen: Match) -> bool:
     assert other.cause and seen.cause
     if other.cause is seen.cause:
         return other.role is Role.EVIDENCE and seen.role is not Role.EVIDENCE and _same_file(other, seen)
+    explained = other.cause.explains if other.rule.explains is None else other.rule.explains
     if seen.role is Role.EVIDENCE:
-        return seen.cause.id in _explained_by(other)
-    return seen.cause.id in downstream(other.cause.id)
-
-
-def _explained_by(match: Match) -> tuple[str, ...]:
-    assert match.cause
-    return match.cause.explains if match.rule.explains is None else match.rule.explains
+        return seen.cause.id in explained
+    return seen.cause.id in explained or seen.cause.id in downstream(other.cause.id)
 
 
 def _accounts_for(root: Match, seen: Match) -> bool:
@@ -137,11 +148,15 @@ def _accounts_for(root: Match, seen: Match) -> bool:
 
 
 def _confirms(failure: Match, hint: Match) -> bool:
+    assert failure.cause
+    if hint.rule.explains:
+        return failure.cause.id in hint.rule.explains
     return failure.cause is hint.cause or _outranks(hint, failure)
 
 
-def _withdraws(recovery: Match, seen: Match) -> bool:
-    return recovery.cause is seen.cause and seen.role is not Role.EVIDENCE and _same_file(recovery, seen)
+def withdraws(recovery: Match, number: int, seen: Sighting) -> bool:
+    """Does a later success, on the line with this number, show that `seen` was only a first try?"""
+    return number - seen.number < REACH and _same_file(recovery, seen.match)
 
 
 def _names_the_file(other: Match, seen: Match) -> bool:

@@ -207,6 +207,7 @@ def _skel_trouble(dump: Dump, skels: Sequence[Skel]) -> Iterator[str]:
     if skels and dump.load_address is None:
         yield "No source lines: the log lacks the library's load address."
     elif skels and not skel:
-        yield f"No source lines: {', '.join(skel.name for skel in skels)} is not the build of {dump.library} that crashed."
+        given = ", ".join(skel.name for skel in skels)
+        yield f"No source lines: {given} is not the build of {dump.library} that crashed."
     elif skel and not skel.has_lines:
         yield f"No source lines: {skel.name} has no debug data. Build it with -g, and do not strip it."

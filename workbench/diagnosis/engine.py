@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from workbench.diagnosis.cascade import Sighting, fold
+from workbench.diagnosis.cascade import Sighting, fold, withdraws
 from workbench.diagnosis.catalogue import Role, Rule, causes
 from workbench.diagnosis.crash_dump import CrashReader
 from workbench.diagnosis.crash_report import CRASH, describe
 from workbench.diagnosis.findings import Finding
-from workbench.diagnosis.garble import GarbleWatch
+from workbench.diagnosis.garble import garbled_lines
 from workbench.diagnosis.matcher import Match, matcher
+from workbench.diagnosis.placement import left_on_the_cpu
 from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import parse
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 LINE_REACH = 1_000
 """Of a longer line, only this many bytes on either side of a known message are read."""
+START = 256_000
+"""Garbled output and misplaced weights have no message to search for. They are seen only this far into a log."""
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
 _MOST_REMEMBERED = 4_096
@@ -46,15 +49,18 @@ class Diagnoser:
         self._sightings: dict[Rule, dict[tuple[str, ...], list[Sighting]]] = {}
         self._crashes = CrashReader()
         self._crash_rules = set(causes()[CRASH].evidence)
-        self._garble = GarbleWatch()
+        self._start = b""
+        self._in_start: list[Finding] | None = None
         self._skels = skels
         self._outcome: tuple[list[Finding], dict[int, Mark]] | None = None
 
     def feed(self, chunk: bytes) -> None:
         """Take the next whole lines, as UTF-8."""
         with self._lock:
-            changed = self._crashes.resume(chunk, self._line_number)
-            if self._garble.feed(chunk, self._line_number) or changed:
+            if len(self._start) < START:
+                self._start += chunk[: START - len(self._start)]
+                self._outcome = self._in_start = None
+            if self._crashes.resume(chunk, self._line_number):
                 self._outcome = None
             for number, start, end in self._candidate_lines(chunk):
                 match = self._read(number, chunk[start:end])
@@ -71,13 +77,13 @@ class Diagnoser:
         if number in marks:
             return marks[number]
         match = self._matcher.match(line[: 2 * LINE_REACH])
-        if match is None or match.role is Role.RECOVERY:
+        if match is None:
             return None
-        if match.role is Role.HARMLESS:
-            return Mark("harmless", match.rule.note)
         # Repeats are counted and not kept. The last of them stands for the rest.
         alike = self._sightings.get(match.rule, {}).get(_kind(match))
-        return marks.get(alike[-1].number) if alike else None
+        if alike and alike[-1].since and (alike[-1].since <= number <= alike[-1].number):
+            return marks.get(alike[-1].number) or _harmless(match)
+        return _harmless(match)
 
     def _candidate_lines(self, chunk: bytes) -> Iterator[tuple[int, int, int]]:
         counted_to, end = 0, -1
@@ -106,13 +112,20 @@ class Diagnoser:
             return None
         match, alike = known
         self._outcome = None
-        if len(alike) < _KEPT_OF_EACH:
+        if match.role is Role.RECOVERY:
+            self._withdraw(match, number)
+        elif len(alike) < _KEPT_OF_EACH:
             alike.append(Sighting(match, number, _message(line)))
         else:
-            # The last one kept moves on to the latest repeat, which a new failure may be near.
-            alike[-1].count += 1
-            alike[-1].number = number
+            last = alike[-1]
+            last.count, last.since, last.number = last.count + 1, last.since or last.number, number
         return match
+
+    def _withdraw(self, recovery: Match, number: int) -> None:
+        assert recovery.cause
+        for rule in recovery.cause.symptom + recovery.cause.hint:
+            for alike in self._sightings.get(rule, {}).values():
+                alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
 
     def _alike(self, match: Match) -> list[Sighting]:
         kinds = self._sightings.setdefault(match.rule, {})
@@ -136,7 +149,9 @@ class Diagnoser:
             marks |= {seen.number: follows for seen in incident.followed_by}
             marks |= {seen.number: Mark("evidence", found[0].title) for seen in incident.shown_by}
             findings += found
-        findings += self._garble.findings
+        if self._in_start is None:
+            self._in_start = left_on_the_cpu(self._start) + garbled_lines(self._start)
+        findings += [extra for extra in self._in_start if all(extra.cause != other.cause for other in findings)]
         marks |= {number: Mark("evidence", finding.title) for finding in findings for number in finding.lines}
         return findings, marks
 
@@ -160,6 +175,11 @@ def _open_skel(path: Path) -> "Skel":
     from workbench.diagnosis.symbols import Skel  # pyelftools is slow to import
 
     return Skel(path)
+
+
+def _harmless(match: Match) -> Mark | None:
+    """A hint that no failure has confirmed is harmless too."""
+    return Mark("harmless", match.rule.note) if match.rule.note else None
 
 
 def _message(line: bytes) -> str:

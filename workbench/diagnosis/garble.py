@@ -6,9 +6,7 @@ from itertools import pairwise
 
 from workbench.diagnosis.catalogue import causes
 from workbench.diagnosis.findings import Finding
-
-WATCHED = 256_000
-"""How far into a log, in bytes, a model's output is looked for. No literal can find it."""
+from workbench.text import plain
 
 _SAMPLE = 4_000
 _BROKEN = re.compile(r"[\ufffd\x00-\x08\x0e-\x1a\x1c-\x1f]")
@@ -41,26 +39,16 @@ def garbled(text: str) -> str | None:
     return _repeats(_loop(text)) or _jumbled(text)
 
 
-class GarbleWatch:
-    """Looks for garbled output among a log's own lines, which have rules, tables and hex dumps in them."""
-
-    def __init__(self) -> None:
-        self.findings: list[Finding] = []
-        self._unread = WATCHED
-
-    def feed(self, chunk: bytes, first_number: int) -> bool:
-        """Whether this chunk gave the finding."""
-        watched, self._unread = self._unread, max(self._unread - len(chunk), 0)
-        for found in _BARE_LINE.finditer(chunk, 0, watched):
-            line = found[0][:_SAMPLE].decode(errors="replace").strip()
-            if not _BROKEN.search(line.replace("\ufffd", "", 3)) and (why := _garbled_line(line)):
-                cause = causes()["garbled-output"]
-                number = first_number + chunk.count(b"\n", 0, found.start())
-                title = f"The model's output {why}"
-                self.findings = [Finding(cause.id, cause.severity, title, (line[:160],), cause.fix, lines=(number,))]
-                self._unread = 0
-                return True
-        return False
+def garbled_lines(start_of_log: bytes) -> list[Finding]:
+    """The first garbled output among a log's own lines, which have rules, tables and hex dumps in them."""
+    for found in _BARE_LINE.finditer(start_of_log):
+        line = found[0][:_SAMPLE].decode(errors="replace").strip()
+        is_binary = len(_BROKEN.findall(line)) > max(3, len(line) / 20)
+        if not is_binary and (why := _garbled_line(line)):
+            cause, number = causes()["garbled-output"], start_of_log.count(b"\n", 0, found.start()) + 1
+            title = f"The model's output {why}"
+            return [Finding(cause.id, cause.severity, title, (plain(line[:160]),), cause.fix, lines=(number,))]
+    return []
 
 
 def _garbled_line(line: str) -> str | None:

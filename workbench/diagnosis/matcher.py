@@ -15,7 +15,8 @@ from workbench.text import plain
 
 _NAMES_A_RUNTIME = re.compile(
     r"qnn|htp|ggml|gguf|llama|\bllm|whisper|powerserve|genie|snpe|hexagon|[ac]dsprpc|executorch|torch|onnx"
-    r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|/data/local/tmp|termux",
+    r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|mediapipe|sherpa|paddle|libmace|opencl|libomp"
+    r"|c\+\+_shared|/data/local/tmp|termux",
     re.IGNORECASE,
 )
 
@@ -52,7 +53,7 @@ class _Pattern:
     def excused(self, line: str) -> bool:
         if self.rule.unless and re.search(self.rule.unless, line, re.IGNORECASE):
             return True
-        return self.rule.everyday and bool(parse(line).tag) and not _NAMES_A_RUNTIME.search(line)
+        return self.rule.everyday and _from_a_bystander(line)
 
 
 class _Anchors:
@@ -102,6 +103,13 @@ class Matcher:
         if "library" in fields:
             fields["library"] = fields["library"].rpartition("/")[2]
         return Match(pattern.cause, pattern.role, pattern.rule, pattern.source, fields)
+
+
+def _from_a_bystander(line: str) -> bool:
+    """Logged by something that neither runs models nor died of it."""
+    record = parse(line)
+    died = record.level == "F" or record.tag == "AndroidRuntime"
+    return bool(record.tag) and not died and not _NAMES_A_RUNTIME.search(line)
 
 
 def tidy(line: str) -> str:

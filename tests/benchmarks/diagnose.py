@@ -1,0 +1,37 @@
+"""`workbench diagnose`, as a whole process: beside lnav, at other sizes, and on hostile files."""
+
+import os
+import random
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import synthetic_log
+from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
+
+
+def rows():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "logcat.log")
+        ours = command(WORKBENCH, "diagnose", "--json", path, ok=(1,))
+        home = {**os.environ, "HOME": folder, "XDG_CONFIG_HOME": folder}
+        lnav = command("lnav", "-nN", "-c", ":filter-in QnnDsp|dlerror|CRASHED", path, env=home)
+
+        synthetic_log.write(path, 1_000_000)
+        yield Row("diagnose, 1M lines", seconds(ours, 5), "s", "lnav, loading and filtering", seconds(lnav, 5), 2)
+        for name, lines in (("1,000", 1_000), ("10M", 10_000_000)):
+            synthetic_log.write(path, lines)
+            yield Row(f"diagnose, {name} lines", seconds(ours))
+
+        for name, data in hostile_files():
+            path.write_bytes(data)
+            yield Row(f"diagnose, {name}", seconds(command(WORKBENCH, "diagnose", path, ok=(0, 1, 2)), 1))
+    yield Row("explain", seconds(command(WORKBENCH, "explain", "0x80000406")))
+
+
+def hostile_files():
+    stamp, error = b"03-14 09:00:00.%06d  4242  4250 E run: ", b"QnnDsp <E> Failed to load skel, error: 1008\n"
+    yield "a million repeats of one error", b"".join(stamp % n + error for n in range(1_000_000))
+    varied = b"Error 0x8000040d: remote_handle64_invoke failed for handle 0x%x, method 5 on domain 3\n"
+    yield "a million errors that all differ", b"".join(stamp % n + varied % (n + 16) for n in range(1_000_000))
+    yield "one line of 50 MB", b"Failed to load " * 3_333_333
+    yield "50 MB of binary junk", random.Random(0).randbytes(50_000_000)
