@@ -158,7 +158,8 @@ def test_a_flat_folder_of_qnn_libraries_is_audited_without_a_runtime(rig, kit, d
     folder = rig("sa8295").tmp() / "proj"
     for source in (ARM, V68):
         shutil.copytree(kit.sdk / source, folder, dirs_exist_ok=True)
-    assert doctor("--on-device", PROJ) == ["dsp-dependency-missing", "wrong-abi"]
+    shutil.copy(kit / "models/practice-8G3/qnn/practice_0.bin", folder)
+    assert doctor("--on-device", PROJ) == ["context-binary-incompatible", "dsp-dependency-missing", "wrong-abi"]
 
 
 def test_a_folder_that_is_not_there_or_empty_is_bad_input(rig, cli):

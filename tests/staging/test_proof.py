@@ -122,3 +122,12 @@ def test_an_arch_that_contradicts_the_device_is_a_warning(kit):
     plan = plan_for("sm8750", llama(kit, htp_arch="v75"))
     assert faults(plan) == ["soc-unsupported?"]
     assert finding(plan, "soc-unsupported").remedy.setup == replace(plan.setup, htp_arch=None)
+
+
+@pytest.mark.parametrize(("has", "expected"), [("2.31", ["wrong-abi"]), ("2.35", [])])
+def test_a_linux_board_needs_a_glibc_as_new_as_the_programs(has, expected, kit):
+    for file in (kit / "llama.cpp/bin").iterdir():
+        file.write_bytes(elf("linux-arm64", needs=["libc.so.6"], weak_imports=["GLIBC_2.34"], program=True))
+    libc = elf("linux-arm64", soname="libc.so.6", exports=["GLIBC_2.17", f"GLIBC_{has}"])
+    files = {"/usr/lib/aarch64-linux-gnu/libc.so.6": libc}
+    assert faults(plan_for("sm8750", llama(kit, backend=Backend.CPU), files, os="linux")) == expected

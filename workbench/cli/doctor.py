@@ -1,7 +1,7 @@
 """`workbench doctor`"""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -12,7 +12,10 @@ from workbench.device.protocol import Device
 from workbench.diagnosis.findings import Remedy, Severity
 from workbench.errors import BadInput
 from workbench.runtimes.prepare import audit, check
+from workbench.runtimes.registry import RUNTIMES
+from workbench.runtimes.remedies import faults
 from workbench.session import Session
+from workbench.staging.outline import outline
 from workbench.staging.plan import Dependency, Plan
 from workbench.text import counted, plain
 
@@ -61,11 +64,13 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     show_findings(plan.findings)
     for remedy in {f.remedy.label: f.remedy for f in plan.findings if f.remedy}.values():
         click.echo(f"→ {plain(remedy.label)}" + click.style(plain(_staging_command(remedy, plan)), dim=True))
+    if not plan.files and any(not each.remedy for each in faults(plan)) and plan.runtime in RUNTIMES:
+        click.secho("A corrected copy may need more: give the SDKs as --libs, and the model as --model.", dim=True)
     _summarise([finding.severity for finding in plan.findings])
 
 
 def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
-    rows = [row for root in tree for row in _rows(root, "", "", verbose)]
+    rows = [(guide + plain(node.name), node) for guide, node in outline(tree, with_system=verbose)]
     name_width = max((len(name) for name, _ in rows), default=0)
     detail_width = max((len(node.detail) for _, node in rows), default=0)
     side = None
@@ -76,18 +81,6 @@ def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
         is_vendors = node.origin.startswith("device:") and not node.origin.startswith("device:/data/")
         click.echo(f"{line}  {click.style(plain(node.origin), dim=True)}" if verbose or is_vendors else line.rstrip())
         side = node.side
-
-
-def _rows(node: Dependency, branch: str, stem: str, verbose: bool) -> Iterator[tuple[str, Dependency]]:
-    def is_shown(each: Dependency) -> bool:
-        return verbose or each.detail != "system"
-
-    if is_shown(node):
-        yield branch + plain(node.name), node
-    needs = list(filter(is_shown, node.needs))
-    for need in needs:
-        last = need is needs[-1]
-        yield from _rows(need, stem + ("└ " if last else "├ "), stem + ("  " if last else "│ "), verbose)
 
 
 def _staging_command(remedy: Remedy, plan: Plan) -> str:

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from workbench.artifacts.kinds import Elf, Role
-from workbench.artifacts.source import Source
+from workbench.artifacts.identify import identify
+from workbench.artifacts.kinds import Broken, ContextBinary, Elf, Mark, Role
+from workbench.artifacts.source import DeviceFile, Source
+from workbench.diagnosis.findings import Finding
 from workbench.setups.setup import Backend
 from workbench.staging.by_hand import likely_env
 from workbench.staging.draft import Draft
 from workbench.staging.layout import Materials
+from workbench.staging.models import check_contexts, not_the_model
 from workbench.staging.plan import Plan
 from workbench.staging.proof import Proof, prove
 from workbench.staging.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
@@ -21,6 +24,7 @@ NAME = "program"
 _LIBRARY_NAME = re.compile(rb"lib[\w+.-]{1,80}?\.so(?:\.\d+)*")
 _SKEL_URI = re.compile(rb"file:///(lib[\w+.-]{1,80}\.so)\?")
 _MOST_SEARCHED = 64 << 20
+_MOST_MODELS = 64
 _QNN_EXTRAS = (PREPARE, "libQnnHtpNetRunExtensions.so")
 
 
@@ -29,32 +33,22 @@ def lay_out(materials: Materials, program: Source) -> Plan:
     main = next((elf for elf in materials.elves if elf.source == program), None)
     strings = program.head(_MOST_SEARCHED)
     mentioned = _names(_LIBRARY_NAME, strings)
-    uses_qnn = BACKEND in mentioned or program.name.startswith(("qnn-", "genie-"))
-    draft = Draft(materials, materials.target.running(main) if main and not uses_qnn else materials.target)
+    draft = Draft(materials, materials.target.running(main) if main else materials.target)
     path = draft.add(f"bin/{program.name}", program, executable=True)
     if main:
         draft.add_elf(f"bin/{program.name}", main)
-    if uses_qnn and materials.facts.has_htp and (arch := draft.target.arch):
-        extras = [Part(name, "ARM", False) for name in _QNN_EXTRAS if draft.fitting(name, "ARM", Reach.GIVEN)]
-        parts = [replace(part, required=part.name != SYSTEM) for part in core_parts(arch)]
-        draft.add_qnn([*parts, *extras], "lib", "dsp")
     draft.add_arm_needs("lib", mentioned)
-
-    # The stub, which holds the skel's URI, may be a library of its own.
+    uses_qnn = _add_qnn(draft, program.name)
+    # A stub, which names its skel, may be a library of its own.
     stubs = [elf.source.head(_MOST_SEARCHED) for elf in draft.elves if elf.role is Role.LIBRARY]
-    asked = [name for data in (strings, *stubs) for name in _names(_SKEL_URI, data)]
-    skels = list(dict.fromkeys(asked or (elf.source.name for elf in _skels(materials.shelf.given))))
-    for name in skels:
+    skels = _skels_named_in(b"\0".join([strings, *stubs]), draft)
+    for name in [*skels, *(name for name in mentioned if not name.startswith(("libQnn", "libc.", "libc++")))]:
         draft.add_skel("dsp", name)
-    if len(skels) > 1:
-        # It may open only one of them, as when there is one for each arch.
-        skels = [name for name in skels if draft.fitting(name, "DSP", Reach.GIVEN)] or skels
-
     start = Start(
         programs=(path,) if main else (),
         cwd=draft.folder,
         env=draft.environment(["lib"], "dsp"),
-        opens=(BACKEND,) if uses_qnn and materials.facts.has_htp else (),
+        opens=(BACKEND,) if uses_qnn else (),
         skels=tuple(skels),
     )
     plan = _plan(materials, start, draft.prove(start))
@@ -68,12 +62,12 @@ def lay_out(materials: Materials, program: Source) -> Plan:
 
 
 def audit(materials: Materials) -> Plan:
-    """A folder with no runtime that Workbench knows: its programs, its QNN set and its skels."""
+    """A folder with no runtime that Workbench knows: its programs, its QNN set, its skels and its models."""
     target = materials.target
     programs = [elf for elf in materials.elves if elf.role is Role.PROGRAM and elf.machine != "hexagon"]
     names = {elf.source.name for elf in materials.elves}
     has_qnn = any(elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL) for elf in materials.elves)
-    skels = [elf for elf in _skels(materials.package) if not elf.name.startswith(("libQnn", "libCalculator"))]
+    skels = [elf for elf in _skels(materials.package) if not _is_qnns(elf)]
     start = Start(
         programs=tuple(elf.source.path for elf in programs),
         cwd=materials.folder.path,
@@ -82,11 +76,50 @@ def audit(materials: Materials) -> Plan:
         skels=tuple({elf.source.name: None for elf in [e for e in skels if target.takes(e, "DSP")] or skels}),
     )
     target = target.running(programs[0]) if programs and not has_qnn else target
-    return _plan(materials, start, prove(start, target, materials.view, materials.shelf))
+    proof = prove(start, target, materials.view, materials.shelf)
+    plan = _plan(materials, start, proof)
+    return replace(plan, findings=(*plan.findings, *_check_models(materials, proof.qnn_backend)))
+
+
+def _add_qnn(draft: Draft, program_name: str) -> bool:
+    """Many programs can use QNN without having to, so it counts only when there is an SDK to take it from."""
+    materials, arch = draft.materials, draft.target.arch
+    can = program_name.startswith(("qnn-", "genie-")) or any(Mark.OPENS_QNN in elf.marks for elf in draft.elves)
+    if not (can and arch and materials.facts.has_htp and materials.shelf.within(Reach.USUAL, BACKEND)):
+        return False
+    draft.target = materials.target
+    parts = [replace(part, required=part.name != SYSTEM) for part in core_parts(arch)]
+    parts += [Part(name, "ARM", False) for name in _QNN_EXTRAS if draft.fitting(name, "ARM", Reach.GIVEN)]
+    draft.add_qnn(parts, "lib", "dsp")
+    draft.add_arm_needs("lib")
+    return True
+
+
+def _skels_named_in(strings: bytes, draft: Draft) -> list[str]:
+    """A stub holds its skel's URI, or with an older kind of interface, only that interface's name."""
+    at_hand = [elf.source.name for elf in _skels(draft.materials.shelf.given) if not _is_qnns(elf)]
+    named = _names(_SKEL_URI, strings)
+    named += [name for name in at_hand if f"\0{name[3:].removesuffix('_skel.so')}\0".encode() in strings]
+    names = list(dict.fromkeys(named or at_hand))
+    # Of several it may open just one, as when there is one for each arch.
+    return [name for name in names if draft.fitting(name, "DSP", Reach.GIVEN)] or names
+
+
+def _check_models(materials: Materials, backend: Elf | None) -> list[Finding]:
+    files = [file for path, file in materials.folder.files(depth=4).items() if path.endswith((".bin", ".gguf"))]
+    DeviceFile.prefetch(files[:_MOST_MODELS])
+    models = [identify(file) for file in files[:_MOST_MODELS]]
+    contexts = [model for model in models if isinstance(model, ContextBinary)]
+    broken = [not_the_model(model, "") for model in models if isinstance(model, Broken) and model.source.size]
+    return [*broken, *check_contexts(contexts, (), materials.facts, backend, None)]
+
+
+def _is_qnns(skel: Elf) -> bool:
+    return skel.name.startswith(("libQnn", "libCalculator"))
 
 
 def _plan(materials: Materials, start: Start, proof: Proof) -> Plan:
-    notes = materials.unknown_arch("the skels were not checked against it") if start.skels else []
+    notes = materials.unknown_arch("the skels were not checked against it") if start.skels or start.opens else []
     return Plan(
         setup=materials.setup,
         facts=materials.facts,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from workbench.artifacts.kinds import Broken, Elf, WindowsBinary
+from workbench.artifacts.kinds import Broken, Elf, WindowsBinary, dotted
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging.evidence import is_at_hand, listed, names_are, unreadable, what_became_of
 from workbench.staging.loaders import LD_PATH, Lookup
@@ -10,6 +10,7 @@ from workbench.staging.qnn_set import BACKEND
 from workbench.staging.shelf import Reach, Shelf, folder_of
 from workbench.staging.start import Start
 from workbench.staging.target import Target, describe
+from workbench.staging.view import View
 from workbench.text import counted
 
 _WHERE_TO_GET = {
@@ -43,6 +44,24 @@ def findings(
             f"{unresolved[0].name} needs {counted(len(unresolved[0].lacking), 'symbol')} that no library has",
             tuple(f"{lookup.name} imports {listed(lookup.lacking)}" for lookup in unresolved),
             "Take the program and its libraries from one build.",
+        )
+
+
+def too_old_a_glibc(process: Sequence[Lookup], view: View) -> Iterator[Finding]:
+    """A Linux board's loader refuses a file that names a symbol version which its glibc lacks."""
+    own = [each.elf for each in process if each.elf and each.elf.glibc]
+    paths = [each.path for each in process if each.path and each.name in ("libc.so.6", "libm.so.6")]
+    system = [found.glibc if isinstance(found, Elf) else None for found in view.read(paths if own else ()).values()]
+    if not system or None in system:
+        return
+    has = max(version for version in system if version)
+    if newer := [(elf.glibc, elf) for elf in own if elf.glibc and elf.glibc > has]:
+        yield Finding(
+            "wrong-abi",
+            Severity.ERROR,
+            f"{newer[0][1].source.name} needs glibc {dotted(newer[0][0])}; the device has {dotted(has)}",
+            tuple(f"GLIBC_{dotted(version)}  {elf.source}" for version, elf in newer),
+            "Use builds that were made for this system, or for an older one.",
         )
 
 

@@ -50,6 +50,7 @@ def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
     findings = [
         *arm_faults.findings(on_arm, Severity.ERROR, target, shelf, start),
         *arm_faults.findings(walk(optional), Severity.WARNING, target, shelf, start),
+        *arm_faults.too_old_a_glibc(on_arm, view),
         *dsp_faults.findings(on_dsp, dsp, env, shelf),
         *_mixed_builds(walk([*required, *on_dsp])),
     ]

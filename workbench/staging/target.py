@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from workbench.artifacts.cache import Found
+from workbench.artifacts.describe import MACHINES
 from workbench.artifacts.kinds import Broken, Elf, Role, WindowsBinary
 from workbench.inventory.facts import Facts
 from workbench.staging.plan import Side
 
-_MACHINES = {"arm64-v8a": "aarch64", "armeabi-v7a": "arm", "x86_64": "x86_64", "x86": "x86"}
-_MACHINE_NAMES = {"aarch64": "ARM64", "arm": "32-bit ARM", "x86_64": "x86-64", "hexagon": "Hexagon"}
+_ABIS = {"arm64-v8a": "aarch64", "armeabi-v7a": "arm", "x86_64": "x86_64", "x86": "x86"}
 _OS_NAMES = {"android": "Android", "linux": "glibc Linux"}
 
 
@@ -28,8 +28,8 @@ class Target:
 
     @classmethod
     def of(cls, facts: Facts) -> "Target":
-        others = tuple(_MACHINES[abi] for abi in facts.abis.value or () if abi in _MACHINES)
-        return cls(_MACHINES.get(facts.abi.value or ""), facts.os.value, facts.htp_arch.value, others)
+        others = tuple(_ABIS[abi] for abi in facts.abis.value or () if abi in _ABIS)
+        return cls(_ABIS.get(facts.abi.value or ""), facts.os.value, facts.htp_arch.value, others)
 
     def running(self, program: Elf) -> "Target":
         """A process takes libraries for its program's machine only."""
@@ -68,5 +68,5 @@ def describe(found: Found) -> str:
 
 
 def _built_for(machine: str | None, system: str | None) -> str:
-    words = (_MACHINE_NAMES.get(machine or "", machine), _OS_NAMES.get(system or "", system))
+    words = (MACHINES.get(machine or "", machine), _OS_NAMES.get(system or "", system))
     return " ".join(word for word in words if word) or "this device"

@@ -63,15 +63,15 @@ def finding_for(problem: Problem, folder_name: str, folder_path: str) -> Finding
     )
 
 
-def converter_command(model: PowerServeModel, facts: Facts) -> str | None:
+def converter_command(model: PowerServeModel | None, facts: Facts) -> str | None:
     """To run in PowerServe's source, with the SDK's envsetup.sh sourced. None for a chip that it lacks."""
     soc = _CONVERTER_CHIPS.get(facts.soc_model.value or 0)
     if not soc:
         return None
-    names = " ".join([model.folder.name, *(context.source.name for context in model.contexts)])
+    names = " ".join([model.folder.name, *(context.source.name for context in model.contexts)]) if model else ""
     clues = re.sub(r"[^a-z0-9 ]", "", names.lower())
     name, chunks = next((known for key, known in _CONVERTER_MODELS.items() if key in clues), ("MODEL_NAME", 1))
-    family = "qwen" if model.architecture == "qwen2" else "llama"
+    family = "qwen" if model and model.architecture == "qwen2" else "llama"
     return (
         f"cd tools/qnn_converter && python converter.py --model-folder HF_MODEL_DIR --model-name {name}"
         f" --artifact-name {name} --system-prompt-file ./prompt/system_prompt_{family}.txt"
