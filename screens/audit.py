@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Footer
 
 from workbench.errors import BadInput, WorkbenchError
 from workbench.job import Job
@@ -17,7 +18,7 @@ from workbench.setups.fields import split_variables
 from workbench.staging.plan import Plan
 
 from .dialogs import Ask, Dialog
-from .widgets.cells import cell
+from .widgets.cells import cell, path_end
 from .widgets.dependencies import DependencyTree
 from .widgets.findings import FindingsList, summary
 
@@ -55,25 +56,27 @@ def ask_for_audit(app: WorkbenchApp, folder: str = "/data/local/tmp/", variables
 
 
 class AuditDialog(Dialog[None]):
-    BINDINGS = [Binding("s", "accept", "Stage a corrected copy")]
+    BINDINGS = [Binding("s", "accept", "Stage a corrected copy"), Binding("escape", "cancel", "Close")]
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(f"Audit of {plan.folder}")
+        super().__init__(f"Audit of {path_end(plan.folder, 21)}")
         self._plan = plan
         self._corrected = next((finding.remedy.setup for finding in plan.findings if finding.remedy), None)
 
     def compose(self) -> ComposeResult:
-        with self.box("s Stage a corrected copy · esc Close" if self._corrected else "esc Close"):
+        with Vertical(id="audit"):
             yield Horizontal(DependencyTree(classes="panel"), FindingsList(classes="panel"), id="result")
-            if self._corrected:
-                yield self.buttons("Stage a corrected copy")
+            yield Footer(compact=True, show_command_palette=False)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "accept" or self._corrected is not None
 
     def on_mount(self) -> None:
         tree, findings = self.query_one(DependencyTree), self.query_one(FindingsList)
-        tree.border_title = cell(self._plan.runtime)
+        tree.border_title = cell(self.heading)
         tree.show(self._plan.tree)
         findings.border_title = summary(self._plan.findings)
-        # All the findings share one remedy, which is this dialog's button.
+        # All the findings share one remedy, which is this dialog's own key.
         shown = (replace(finding, remedy=None) for finding in self._plan.findings)
         findings.show(shown, "✓ Nothing was found that would stop it.")
         findings.focus()

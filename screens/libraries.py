@@ -6,6 +6,7 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
+from textual.content import Content
 
 from workbench.artifacts.places import VARIABLES
 from workbench.diagnosis.findings import Finding
@@ -13,6 +14,7 @@ from workbench.errors import Cancelled, WorkbenchError
 from workbench.inventory.facts import Facts
 from workbench.runtimes import coverage
 from workbench.staging.plan import Plan
+from workbench.text import counted
 
 from . import setups
 from .audit import ask_for_audit
@@ -62,12 +64,11 @@ class LibrariesPage(Page):
 
     def on_mount(self) -> None:
         self._table.say("Looking for libraries…")
-        for name in ("setup", "inventory", "ready"):
+        for name in ("setup", "inventory", "ready", "plan"):
             self.watch(self.app, name, self._update, init=False)
-        self.watch(self.app, "plan", self._show_plan)
 
     def on_page_shown(self) -> None:
-        self._survey()
+        self._update()
         if self._findings.findings:
             self._findings.focus()
 
@@ -113,7 +114,9 @@ class LibrariesPage(Page):
 
     def _survey(self) -> None:
         setup, device = self.app.setup, self.app.device
-        facts = self.app.inventory.facts if self.app.inventory else Facts()
+        # A plan's facts have the arch that the setup may give for an unknown chip.
+        known = self.app.plan if isinstance(self.app.plan, Plan) else self.app.inventory
+        facts = known.facts if known else Facts()
         question = (setup and (setup.runtime, setup.libs), device, facts.htp_arch.value, facts.hexagon_libcxx)
         if question == self._surveyed:
             return
@@ -133,24 +136,25 @@ class LibrariesPage(Page):
 
     def _show_plan(self) -> None:
         plan, setup = self.app.plan, self.app.setup
-        self._tree.border_title = cell(f"Setup: {setup.label}" if setup else "No setup")
+        self._tree.border_title = title = cell(f"Setup: {setup.label}" if setup else "No setup")
+        self._tree.display = isinstance(plan, Plan)
         if isinstance(plan, Plan):
             self._table.mark_used(plan)
             self._tree.show(plan.tree)
             fine = f"✓ Nothing was found that would stop it.\n\nBackend: {plan.backend}. {plan.why}"
-            self._show_findings(summary(plan.findings), plan.findings, f"{fine}\n\nPress s to stage it.")
+            stage = f"Press s to stage {counted(len(plan.files), 'file')}."
+            self._show_findings(summary(plan.findings), plan.findings, f"{fine}\n\n{stage}")
             return
         self._table.mark_used(None)
-        self._tree.show(())
         if plan:
             why = f"✗ {plan.title}\n\n{plan.remedy}\n\nPress e to edit the setup."
         elif setup is None:
             why = "Press e to pick a runtime and a model, or o to open a saved setup."
         else:
             why = "Checking…" if self.app.ready else "Attach a device to check this setup against it."
-        self._show_findings("Not checked", (), why)
+        self._show_findings(title, (), why)
 
-    def _show_findings(self, title: str, findings: tuple[Finding, ...], otherwise: str) -> None:
+    def _show_findings(self, title: str | Content, findings: tuple[Finding, ...], otherwise: str) -> None:
         self._findings.border_title = title
         self._findings.show(findings, otherwise)
         self.refresh_bindings()

@@ -16,7 +16,7 @@ from workbench.staging import space
 from workbench.text import size
 
 from .dialogs import Confirm, Dialog
-from .widgets.cells import cell
+from .widgets.cells import MUTED, cell
 
 _BAR = 10
 
@@ -107,7 +107,7 @@ def _row(item: space.Item, total: int) -> Content:
     return Content.assemble(
         f"{size(item.size):>8} ",
         ("━" * filled, "$text-primary"),
-        ("─" * (_BAR - filled) + f" {item.kind:6} ", "$text-muted"),
+        ("─" * (_BAR - filled) + f" {item.kind:6} ", MUTED),
         cell(item.name),
-        cell(f"  {use}", style="$text-warning" if item.unused else "$text-muted"),
+        cell(f"  {use}", style="$text-warning" if item.unused else MUTED),
     )

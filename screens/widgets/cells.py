@@ -4,6 +4,9 @@ from textual.content import Content
 
 from workbench.text import plain
 
+MUTED = "$foreground 60%"
+"""$text-muted comes out at full strength in an OptionList."""
+
 
 def cell(text: str, width: int | None = None, style: str = "") -> Content:
     """One line, cut or padded to `width`."""

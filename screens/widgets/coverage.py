@@ -15,10 +15,10 @@ from workbench.text import counted
 
 from ..dialogs import ShowText
 from ..page import Styled
-from .cells import cell, path_end
+from .cells import MUTED, cell, path_end
 
-_VERDICTS = {True: ("✓ ", "$text-success"), False: ("! ", "$text-warning"), None: ("  ", "$text-muted")}
-_MOST_TITLE = 24
+_VERDICTS = {True: ("✓ ", "$text-success"), False: ("! ", "$text-warning"), None: ("  ", MUTED)}
+_MOST_TITLE, _MOST_VERDICT = 24, 48
 
 
 class CoverageTable(Styled, VerticalGroup):
@@ -71,8 +71,10 @@ class CoverageTable(Styled, VerticalGroup):
             return
         archs, own = archs_of(self._collections, self._facts), self._facts.htp_arch.value
         title_width = min(max(len(each.title) for each in self._collections), _MOST_TITLE)
-        room = self.size.width - title_width - 4 * len(archs) - 5
-        verdict_width = min(max(16, *(len(each.verdict) + 2 for each in self._collections)), max(room, 16))
+        room = self.size.width - title_width - 4 * len(archs) - 6
+        verdict_width = min(
+            max(16, *(len(each.verdict) + 2 for each in self._collections)), max(room, 16), _MOST_VERDICT
+        )
         place_width = room - verdict_width - 3
 
         def row(each: Collection) -> Content:
@@ -84,7 +86,7 @@ class CoverageTable(Styled, VerticalGroup):
                 *(_mark(each.lacking.get(arch), matters=own in (None, arch)) for arch in archs),
                 "  ",
                 cell(symbol + each.verdict, verdict_width, style),
-                cell(f"  {path_end(each.place, place_width)}" if place_width > 24 else "", style="$text-muted"),
+                cell(f"  {path_end(each.place, place_width)}" if place_width > 24 else "", style=MUTED),
             )
 
         self._heading.update(
@@ -101,6 +103,6 @@ class CoverageTable(Styled, VerticalGroup):
 
 def _mark(lacking: tuple[str, ...] | None, matters: bool) -> tuple[str, str]:
     if lacking is None:
-        return "  · ", "$text-muted"
+        return "  · ", MUTED
     symbol, style = _VERDICTS[not lacking]
-    return f"  {symbol}", f"bold {style}" if matters else "$text-muted"
+    return f"  {symbol}", f"bold {style}" if matters else MUTED

@@ -10,7 +10,7 @@ from workbench.staging.plan import Dependency
 
 from ..dialogs import ShowText
 from ..page import Styled
-from .cells import cell, path_end
+from .cells import MUTED, cell, path_end
 from .findings import STYLES
 
 _LEAST_ORIGIN = 20
@@ -54,19 +54,19 @@ class DependencyTree(Styled, OptionList):
         room = self.size.width - 3  # The symbol, and a scroll bar.
         names = max((len(guide + each.name) for guide, each in self._rows), default=0)
         details = max((len(each.detail) for _, each in self._rows), default=0)
-        origins = room - names - details - 4
+        origins = room - names - details - 3
 
         def line(guide: str, each: Dependency) -> Content:
             style = STYLES[each.problem] if each.problem else ""
             # In a narrow panel the details give way, not the names.
-            width = max(min(names + 1, room - len(each.detail) - 1) - len(guide), len(each.name))
-            origin = f"{'':{details - len(each.detail)}}  {path_end(each.origin, origins)}"
+            width = max(min(names, room - len(each.detail)) - len(guide), len(each.name))
+            origin = f"{'':{details - len(each.detail)}}  {path_end(each.origin.removesuffix(each.name), origins)}"
             return Content.assemble(
-                (guide, "$text-muted"),
+                (guide, MUTED),
                 (f"{each.problem.symbol} ", style) if each.problem else ("✓ ", "$text-success"),
                 cell(each.name, width, style),
                 cell(f" {each.detail}", style=style),
-                cell(origin if origins >= _LEAST_ORIGIN else "", style="$text-muted"),
+                cell(origin if origins >= _LEAST_ORIGIN else "", style=MUTED),
             )
 
         cursor = self.highlighted

@@ -1,6 +1,7 @@
 import os
 import zipfile
 
+import psutil
 import pytest
 
 from tests.artifacts.helpers import BUILD, LFS_POINTER, windows_dll, write, write_zip
@@ -108,6 +109,14 @@ def test_an_archive_is_read_in_place_whether_named_or_met(tmp_path, name):
         assert found.symbols().exports == {"qnn_skel_handle_invoke"}
         with found.source.open() as file:
             assert file.read() == SKEL
+
+
+def test_many_archives_are_not_all_kept_open(tmp_path):
+    for number in range(40):
+        write_zip(tmp_path / f"{number}.whl", {"a.so": SKEL})
+    found = scan([tmp_path], Job())
+    assert len(psutil.Process().open_files()) < 20
+    assert [each.source.head(4) for each in found] == [b"\x7fELF"] * 40
 
 
 def test_a_members_name_leads_nowhere(tmp_path):

@@ -70,10 +70,7 @@ def test_the_devices_own_libcxx_completes_a_set(kit):
 
 def test_what_a_set_lacks_is_named(kit):
     (kit.sdk / "lib/aarch64-android/libQnnHtpV68Stub.so").unlink()
-    (kit.sdk / "lib/aarch64-android/libQnnHtp.so").unlink()
-    ((_, complete, verdict),) = verdicts(setup_of(kit, kit.sdk))
-    assert not complete
-    assert verdict.startswith("lacks libQnnHtp.so for ARM64 Android") and verdict.endswith("libQnnHtpV68Stub.so")
+    assert verdicts(setup_of(kit, kit.sdk)) == [("QNN 2.47.0", False, "lacks libQnnHtpV68Stub.so")]
 
 
 def test_a_linux_wheel_is_complete_for_a_linux_board_only(kit, tmp_path):
@@ -82,7 +79,7 @@ def test_a_linux_wheel_is_complete_for_a_linux_board_only(kit, tmp_path):
     files["qnn/libQnnHtpV68Skel.so"] = elf("v68", soname="libQnnHtpV68Skel.so", strings=[BUILD])
     setup = setup_of(kit, write_zip(tmp_path / "qnn.whl", files))
     assert verdicts(setup, replace(V68, os=Fact("linux", "test"))) == [("QNN 2.47.0", True, "complete")]
-    assert verdicts(setup)[0][1] is False
+    assert verdicts(setup) == [("QNN 2.47.0", False, "lacks the ARM64 Android libraries")]
 
 
 def test_a_folder_that_is_gone_or_of_no_use_says_so(kit, tmp_path):

@@ -101,7 +101,7 @@ async def test_an_audit_finds_the_arm_libcxx_and_stages_a_corrected_copy(rig):
         await user.press("end", *["backspace"] * len("absent"))
         await user.type("proj")
         await user.press("enter", "enter")
-        await user.sees("Audit of /data/local/tmp/proj")
+        await user.sees("Stage a corrected copy")
         assert "✗ libc++.so.1" in user.screen
         await user.press("s")
         await user.settle()

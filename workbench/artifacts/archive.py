@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import IO
 
 from workbench import text
@@ -35,9 +36,15 @@ def _zip_errors() -> Iterator[None]:
         raise OSError("the archive is encrypted, or packed in an unusual way; unpack it first") from error
 
 
+@lru_cache(maxsize=4)
+def _opened(archive: Source) -> zipfile.ZipFile:
+    """An SDK's list of files is slow to read, and a folder can hold more archives than may be open at once."""
+    return zipfile.ZipFile(archive.path)
+
+
 class Member(Source):
-    def __init__(self, archive: Source, index: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
-        self._index = index
+    def __init__(self, archive: Source, entry: zipfile.ZipInfo) -> None:
+        self._archive = archive
         self._entry = entry
         inside = entry.filename.replace("\\", "/")
         self.path = f"{archive.path}!/{inside}"
@@ -49,7 +56,7 @@ class Member(Source):
         # zipfile puts no bound on what one read of bzip2 or LZMA data expands to.
         if self._entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise NotImplementedError
-        return self._index.open(self._entry)
+        return _opened(self._archive).open(self._entry)
 
     def head(self, count: int) -> bytes:
         with _zip_errors(), self._packed() as packed:
@@ -70,13 +77,9 @@ class Member(Source):
 
 
 def members(archive: Source, wanted: Callable[[str], bool]) -> list[Member]:
-    """The files with a wanted name, in an archive on the host. It stays open for as long as they are kept.
-
-    Raises OSError.
-    """
+    """The files with a wanted name, in an archive on the host. Raises OSError."""
     with _zip_errors():
-        index = zipfile.ZipFile(archive.path)
-    found = [Member(archive, index, entry) for entry in index.infolist()]
+        found = [Member(archive, entry) for entry in _opened(archive).infolist()]
     found = [member for member in found if member.name not in ("", ".", "..") and wanted(member.name)]
     total = sum(member.size for member in found)
     if total > max(MOST_EXPANSION * archive.size, _ALWAYS_ALLOWED):

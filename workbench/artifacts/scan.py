@@ -96,7 +96,8 @@ def _may_be_binary(name: str) -> bool:
 def _of_interest(source: Source) -> Found | None:
     named_as_library = _LIBRARY_NAME.search(source.name)
     try:
-        if not named_as_library and not source.head(4).startswith((b"\x7fELF", b"MZ")):
+        # A link can lead into /proc, whose files claim to be empty and may block a read.
+        if not named_as_library and not (source.size and source.head(4).startswith((b"\x7fELF", b"MZ"))):
             return None
     except OSError:
         pass  # `identify` says why.
@@ -122,7 +123,7 @@ def _scan_place(path: Path, job: Job) -> list[Found]:
         try:
             files += archive.members(file, wanted)
         except OSError as error:
-            refused.append(refused_archive(file, error))
+            refused.append(_refused_archive(file, error))
     found = identify_all(files, job, place=str(path.absolute()))
     return sorted(found + refused, key=lambda each: each.source.path)
 
@@ -131,7 +132,7 @@ def _is_library_name(name: str) -> bool:
     return bool(_LIBRARY_NAME.search(name)) and _may_be_binary(name)
 
 
-def refused_archive(file: Source, error: OSError) -> Broken:
+def _refused_archive(file: Source, error: OSError) -> Broken:
     if isinstance(error, Damaged):
         return Broken(file, Flaw.DAMAGED, "an archive that is cut off or damaged")
     return Broken(file, Flaw.UNREADABLE, f"an archive that was not opened: {error.strerror or error}")

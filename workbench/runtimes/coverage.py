@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Elf, Role, dotted, version_of
@@ -18,7 +19,7 @@ from workbench.job import Job
 from workbench.runtimes.planner import device_path
 from workbench.setups.setup import Setup
 from workbench.staging.dsp_needs import LIBCXX
-from workbench.staging.plan import Plan
+from workbench.staging.plan import Plan, Side
 from workbench.staging.qnn_set import BACKEND, SYSTEM, core_parts
 from workbench.staging.shelf import folder_of
 from workbench.staging.target import Target, arch_number, describe
@@ -119,12 +120,11 @@ def _place(files: Sequence[Elf]) -> str:
 def _qnn_lacks(files: Sequence[Elf], target: Target) -> tuple[str, ...]:
     # With no device, an SDK's x86 libraries must not stand in for the ARM ones.
     target = replace(target, machine=target.machine or "aarch64")
-    lacking = []
-    for part in core_parts(target.arch or ""):
-        namesakes = [elf for elf in files if elf.name == part.name]
-        if not any(target.takes(elf, part.side) for elf in namesakes):
-            lacking.append(f"{part.name} for {target.wants(part.side)}" if namesakes else part.name)
-    return tuple(lacking)
+    fitting = {side: {elf.name for elf in files if target.takes(elf, side)} for side in get_args(Side)}
+    lacking = [part for part in core_parts(target.arch or "") if part.name not in fitting[part.side]]
+    if fitting["ARM"]:
+        return tuple(part.name for part in lacking)
+    return f"the {target.wants('ARM')} libraries", *(part.name for part in lacking if part.side == "DSP")
 
 
 def _of_no_use(place: Path, found: Sequence[Found]) -> Collection:
