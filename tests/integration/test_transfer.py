@@ -148,9 +148,7 @@ def test_stale_files_go_and_results_stay(bench, files):
     for name in ("run.sh", "dsp/run.farf", "output.raw", "dsp/cdsp/libQnnHtpV68Skel.so"):
         write(on_device(bench, f"{ONE}/{name}"), 10)
     assert stage(bench, files).removed == (f"{ONE}/dsp/cdsp/libQnnHtpV68Skel.so", f"{ONE}/dsp/old.cfg")
-    assert all(
-        on_device(bench, f"{ONE}/{name}").exists() for name in ("run.sh", "dsp/run.farf", "output.raw")
-    )
+    assert all(on_device(bench, f"{ONE}/{name}").exists() for name in ("run.sh", "dsp/run.farf", "output.raw"))
     assert not on_device(bench, f"{ONE}/dsp/old.cfg").exists()
 
 
@@ -181,9 +179,7 @@ def test_a_staged_model_may_be_named_as_being_on_the_device(bench, files):
 
 
 def test_libraries_that_are_on_the_device_do_not_cross_the_cable(bench):
-    theirs = {
-        name: library(bench.tmp() / "by-hand" / name, size) for name, size in (("a.so", MB), ("b.so", 99))
-    }
+    theirs = {name: library(bench.tmp() / "by-hand" / name, size) for name, size in (("a.so", MB), ("b.so", 99))}
     plan = plan_of(DeviceFolder(bench.devices[0], "/data/local/tmp/by-hand").files())
     assert apply(bench.devices[0], plan, Job()).sent_bytes == 0
     assert bench.received() < 200_000
@@ -194,9 +190,7 @@ def test_libraries_that_are_on_the_device_do_not_cross_the_cable(bench):
 def test_names_stay_names(bench, tmp_path):
     names = ["a b", "模型 é", "$(touch x) 'q' \"d\" `b`;*", "-rf", "back\\slash", "a|b", "模" * 80]
     sizes = {"small": 10, "data": 300_000}
-    files = {
-        f"{kind} ü/{name}": write(tmp_path / kind / name, sizes[kind]) for name in names for kind in sizes
-    }
+    files = {f"{kind} ü/{name}": write(tmp_path / kind / name, sizes[kind]) for name in names for kind in sizes}
     stage(bench, files, "my 模型")
     for name in files:
         on_device(bench, f"{ROOT}/setups/my 模型/{name}").touch()

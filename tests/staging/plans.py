@@ -39,9 +39,7 @@ def plan_of(files, name="one", **details):
     """What is under bin/ is executable."""
     folder = f"{ROOT}/setups/{name}"
     placements = tuple(
-        Placement(
-            f"{folder}/{place}", HostFile(what) if isinstance(what, Path) else what, place[:4] == "bin/"
-        )
+        Placement(f"{folder}/{place}", HostFile(what) if isinstance(what, Path) else what, place[:4] == "bin/")
         for place, what in files.items()
     )
     setup = Setup(runtime=Path(), model="model.gguf", name=name)

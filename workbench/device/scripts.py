@@ -31,13 +31,13 @@ within() {
 }"""
 
 LEASE_SECONDS = 30
-# A busy lock fails in silence; a device without flock complains, and goes unguarded. The lock needs a
-# byte of input in each lease, since adbd may never notice that a Wi-Fi connection has died.
-HOLD_LOCK = f"""{PRELUDE}
-mkdir -p {r.ROOT} && {{
+# A busy lock fails in silence; a device without flock complains, and goes unguarded. The lock needs a line
+# of input in each lease, since adbd may never notice that a Wi-Fi connection has died. dash's read has no -t.
+HOLD_LOCK = f"""mkdir -p {r.ROOT} && {{
   complaint=$(flock -n 0 2>&1 <&9) || [ "$complaint" ] || exit 0
   echo held
-  while [ "$(within {LEASE_SECONDS} head -c 1)" ]; do :; done
+  while read -r -t {LEASE_SECONDS} _; ended=$?; [ $ended = 0 ]; do :; done
+  [ $ended != 2 ] || cat
 }} 9<{r.ROOT}"""
 
 _STAT_FORMAT = "'%f %s %i %Z %z|%n'"
@@ -131,9 +131,7 @@ def step(request: Request[Any]) -> Step:
             draft = f"{path}.{secrets.token_hex(4)}.part"
             write = f"echo {base64.b64encode(data).decode()} | base64 -d >{quote(draft)}"
             clean_up = f"{{ rm -f {quote(draft)}; false; }}"
-            return Step(
-                path, f"{folder_for(path)} && {write} && {_move(draft, path, executable)} || {clean_up}"
-            )
+            return Step(path, f"{folder_for(path)} && {write} && {_move(draft, path, executable)} || {clean_up}")
         case r.Move(source, path, executable):
             return Step(path, f"{folder_for(path)} && {_move(source, path, executable)}")
         case r.Copy(source, path):
@@ -145,6 +143,19 @@ def step(request: Request[Any]) -> Step:
         case r.Remove(paths):
             return Step("files", " && ".join(f"rm -rf {join(group)}" for group in _groups(paths)) or "true")
     raise TypeError(f"No script for {request!r}")
+
+
+def receive(path: str, append: bool) -> str:
+    """Write stdin to a file and print its hash, which costs no second read.
+
+    The lock is what Stat's `settle` waits for. toybox's tee fails without saying why. A board that loses its
+    power must not be left with a name and no contents.
+    """
+    file = quote(path)
+    why = f"[ $(stat -f -c %a {file}) -lt 256 ] && echo 'No space left on device' || echo 'it cannot be written'"
+    write = f"{{ tee {'-a ' if append else ''}{file} || {{ {why}; }} >&2; }} | sha256sum"
+    flush = f"fsync {file} 2>/dev/null; true"
+    return f"{folder_for(path)} && {{ flock -n 0 2>/dev/null <&9; {write} && {{ {flush}; }}; }} 9>>{file}"
 
 
 def folder_for(path: str) -> str:
@@ -197,9 +208,7 @@ def _find(request: r.Find) -> str:
     folder = quote(request.folder.rstrip("/") + "/")
     follow = " -L" if request.follow else ""
     names = " -o ".join(f"-name {quote(name)}" for name in request.names)
-    find = f"find{follow} {folder} -mindepth 1 -maxdepth {request.depth}" + (
-        rf" \( {names} \)" if names else ""
-    )
+    find = f"find{follow} {folder} -mindepth 1 -maxdepth {request.depth}" + (rf" \( {names} \)" if names else "")
     describe = f"-exec stat{follow} -c {_STAT_FORMAT} {{}} +"
     # ls runs only to say why the folder cannot be read.
     listing = f"if [ -r {folder}. ]; then {find} {describe}; true; else ls {folder}. >/dev/null; false; fi"
@@ -224,9 +233,7 @@ def _completed(request: r.Run, result: Result) -> Completed:
 
 def _named_texts(result: Result) -> dict[str, str]:
     _, *parts = re.split(r"^==> (/.*) <==$", result.text, flags=re.MULTILINE)
-    return {
-        path: text.strip() for path, text in zip(parts[::2], parts[1::2], strict=True) if path != "/dev/null"
-    }
+    return {path: text.strip() for path, text in zip(parts[::2], parts[1::2], strict=True) if path != "/dev/null"}
 
 
 def _entries(result: Result) -> list[Entry]:

@@ -83,19 +83,13 @@ class ShellDevice:
         errors = whole.stderr.split(f"{marker}\n")
         results = list(map(Result, map(int, outputs[1::2]), outputs[::2], errors))
         if len(results) < len(steps):
-            raise scripts.refusal(
-                f"The shell on {self.serial}", Result(1, b"", errors[-1] or "it ended early")
-            )
-        return Answers(
-            {asked: step.answer(got) for asked, step, got in zip(requests, steps, results, strict=False)}
-        )
+            raise scripts.refusal(f"The shell on {self.serial}", Result(1, b"", errors[-1] or "it ended early"))
+        return Answers({asked: step.answer(got) for asked, step, got in zip(requests, steps, results, strict=False)})
 
     def start(self, command: Command) -> "ShellProcess":
         journal.note_command(self, command)
         owner = strays.claim()
-        settings = [
-            f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()
-        ]
+        settings = [f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()]
         # adbd's children begin nearly immune to the low-memory killer, which would then take the system's services.
         launch = (
             f"echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; cd {quote(command.cwd or '.')} && "
@@ -105,24 +99,18 @@ class ShellDevice:
         channel = self._transport.open_shell(script, command.pty)
         return ShellProcess(self.serial, command, channel, owner)
 
-    def send(
-        self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None
-    ) -> str:
+    def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
         require_ours(path)
         journal.note_send(self, path)
         job = job or Job()
-        # Hashing on the way in costs no second read of the file. The lock is what Stat's `settle` waits for.
-        write = f"flock -n 0 2>/dev/null <&9; tee {'-a ' if append else ''}{quote(path)} | sha256sum"
-        script = f"{scripts.folder_for(path)} && {{ {write}; }} 9>>{quote(path)}"
+        script = scripts.receive(path, append)
         with closing(self._transport.open_shell(script)) as channel, job.on_cancel(channel.close):
             for chunk in chunks:
                 channel.write(chunk)
                 # Any word before the end is a complaint, such as a full disk.
                 if isinstance(early := channel.read(0), Output):
                     rest = self._finish(channel, _FLUSH_SECONDS, end_input=True)
-                    raise scripts.refusal(
-                        path, Result(1, b"", early.data.decode(errors="replace") + rest.stderr)
-                    )
+                    raise scripts.refusal(path, Result(1, b"", early.data.decode(errors="replace") + rest.stderr))
             result = self._finish(channel, _FLUSH_SECONDS, end_input=True)
         if result.status or result.stderr:
             raise scripts.refusal(path, result)
@@ -135,7 +123,7 @@ class ShellDevice:
         def renew() -> None:
             with suppress(DeviceLost):
                 while not released.wait(scripts.LEASE_SECONDS / 6):
-                    channel.write(b".")
+                    channel.write(b"\n")
 
         with closing(self._transport.open_shell(scripts.HOLD_LOCK)) as channel:
             reply = channel.read(scripts.LEASE_SECONDS)
@@ -172,9 +160,7 @@ class ShellDevice:
                 case Output(stream, data):
                     streams[stream] += data
                 case int(status):
-                    return Result(
-                        status, bytes(streams["stdout"]), streams["stderr"].decode(errors="replace")
-                    )
+                    return Result(status, bytes(streams["stdout"]), streams["stderr"].decode(errors="replace"))
         raise DeviceTimeout(
             f"{self.serial} did not answer in {deadline:g} s",
             "Try again. If it stays silent, restart the device.",
@@ -225,9 +211,7 @@ class ShellProcess:
                     raise DeviceLost(self._serial)
                 if (left := give_up - time.monotonic()) <= 0:
                     self.stop()
-                    raise DeviceTimeout(
-                        f"{self._command.argv[0]} did not finish in {deadline:g} s, and was ended"
-                    )
+                    raise DeviceTimeout(f"{self._command.argv[0]} did not finish in {deadline:g} s, and was ended")
                 event = self._channel.read(min(left, _POLL_SECONDS))
                 if isinstance(event, int):
                     self.exit_code = event

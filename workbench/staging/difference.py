@@ -34,9 +34,7 @@ class Difference:
         self.links: dict[str, str] = {}
         for file in plan.files:
             if "\n" in file.destination or plain(file.destination) != file.destination:
-                raise BadInput(
-                    f"{file.destination!a} has a control character, or is not Unicode", "Rename the file."
-                )
+                raise BadInput(f"{file.destination!a} has a control character, or is not Unicode", "Rename the file.")
             if isinstance(file.content, DevicePath):
                 self.links[file.destination] = file.content.path
             else:

@@ -48,9 +48,7 @@ class Holdings:
         return [e for e in self.entries.values() if inside(e.path, folder) and e.kind != "folder"]
 
     def links_to(self, file: Entry) -> list[str]:
-        return [
-            path for path, target in self.targets.items() if target.stamp == file.stamp and path != file.path
-        ]
+        return [path for path, target in self.targets.items() if target.stamp == file.stamp and path != file.path]
 
 
 def inside(path: str, folder: str) -> bool:

@@ -37,7 +37,7 @@ def parse(data: bytes) -> dict[str, Record]:
         if (version := msgspec.json.decode(data, type=_Versioned).version) > VERSION:
             raise WorkbenchError(
                 f"A newer Workbench staged this device (manifest format {version}; this one reads {VERSION})",
-                "Upgrade Workbench, or start afresh with `workbench clean --everything`.",
+                "Upgrade Workbench, or start afresh with `workbench clean --all`.",
             )
         files = msgspec.json.decode(data, type=_Manifest).files
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

@@ -18,7 +18,7 @@ SETUPS = f"{ROOT}/setups"
 
 @dataclass(frozen=True)
 class Item:
-    kind: Literal["setup", "model", "interrupted", "other"]
+    kind: Literal["setup", "model", "drafts", "other"]
     name: str
     path: str
     size: int
@@ -28,7 +28,7 @@ class Item:
 
     @property
     def unused(self) -> bool:
-        return self.kind == "interrupted" or (self.kind == "model" and not self.used_by)
+        return self.kind == "drafts" or (self.kind == "model" and not self.used_by)
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,7 @@ def clean(
             return (unused and item.unused) or bool(item.used_by and names.issuperset(item.used_by))
 
         removed = [item for item in items if everything or goes(item)]
-        paths = [item.path for item in removed] + (
-            [SETUPS, STORE, DRAFTS, manifest.PATH] if everything else []
-        )
+        paths = [item.path for item in removed] + ([SETUPS, STORE, DRAFTS, manifest.PATH] if everything else [])
         job.report("Removing")
         device.ask(Remove(tuple(paths)), deadline=300, job=job).check()
     return removed
@@ -88,6 +86,6 @@ def _items(held: Holdings) -> Iterable[Item]:
             users = {link.removeprefix(f"{SETUPS}/").partition("/")[0] for link in links}
             yield Item("model", name.partition("-")[2] or name, path, entry.size, tuple(sorted(users)))
         elif path == DRAFTS and held.files_in(path):
-            yield Item("interrupted", "unfinished transfers", path, size_of(path))
+            yield Item("drafts", "unfinished transfers", path, size_of(path))
         elif folder == ROOT and path not in (SETUPS, STORE, DRAFTS, manifest.PATH):
             yield Item("other", name, path, size_of(path))

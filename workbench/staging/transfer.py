@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from workbench.device.protocol import Device
-from workbench.device.requests import Copy, Find, Link, Move, Reason, Refused, Remove, Write
+from workbench.device.requests import Copy, Find, Link, Move, Reason, Refused, Remove, Stat, Write
 from workbench.diagnosis.findings import Finding, Severity, blocks, worst_first
 from workbench.errors import WorkbenchError
 from workbench.job import Job
@@ -62,9 +62,7 @@ def pending(device: Device, plan: Plan) -> Pending:
             to_copy += parcel.size
     files = (*(parcel.destination for parcel in missing), *difference.unlinked())
     send_bytes = sum(to_send.values())
-    return Pending(
-        files, tuple(difference.stale()), send_bytes, send_bytes + to_copy, difference.held.free_bytes
-    )
+    return Pending(files, tuple(difference.stale()), send_bytes, send_bytes + to_copy, difference.held.free_bytes)
 
 
 def apply(device: Device, plan: Plan, job: Job, force: bool = False) -> Staged:
@@ -87,7 +85,8 @@ def apply(device: Device, plan: Plan, job: Job, force: bool = False) -> Staged:
 def _disk_full(device: Device, plan: Plan, job: Job) -> Finding:
     # A phone with no space left stops working, which matters more than resuming.
     with locked(device, job):
-        device.ask(Remove((DRAFTS,)), job=job)
+        still_open = [Stat(draft.path, settle=True) for draft in look(device, job).files_in(DRAFTS)]
+        device.ask(*still_open, Remove((DRAFTS,)), deadline=120, job=job)
     left = pending(device, plan)
     free = () if left.free_bytes is None else (f"{size(left.free_bytes)} is free",)
     return Finding(
@@ -147,9 +146,7 @@ class _Staging:
                 name = parcel.source.name.encode(errors="ignore")[-200:].decode(errors="ignore")
                 stored[parcel.sha256] = f"{STORE}/{parcel.sha256:.16}-{name}"
                 files[stored[parcel.sha256]] = parcel
-            links[parcel.destination] = posixpath.relpath(
-                stored[parcel.sha256], posixpath.dirname(parcel.destination)
-            )
+            links[parcel.destination] = posixpath.relpath(stored[parcel.sha256], posixpath.dirname(parcel.destination))
         return files, links
 
     def _draft(self, files: dict[str, Parcel], supply: dict[Parcel, str], unclaimed: set[str]) -> list[Move]:
@@ -180,9 +177,7 @@ class _Staging:
         """Only what was verified is recorded, so that a file changed meanwhile is noticed next time."""
         difference, now = self.difference, look(self.device, self.job)
         hashes = difference.hashes | {
-            now.targets[path].stamp: parcel.sha256 or ""
-            for path, parcel in made.items()
-            if path in now.targets
+            now.targets[path].stamp: parcel.sha256 or "" for path, parcel in made.items() if path in now.targets
         }
         records = {path: record for path, record in difference.records.items() if path in now.entries}
         records |= {path: Record("", "", "") for path in difference.links}
@@ -210,9 +205,5 @@ def _carriers(parcels: Sequence[Parcel]) -> dict[Parcel, Parcel]:
 def _replaced(difference: Difference, now: Holdings) -> tuple[str, ...]:
     """Stored files that this setup now has another version of, and that no other setup uses."""
     before = difference.held.targets
-    stamps = {
-        before[parcel.destination].stamp for parcel in difference.parcels if parcel.destination in before
-    }
-    return tuple(
-        entry.path for entry in now.files_in(STORE) if entry.stamp in stamps and not now.links_to(entry)
-    )
+    stamps = {before[parcel.destination].stamp for parcel in difference.parcels if parcel.destination in before}
+    return tuple(entry.path for entry in now.files_in(STORE) if entry.stamp in stamps and not now.links_to(entry))

@@ -1,0 +1,130 @@
+"""`workbench stage`"""
+
+from dataclasses import dataclass
+
+import click
+
+from workbench.cli.options import json_option, setup_options
+from workbench.cli.output import emit_json, progress, show_error, show_findings
+from workbench.device.protocol import Device
+from workbench.diagnosis.findings import blocks
+from workbench.errors import WorkbenchError
+from workbench.job import Job
+from workbench.runtimes import launch
+from workbench.runtimes.prepare import check
+from workbench.session import Session
+from workbench.setups.setup import Setup
+from workbench.staging.parallel import on_each
+from workbench.staging.plan import Placement, Plan
+from workbench.staging.transfer import Pending, Staged, pending
+from workbench.text import counted, plain, size
+
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class _Result:
+    device: Device
+    plan: Plan
+    staged: Staged | None = None
+    waiting: Pending | None = None
+    """For a dry run."""
+
+    def state(self, file: Placement) -> str:
+        if self.waiting:
+            return "pending" if file.destination in self.waiting.files else "unchanged"
+        if self.staged is None:
+            return "blocked"
+        if file.destination in self.staged.sent:
+            return "sent"
+        return "reused" if file.destination in self.staged.reused else "unchanged"
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Show what would be sent, and change nothing.")
+@click.option("--force", is_flag=True, help="Stage even if the check finds an error.")
+@click.option("--all", "everywhere", is_flag=True, help="Stage on every usable device at once.")
+@json_option
+@setup_options
+def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere: bool, as_json: bool) -> None:
+    """Check a setup, then send what the device lacks. An interrupted transfer resumes.
+
+    With --all, or -s more than once, the devices are staged in parallel and the JSON is a list.
+    """
+
+    def stage_on(device: Device, job: Job) -> _Result:
+        if dry_run:
+            plan = check(device, setup, job)
+            return _Result(device, plan, waiting=pending(device, plan))
+        ready = launch.stage(device, setup, job, force)
+        return _Result(device, ready.plan, ready.staged)
+
+    several = everywhere or len(session.serials) > 1
+    devices = session.devices() if several else [session.device()]
+    with progress() as job:
+        results = on_each(devices, stage_on, job) if several else [stage_on(devices[0], job)]
+
+    records: list[dict[str, object]] = []
+    for device, result in zip(devices, results, strict=True):
+        if several and not as_json:
+            click.secho(f"── {plain(device.serial)}", bold=True)
+        if isinstance(result, WorkbenchError):
+            show_error(result)
+            records.append({"serial": device.serial, "error": {"title": result.title, "remedy": result.remedy}})
+        elif as_json:
+            records.append(_record(result))
+        else:
+            _show(result)
+    if as_json:
+        emit_json(records if several else records[0])
+    codes = (r.exit_code if isinstance(r, WorkbenchError) else int(blocks(r.plan.findings)) for r in results)
+    raise click.exceptions.Exit(max(codes))
+
+
+def _record(result: _Result) -> dict[str, object]:
+    plan, changes = result.plan, result.staged or Staged()
+    return {
+        "serial": result.device.serial,
+        "simulated": result.device.simulated,
+        "findings": plan.findings,
+        "folder": plan.folder,
+        "backend": plan.backend,
+        "files": [
+            {"source": file.origin, "destination": file.destination, "state": result.state(file)} for file in plan.files
+        ],
+        "env": plan.env,
+        "sent_bytes": changes.sent_bytes,
+        "removed": changes.removed,
+    } | ({"pending_bytes": result.waiting.send_bytes, "stale": result.waiting.stale} if result.waiting else {})
+
+
+def _show(result: _Result) -> None:
+    plan, staged, waiting = result.plan, result.staged, result.waiting
+    show_findings(plan.findings)
+    label = plain(plan.setup.label) + (" (SIMULATED)" if result.device.simulated else "")
+    if waiting:
+        rows = [(result.state(file), file.destination, file.origin) for file in plan.files]
+        _list(plan, [*rows, *(("stale", path, "") for path in waiting.stale)])
+        for name, value in plan.env.items():
+            click.echo(f"  {click.style('env      ', dim=True)} {plain(name)}={plain(value)}")
+        work = f"{len(waiting.files)} of {counted(len(plan.files), 'file')} to stage"
+        click.secho(f"\nDry run of {label}: {work}, {size(waiting.send_bytes)} to send", bold=True)
+        click.echo(f"  into {plain(plan.folder)}")
+    elif staged:
+        changed = [("sent", path, "") for path in staged.sent] + [("reused", path, "") for path in staged.reused]
+        _list(plan, changed[:_MOST_LISTED])
+        if len(changed) > _MOST_LISTED:
+            click.secho(f"  and {len(changed) - _MOST_LISTED} more", dim=True)
+        _list(plan, [("removed", path, "") for path in staged.removed])
+        work = f"sent {size(staged.sent_bytes)}" if staged.sent else "nothing needed sending"
+        click.secho(f"✓ Staged {label}: {counted(len(plan.files), 'file')}, {work}", fg="green", bold=True)
+        click.echo(f"  in {plain(plan.folder)}")
+    else:
+        click.secho(f"✗ Did not stage {label}. To go on in spite of the check, add --force.", fg="red")
+
+
+def _list(plan: Plan, rows: list[tuple[str, str, str]]) -> None:
+    for state, path, origin in rows:
+        name = plain(path.removeprefix(f"{plan.folder}/"))
+        source = click.style(f"  ← {plain(origin)}", dim=True) if origin else ""
+        click.echo(f"  {click.style(state.ljust(9), dim=True)} {name}{source}")

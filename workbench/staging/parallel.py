@@ -1,0 +1,45 @@
+"""The same work on several devices at once."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from workbench.device.protocol import Device
+from workbench.errors import WorkbenchError
+from workbench.job import Job, Progress
+from workbench.text import counted
+
+T = TypeVar("T")
+
+
+def on_each(devices: Sequence[Device], work: Callable[[Device, Job], T], job: Job) -> list[T | WorkbenchError]:
+    """One that fails does not stop the rest. Their progress is added up."""
+    counts: dict[int, Progress] = {}
+    reporting = threading.Lock()
+
+    def report(number: int, now: Progress) -> None:
+        with reporting:
+            if now.total:
+                counts[number] = now
+            done, total = sum(p.done for p in counts.values()), sum(p.total for p in counts.values())
+            job.report(f"Staging on {counted(len(devices), 'device')}", done, total)
+
+    def attempt(device: Device, part: Job) -> T | WorkbenchError:
+        try:
+            with job.on_cancel(part.cancel):
+                return work(device, part)
+        except WorkbenchError as error:
+            return error
+
+    parts = [Job(partial(report, number)) for number in range(len(devices))]
+    with ThreadPoolExecutor(len(devices)) as pool:
+        try:
+            results = list(pool.map(attempt, devices, parts))
+        finally:
+            # After Ctrl+C, the pool would otherwise wait for every transfer.
+            for part in parts:
+                part.cancel()
+    job.check()
+    return results
