@@ -1,6 +1,5 @@
 """Past runs on real devices: one JSON object a line, oldest first. No prompt or answer is kept."""
 
-import statistics
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,9 +12,9 @@ from filelock import FileLock
 from workbench import storage
 from workbench.artifacts.kinds import Gguf
 from workbench.bench.bandwidth import bytes_per_token
+from workbench.bench.figures import cores_used, hottest, spread, throttled
 from workbench.diagnosis.findings import Severity
 from workbench.errors import WorkbenchError
-from workbench.runtimes.cores import choose_cores
 from workbench.runtimes.events import Outcome
 
 VERSION = 1
@@ -62,7 +61,7 @@ class Run(_Versioned, frozen=True, kw_only=True):
     temperature: float | None = None
     throttled: bool | None = None
     warnings: tuple[str, ...] = ()
-    """Cause ids."""
+    """The causes that the run itself showed, such as garbled-output."""
 
 
 def path() -> Path:
@@ -87,15 +86,13 @@ def record(*repeats: Outcome, kind: str = "run") -> bool:
 
 
 def summary(repeats: Sequence[Outcome], kind: str) -> Run | None:
-    decode = [each.decode_tps for each in repeats if each.decode_tps]
+    prefill, decode = spread(each.prefill_tps for each in repeats), spread(each.decode_tps for each in repeats)
     if not decode or any(each.simulated or not each.ok for each in repeats):
         return None
     last = repeats[-1]
     plan, shares = last.plan, last.placement
-    cores, weights = choose_cores(plan.facts, plan.setup), bytes_per_token(plan)
-    prefill = [each.prefill_tps for each in repeats if each.prefill_tps]
-    throttled = [each.throttled for each in repeats if each.throttled is not None]
-    warnings = (f.cause for each in repeats for f in each.findings if f.severity is Severity.WARNING)
+    cores, weights = cores_used(plan), bytes_per_token(plan)
+    seen = (finding for each in repeats for finding in each.findings if finding not in plan.findings)
     tensor_types = plan.artifact.tensor_types if isinstance(plan.artifact, Gguf) else {}
     return Run(
         time=datetime.now(UTC).replace(microsecond=0),
@@ -115,16 +112,16 @@ def summary(repeats: Sequence[Outcome], kind: str) -> Run | None:
         cpu_share=shares.cpu if shares else None,
         threads=cores.threads,
         cpu_mask=cores.mask,
-        repeats=len(decode),
+        repeats=len(repeats),
         prompt_tokens=last.prompt_tokens,
         generated_tokens=last.generated_tokens,
-        prefill_tps=round(statistics.median(prefill), 3) if prefill else None,
-        decode_tps=round(statistics.median(decode), 3),
-        decode_stdev=round(statistics.stdev(decode), 3) if len(decode) > 1 else None,
-        bandwidth=round(weights * statistics.median(decode)) if weights else None,
-        temperature=max((each.temperature for each in repeats if each.temperature), default=None),
-        throttled=any(throttled) if throttled else None,
-        warnings=tuple(dict.fromkeys(warnings)),
+        prefill_tps=prefill.median if prefill else None,
+        decode_tps=decode.median,
+        decode_stdev=decode.stdev,
+        bandwidth=round(weights * decode.median) if weights else None,
+        temperature=hottest(repeats),
+        throttled=throttled(repeats),
+        warnings=tuple(dict.fromkeys(f.cause for f in seen if f.severity is Severity.WARNING)),
     )
 
 

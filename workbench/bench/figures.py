@@ -1,0 +1,58 @@
+"""What several runs of one setup come to."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from workbench.runtimes.cores import Cores, choose_cores
+from workbench.runtimes.events import Outcome
+from workbench.setups.setup import Setup
+from workbench.staging.plan import Plan
+from workbench.text import counted
+
+_CORE_FLAGS = {"-t", "--threads", "-C", "--cpu-mask", "-Cr", "--cpu-range"}
+
+
+@dataclass(frozen=True)
+class Spread:
+    median: float
+    low: float
+    high: float
+    stdev: float | None
+
+
+def spread(figures: Iterable[float | None]) -> Spread | None:
+    known = [figure for figure in figures if figure]
+    if not known:
+        return None
+    stdev = round(statistics.stdev(known), 3) if len(known) > 1 else None
+    return Spread(round(statistics.median(known), 3), min(known), max(known), stdev)
+
+
+def throttled(repeats: Sequence[Outcome]) -> bool | None:
+    return max((each.throttled for each in repeats if each.throttled is not None), default=None)
+
+
+def hottest(repeats: Sequence[Outcome]) -> float | None:
+    return max((each.temperature for each in repeats if each.temperature), default=None)
+
+
+def sets_own_cores(setup: Setup) -> bool:
+    """The runtime's own arguments beat Workbench's choice."""
+    return not _CORE_FLAGS.isdisjoint(setup.args)
+
+
+def cores_used(plan: Plan) -> Cores:
+    return Cores() if sets_own_cores(plan.setup) else choose_cores(plan.facts, plan.setup)
+
+
+def name_of(backend: str, cores: Cores | None = None) -> str:
+    """Such as "CPU, 4 threads on 0xf0"."""
+    name = {"opencl": "OpenCL", "vulkan": "Vulkan"}.get(backend, backend.upper())
+    if cores and cores.threads:
+        name += f", {counted(cores.threads, 'thread')}"
+    return f"{name} on {cores.mask}" if cores and cores.mask else name
+
+
+def processor_of(backend: str) -> str:
+    return backend if backend in ("npu", "cpu") else "gpu"
