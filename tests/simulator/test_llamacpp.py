@@ -49,7 +49,7 @@ def test_a_quantisation_that_the_npu_lacks_stays_on_the_cpu_and_claims_otherwise
 def test_vulkan_on_the_headset_gives_gibberish_and_no_error(kit):
     ran = ask(prepared(kit, "headset", "llama.cpp-gpu"), "--device", "Vulkan0", "-n", "32")
     assert ran.code == 0
-    assert "@@@@" in ran.stdout and "Paris" not in ran.stdout
+    assert not ran.stdout.isascii() and "Paris" not in ran.stdout
 
 
 def test_a_packaged_clvk_hides_the_vendors_driver_and_is_rejected(kit):

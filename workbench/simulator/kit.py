@@ -119,7 +119,7 @@ def practice_setups() -> dict[str, Setup]:
         setup("sa8295-first-try", "powerserve-arm32", "8G3", Backend.NPU, kit.sdk, kit / "decoys/arm64"),
         setup("phone", "llama.cpp", "q4_0.gguf", Backend.AUTO),
         setup("phone-powerserve", "powerserve", "8G4", Backend.NPU, kit.sdk),
-        setup("headset", "llama.cpp-gpu", "q4_0.gguf", Backend.AUTO),
+        setup("headset", "llama.cpp-gpu", "q4_0.gguf", Backend.OPENCL),
     )
     return {setup.label: setup for setup in setups}
 

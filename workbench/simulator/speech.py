@@ -10,7 +10,8 @@ import msgspec
 from workbench.simulator.process import Sandbox
 from workbench.storage import asset
 
-_GIBBERISH = "@@@@ ##$ ÿÿ ))(( 0000 ĠĠ ¤¤ zq ~~ \ufffd 的的 ]]> %% ыы"
+_GIBBERISH = "arith|ност|的话| dek|@@@@|iffer|ระ|مة|.Builder| oy|ství|ющ|하는|]]>|ategor|दिन|_ptr| Wel|ים|ubl"
+"""Pieces from all over a vocabulary, as wrong logits pick them."""
 
 
 class _Answer(msgspec.Struct):
@@ -40,7 +41,7 @@ class Turn:
         self.prompt_tokens = len(tokenize(history + prompt)) + 1
         self.generated = 0
         text = next(answer.text for answer in _answers() if re.search(answer.pattern, prompt, re.IGNORECASE))
-        whole = random.Random(prompt).choices(_GIBBERISH.split(), k=200) if garbled else tokenize(text)
+        whole = random.Random(prompt).choices(_GIBBERISH.split("|"), k=200) if garbled else tokenize(text)
         self.cut_short = 0 <= limit < len(whole)
         self._tokens = whole[:limit] if self.cut_short else whole
 

@@ -1,0 +1,226 @@
+"""The Bring-up page: nine steps from a cable to first tokens, each of which checks itself."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import OptionList
+from textual.widgets.option_list import Option
+
+from workbench.bringup import actions
+from workbench.bringup.checklist import assess, without_device
+from workbench.bringup.partial import EMPTY, is_whole, with_picked
+from workbench.bringup.steps import Checklist, Step
+from workbench.device.protocol import Device
+from workbench.errors import NoDevice, WorkbenchError
+from workbench.job import Job
+from workbench.runtimes.events import Event, LogLine
+from workbench.setups.setup import Setup
+from workbench.text import plain
+
+from .browse import Browse
+from .page import Page
+from .setup_form import SetupForm
+from .widgets.step_view import STYLES, StepKeys, StepView, for_display
+
+
+class BringupPage(Page):
+    HELP = """\
+Nine steps from a cable to first tokens. Each checks itself, and the cursor goes to the first that needs you.
+
+**Enter** does what the step offers: it applies a fix, opens a folder picker, stages or tests. Where the fix is a
+command for you to run, **c** copies it; come back, or press **k**, and everything is checked again.
+
+The setup that you build here is remembered for this device, and the other pages use it. Once it has answered, it
+is saved under a name of its own.
+"""
+    BINDINGS = [
+        Binding("enter", "act", "Do it", priority=True, show=False, tooltip="Do what the step offers"),
+        Binding("f", "act", show=False),
+        Binding("o", "pick", "Pick", show=False, tooltip="Point at this step's folder or file"),
+        Binding("c", "copy", "Copy", show=False, tooltip="Copy this step's command"),
+        Binding("k", "check", "Check again", tooltip="Look at the files and the device again"),
+        Binding("e", "edit", "Edit setup", tooltip="Change any part of the setup"),
+        Binding("n", "start_over", "Start over", tooltip="Begin again; saved setups and staged files stay"),
+        Binding("pagedown", "page(1)", "Read on", priority=True, show=False, tooltip="Scroll the step's text"),
+        Binding("pageup", "page(-1)", priority=True, show=False),
+    ]
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.checklist: Checklist | None = None
+        self._setup: Setup | None = None
+        """None until the device's last bring-up has been looked up."""
+        self._acting = False
+        self._resume = True
+        """The next checklist moves the cursor, even if nothing in it has changed."""
+
+    def compose(self) -> ComposeResult:
+        yield OptionList(id="steps", classes="panel", compact=True)
+        with Vertical(id="step", classes="panel"):
+            yield StepView()
+            yield StepKeys()
+
+    def on_mount(self) -> None:
+        self.query_one(OptionList).border_title = "Checking…"
+        self.watch(self.query_one(StepView), "show_vertical_scrollbar", self._say_there_is_more)
+        self.watch(self.app, "serial", self._forget, init=False)
+        self.watch(self.app, "ready", self._check_if_shown, init=False)
+        self.watch(self.app, "state", self._explain_absence, init=False)
+        self.watch(self.app, "inventory", self._check_if_shown, init=False)
+        self.watch(self.app, "setup", self._follow_app)
+
+    def on_page_shown(self) -> None:
+        self._resume = True
+        self.action_check()
+
+    @property
+    def step(self) -> Step | None:
+        index = self.query_one(OptionList).highlighted
+        return self.checklist.steps[index] if self.checklist and index is not None else None
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._show_step()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "edit" or bool(self._setup and is_whole(self._setup))
+
+    def action_check(self) -> None:
+        if self._acting and self.app.device:
+            return
+        session, setup, usual = self.app.session, self._setup, self.app.setup
+
+        def check(device: Device, job: Job) -> Checklist:
+            saved = session.setups
+            return assess(device, setup or actions.resumed_setup(device, saved, usual), saved, job)
+
+        self._work(None, check)
+
+    def action_act(self) -> None:
+        step, setup, app = self.step, self._setup, self.app
+        if not (step and step.action and setup):
+            self.action_pick()
+        elif not self._acting:
+
+            def hear(event: Event) -> None:
+                if isinstance(event, LogLine):
+                    app.live_log.add_output(event.text)
+
+            self._work(step.title, lambda device, job: actions.carry_out(device, setup, step, app.session, job, hear))
+
+    def action_pick(self) -> None:
+        if not ((step := self.step) and (pick := step.pick) and (setup := self._setup)):
+            return
+
+        def use(path: Path | None) -> None:
+            if path:
+                self._change(with_picked(setup, pick.field, path))
+
+        known = [each for each in (setup, self.app.setup) if each]
+        models = [Path(each.model) for each in known if pick.field == "model"]
+        places = [*models, *(place for each in known for place in (each.runtime, *each.libs))]
+        near = next((f"{place.parent.as_posix()}/" for place in places if place.is_absolute()), "")
+        self.app.push_screen(Browse(f"Choose {pick.what}", near), use)
+
+    def action_copy(self) -> None:
+        if self.step and self.step.command:
+            self.app.copy(self.step.command, "the command")
+
+    def action_edit(self) -> None:
+        self.app.push_screen(SetupForm(self._setup), lambda setup: self._change(setup) if setup else None)
+
+    def action_start_over(self) -> None:
+        session = self.app.session
+
+        def start_over(device: Device, job: Job) -> Checklist:
+            return actions.change(device, actions.fresh_setup(device, session.setups), session, job)
+
+        self._work("Starting over", start_over)
+
+    def action_page(self, direction: int) -> None:
+        view = self.query_one(StepView)
+        view.scroll_relative(y=direction * (view.size.height - 1), animate=False)
+
+    def _change(self, setup: Setup) -> None:
+        self._work("Checking", lambda device, job: actions.change(device, setup, self.app.session, job))
+
+    def _work(self, title: str | None, work: Callable[[Device, Job], Checklist]) -> None:
+        """Work with a title is the user's own: it shows its progress, and a mere check waits for it."""
+        if not (device := self.app.device):
+            self._acting = False
+            selected = self.app.state.selected
+            why = NoDevice(f"The device is {selected.state}", selected.remedy) if selected else self.app.state.problem
+            self._show(without_device(why or NoDevice("Looking for a device"), self._setup or EMPTY))
+            return
+
+        def done(checklist: Checklist) -> None:
+            if device.serial != self.app.serial:
+                return
+            self._acting, self._setup = False, checklist.setup
+            self._show(checklist)
+            # Only looking at this page leaves the other pages' setup alone.
+            if title and is_whole(checklist.setup):
+                self.app.setup = checklist.setup
+
+        def failed(error: WorkbenchError) -> None:
+            self._acting = False
+            if isinstance(error, NoDevice):
+                self._show(without_device(error, self._setup or EMPTY))
+            else:
+                self.app.tasks.complain(error)
+                if title:
+                    self.action_check()
+
+        self._acting = title is not None
+        self.app.tasks.start(title, lambda job: work(device, job), done, failed, group="bringup")
+
+    def _say_there_is_more(self, scrolls: bool) -> None:
+        self.query_one("#step").border_subtitle = "pgdn Read on" if scrolls else ""
+
+    def _forget(self) -> None:
+        self._setup, self._acting = None, False
+        self._check_if_shown()
+
+    def _follow_app(self, setup: Setup | None) -> None:
+        if setup not in (None, self.app.offered, self._setup):
+            self._setup = setup
+            self._check_if_shown()
+
+    def _explain_absence(self) -> None:
+        if not self.app.state.ready:
+            self._check_if_shown()
+
+    def _check_if_shown(self) -> None:
+        if self.display:
+            self.action_check()
+
+    def _show(self, checklist: Checklist) -> None:
+        options, before = self.query_one(OptionList), self.checklist
+        if checklist == before and not self._resume:
+            return
+        self.checklist, cursor = checklist, options.highlighted
+        options.set_options(Option(_row(number, step)) for number, step in enumerate(checklist.steps, 1))
+        states = [[step.state for step in each.steps] if each else [] for each in (before, checklist)]
+        moved_on = states[0] != states[1] or self._resume
+        self._resume = False
+        options.highlighted = checklist.steps.index(checklist.current or checklist.steps[-1]) if moved_on else cursor
+        passed = sum(step.state.passed for step in checklist.steps)
+        options.border_title = f"{passed} of {len(checklist.steps)} done"
+        options.border_subtitle = "simulated" if checklist.simulated else ""
+        self._show_step()
+        self.refresh_bindings()
+
+    def _show_step(self) -> None:
+        if self.checklist and (step := self.step):
+            self.query_one("#step").border_title = f"Step {self.checklist.steps.index(step) + 1}: {step.title}"
+            self.query_one(StepView).step = self.query_one(StepKeys).step = for_display(step, self.checklist.setup)
+
+
+def _row(number: int, step: Step) -> Content:
+    style = STYLES[step.state]
+    title = (f"{number} {step.title}", "dim" if style == "dim" else "bold")
+    summary = plain(step.summary).replace("\n", " ")
+    return Content.assemble((f"{step.state.symbol} ", f"bold {style}"), title, "\n  ", (summary, "dim"))

@@ -1,0 +1,92 @@
+"""One step of the bring-up: what it is about, what was found, and the keys that move it on."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
+from textual.content import Content
+from textual.reactive import reactive
+from textual.widgets import Static
+
+from workbench.bringup.steps import State, Step
+from workbench.setups.setup import Setup
+from workbench.text import plain
+
+from ..page import Page, Styled
+from .findings import FindingsList
+
+STYLES = {
+    State.DONE: "$text-success",
+    State.WARNING: "$text-warning",
+    State.FAILED: "$text-error",
+    State.TO_DO: "$text-primary",
+    State.WAITING: "dim",
+    State.NOT_NEEDED: "dim",
+}
+
+
+def for_display(step: Step, setup: Setup) -> Step:
+    """The folder that all the setup's parts share is left out of paths. Remedies and commands have their own keys."""
+    parts = [place for place in (setup.runtime, Path(setup.model), *setup.libs) if place.is_absolute()]
+    shared = [folder for part in parts[:1] for folder in part.parents[:-2] if all(folder in p.parents for p in parts)]
+
+    def short(text: str) -> str:
+        return text.replace(f"{shared[0]}{os.sep}", f"…{os.sep}") if shared else text
+
+    return replace(
+        step,
+        details=tuple(map(short, step.details)),
+        action=step.action and replace(step.action, label=short(step.action.label)),
+        findings=tuple(
+            replace(each, evidence=tuple(map(short, each.evidence)), remedy=None, command=None)
+            for each in step.findings
+        ),
+    )
+
+
+class StepView(Styled, VerticalScroll, can_focus=False):
+    step: reactive[Step | None] = reactive(None, recompose=True)
+
+    def watch_step(self) -> None:
+        self.scroll_home(animate=False)
+
+    def compose(self) -> ComposeResult:
+        if not (step := self.step):
+            return
+        yield Static(Content(step.explanation), classes="explanation")
+        if step.summary not in [finding.title for finding in step.findings]:
+            yield Static(Content.styled(f"{step.state.symbol} {plain(step.summary)}", f"bold {STYLES[step.state]}"))
+        if step.findings:
+            findings = FindingsList()
+            findings.can_focus, findings.findings = False, step.findings
+            yield findings
+        for detail in step.details:
+            yield Static(Content(plain(detail)))
+        if step.command:
+            yield Static(Content(plain(step.command)), classes="command")
+
+
+class StepKeys(Styled, VerticalGroup):
+    step: reactive[Step | None] = reactive(None, recompose=True)
+
+    def compose(self) -> ComposeResult:
+        if not (step := self.step):
+            return
+        if step.action:
+            yield _Key("enter", step.action.label, "act")
+        if step.pick:
+            yield _Key("o" if step.action else "enter", f"Choose {step.pick.what}…", "pick")
+        if step.command:
+            yield _Key("c", "Copy the command", "copy")
+
+
+class _Key(HorizontalGroup):
+    def __init__(self, key: str, label: str, action: str) -> None:
+        super().__init__(Static(key, classes="key"), Static(Content(plain(label)), classes="what"))
+        self._action = action
+        self.set_class(key == "enter", "-main")
+
+    async def on_click(self) -> None:
+        await self.query_ancestor(Page).run_action(self._action)

@@ -1,0 +1,195 @@
+import re
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from workbench.bringup import actions, wording
+from workbench.bringup.checklist import assess, without_device
+from workbench.bringup.partial import EMPTY
+from workbench.bringup.steps import State
+from workbench.device import requests as r
+from workbench.diagnosis.catalogue import causes
+from workbench.errors import NoDevice
+from workbench.inventory.issues import known_issues
+from workbench.job import Job
+from workbench.session import Session
+from workbench.setups.setup import Backend
+from workbench.simulator.builders import elf
+from workbench.simulator.kit import practice_kit
+
+
+class Desk:
+    def __init__(self, name="sa8295"):
+        self.session = Session(simulate=True)
+        self.device = self.session.open(f"simulated-{name}")
+        self.working = replace(self.session.setups[name], name=None)
+
+    def check(self, setup):
+        return assess(self.device, setup, self.session.setups, Job())
+
+    def finish(self, setup):
+        return actions.carry_out_all(self.device, self.check(setup), self.session, Job(), lambda label: None)
+
+
+@pytest.fixture
+def desk():
+    return Desk()
+
+
+@pytest.fixture
+def kit():
+    return practice_kit()
+
+
+def symbols(checklist):
+    return "".join(step.state.symbol for step in checklist.steps)
+
+
+def test_without_a_device_everything_waits_for_it():
+    checklist = without_device(NoDevice("It is unauthorized", "Accept the prompt."), EMPTY)
+    assert symbols(checklist) == "✗········"
+    assert checklist.current.details == ("Accept the prompt.",)
+
+
+def test_with_nothing_chosen_nothing_has_failed(desk):
+    checklist = desk.check(EMPTY)
+    assert symbols(checklist) == "✓✓○·○····"
+    assert checklist["chip"].summary == "SA8295P · v68 · soc_model 39"
+    assert "Auto QAIRT SDK" in " ".join(checklist["sdk"].details)
+    assert "-DPOWERSERVE_USE_DUMMY=OFF" in checklist["build"].command
+    assert checklist["libcxx"].summary == "Waits for step 3, QNN SDK"
+
+
+def test_an_sdk_that_the_environment_names_is_found(desk, kit, monkeypatch):
+    monkeypatch.setenv("QNN_SDK_ROOT", str(kit.sdk))
+    checklist = desk.check(EMPTY)
+    assert symbols(checklist) == "✓✓✓✗○····"
+    assert "/dsplib/image/dsp/cdsp0" in checklist.current.details[-1]
+
+
+def test_libcxx_from_the_qnx_host_will_do(desk, kit, tmp_path):
+    shutil.copytree(kit.hexagon_tools / "Tools/target/hexagon/lib/v68/G0/pic", tmp_path / "cdsp0")
+    assert symbols(desk.check(replace(EMPTY, libs=(kit.sdk, tmp_path / "cdsp0")))) == "✓✓✓✓○····"
+
+
+def test_a_phone_has_its_own_libcxx(kit):
+    assert Desk("phone").check(replace(EMPTY, libs=(kit.sdk,)))["libcxx"].summary == "v79, on the device"
+
+
+def test_a_runtime_without_a_model_gets_the_converter_command(desk):
+    checklist = desk.check(replace(desk.working, model=""))
+    assert symbols(checklist) == "✓✓✓✓✓○···"
+    assert checklist.current.command.endswith("--soc 8295")
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "expected"),
+    [
+        ("runtime", "powerserve", "✓✓✓✓✗✓···"),
+        ("runtime", "powerserve-arm32", "✓✓✓✓✗✓···"),
+        ("runtime", "powerserve-cpu", "✓✓✓✓✗✓···"),
+        ("runtime", "powerserve-dummy", "✓✓✓✓!✓○··"),
+        ("runtime", "models", "✓✓✓✓✗····"),
+        ("runtime", "nowhere", "✓✓✓✓✗····"),
+        ("runtime", "llama.cpp", "✓✗––✗✗···"),
+        ("model", "models/practice-8G3", "✓✓✓✓✓✗···"),
+        ("model", "models/practice-q4_0.gguf", "✓✓✓✓✓✗···"),
+        ("libs", "hexagon-tools", "✓✓✗·✓✓···"),
+        ("libs", "qairt", "✓✓✓✗✓✓···"),
+        ("libs", "nowhere", "✓✓✗·○····"),
+    ],
+)
+def test_each_fault_lands_on_its_own_step(desk, kit, part, name, expected):
+    value = {"runtime": kit / name, "model": str(kit / name), "libs": (kit / name,)}[part]
+    checklist = desk.check(replace(desk.working, **{part: value}))
+    assert symbols(checklist) == expected
+    assert checklist.current is checklist.steps[re.search("[✗!]", expected).start()]
+
+
+def test_a_build_without_its_cmake_cache_is_a_note(desk, kit):
+    (kit / "powerserve-sa8295/CMakeCache.txt").unlink()
+    build = desk.check(desk.working)["build"]
+    assert (build.state, [finding.severity for finding in build.findings]) == (State.DONE, ["note"])
+    assert "-DANDROID_ABI=arm64-v8a" in build.command
+
+
+def test_a_missing_sdk_is_not_fixed_by_leaving_the_npu(desk, kit, tmp_path):
+    shutil.copytree(kit / "powerserve-sa8295", tmp_path / "far/away/build")
+    shutil.copytree(kit / "models/practice-8295", tmp_path / "far/away/model")
+    setup = replace(EMPTY, runtime=tmp_path / "far/away/build", model=str(tmp_path / "far/away/model"))
+    checklist = desk.finish(setup)
+    assert (checklist.current.key, checklist.setup.backend) == ("sdk", Backend.AUTO)
+
+
+def test_llama_cpp_needs_neither_qnn_nor_libcxx():
+    desk = Desk("phone")
+    checklist = desk.finish(desk.working)
+    assert symbols(checklist) == "✓✓––✓✓✓✓✓"
+    assert "Paris" in checklist["tokens"].details[0]
+    assert "a second" not in checklist["tokens"].details[0]
+
+
+def test_checking_writes_nothing_on_the_device(desk):
+    desk.check(desk.working)
+    assert desk.device.ask(r.Stat(r.ROOT)).get(r.Stat(r.ROOT)) is None
+
+
+def test_a_later_visit_resumes_and_a_changed_file_reopens_the_tests(desk, kit):
+    done = desk.finish(desk.working)
+    later = Desk()
+    assert actions.resumed_setup(later.device, later.session.setups) == done.setup
+    assert later.check(done.setup).current is None
+
+    (kit / "models/practice-8295/qnn/kv/layer_0_key_0.raw").write_bytes(b"\1" * 4096)
+    assert symbols(checklist := later.check(done.setup)) == "✓✓✓✓✓✓○··"
+    assert symbols(actions.carry_out(later.device, done.setup, checklist.current, later.session, Job()))[6:] == "✓○·"
+
+
+def test_a_saved_setup_is_never_replaced(desk):
+    other = desk.session.save(replace(desk.working, name="practice-8295", threads=1))
+    assert desk.finish(desk.working).setup.name == "practice-8295-2"
+    assert desk.session.setups["practice-8295"] == other
+
+
+def test_what_only_the_device_can_show_fails_the_library_test(desk, kit):
+    (kit / "powerserve/CMakeCache.txt").unlink()
+    checklist = desk.finish(replace(desk.working, runtime=kit / "powerserve"))
+    assert symbols(checklist) == "✓✓✓✓✓✓✓✗·"
+    assert "power config" in str(checklist.current.findings)
+
+
+def test_a_failed_answer_saves_nothing(desk, kit):
+    (kit / "powerserve-dummy/CMakeCache.txt").unlink()
+    checklist = desk.finish(replace(desk.working, runtime=kit / "powerserve-dummy"))
+    assert symbols(checklist) == "✓✓✓✓✓✓✓✓✗"
+    assert not desk.session.setups_path.exists()
+
+
+def test_gibberish_is_not_first_tokens():
+    desk = Desk("headset")
+    checklist = desk.check(replace(desk.working, backend=Backend.VULKAN))
+    for _ in ("staged", "libraries", "tokens"):
+        checklist = actions.carry_out(desk.device, checklist.setup, checklist.current, desk.session, Job())
+    assert [finding.cause for finding in checklist.current.findings] == ["garbled-output"]
+    assert checklist.current.action.setup.max_tokens is None
+    assert not desk.session.setups_path.exists()
+
+
+def test_a_full_disk_belongs_to_staging(desk):
+    desk.device.board.disk.capacity = 1000
+    assert symbols(desk.check(desk.working)) == "✓✓✓✓✓✓✗··"
+
+
+def test_a_skel_of_another_build_belongs_to_the_sdk(desk, kit):
+    skel = elf("v68", soname="libQnnHtpV68Skel.so", exports=["qnn_skel_handle_invoke"], strings=["v2.1.0.123456789012"])
+    (kit.sdk / "lib/hexagon-v68/unsigned/libQnnHtpV68Skel.so").write_bytes(skel)
+    assert [finding.cause for finding in desk.check(desk.working).current.findings] == ["stub-skel-mismatch"]
+
+
+def test_the_data_names_real_causes_and_explains_each_step_in_two_sentences():
+    for step in wording.words().values():
+        assert set(step.causes) <= set(causes())
+        assert set(step.known_issues) <= {issue.id for _, issue in known_issues()}
+        for text in filter(None, (step.explanation, step.without_qnn)):
+            assert len(re.findall(r"\.( |$)", text)) == 2, text

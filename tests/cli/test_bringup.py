@@ -1,0 +1,47 @@
+import json
+
+from workbench.simulator.kit import practice_kit
+
+
+def states(result):
+    return {step["key"]: step["state"] for step in json.loads(result.stdout)["steps"]}
+
+
+def test_the_practice_board_starts_with_a_newcomers_faults(cli):
+    result = cli("--simulate", "bringup")
+    assert result.exit_code == 1
+    assert "(SIMULATED)" in result.stdout
+    assert "✗ 4 Hexagon libc++" in result.stdout
+    assert "· 7 Staging           Waits for step 4" in result.stdout
+    assert "With --fix: Take libraries from" in result.stdout
+
+
+def test_fix_goes_all_the_way_and_is_remembered(cli):
+    assert cli("--simulate", "bringup", "sa8295-first-try", "--fix").exit_code == 0
+    later = cli("--simulate", "bringup", "--json")
+    assert set(states(later).values()) == {"done"}
+    assert json.loads(later.stdout)["setup"]["name"] == "practice-8295"
+    assert (
+        "Paris" in cli("--simulate", "-s", "simulated-sa8295", "run", "practice-8295", "-p", "Capital of France").stdout
+    )
+    assert cli("--simulate", "doctor", "sa8295-first-try").exit_code == 1
+
+
+def test_a_part_of_a_setup_is_checked_as_far_as_it_goes(cli):
+    kit = practice_kit()
+    result = cli("--simulate", "bringup", "--libs", kit.sdk, "--libs", kit.hexagon_tools, "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["current"], report["setup"]["runtime"]) == (0, "build", None)
+    assert list(states(result).values())[:6] == ["done"] * 4 + ["to-do", "waiting"]
+
+
+def test_fix_that_cannot_finish_says_so_by_its_exit_code(cli):
+    result = cli("--simulate", "-s", "simulated-phone", "bringup", "--fix")
+    assert result.exit_code == 1
+    assert "Give the QAIRT SDK's folder with --libs" in result.stdout
+
+
+def test_no_device_is_the_first_step(cli):
+    result = cli("--simulate", "-s", "absent", "bringup", "--json")
+    assert result.exit_code == 3
+    assert list(states(result).values()) == ["failed"] + ["waiting"] * 8

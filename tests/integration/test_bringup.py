@@ -1,0 +1,27 @@
+"""The checklist through real adb."""
+
+import json
+
+from workbench.simulator.kit import make_kit
+
+
+def steps(result):
+    return {step["key"]: step for step in json.loads(result.stdout)["steps"]}
+
+
+def test_the_sa8295_faults_show_and_nothing_is_written(rig, cli, tmp_path):
+    board, kit = rig("sa8295"), make_kit(tmp_path)
+    parts = ("--runtime", kit / "powerserve-arm32", "--model", kit / "models/practice-8G3", "--libs", kit.sdk)
+    result = cli("bringup", *parts, "--json")
+    failed = [key for key, step in steps(result).items() if step["state"] == "failed"]
+    assert (result.exit_code, failed) == (1, ["libcxx", "build", "model"])
+    assert not list(board.tmp(0).iterdir())
+
+
+def test_a_board_with_no_npu_reaches_real_first_tokens(rig, cli, llama_package, smol_model):
+    rig("linux-board")
+    result = cli("bringup", "--runtime", llama_package, "--model", smol_model, "--fix", "--json")
+    (answer,) = steps(result)["tokens"]["details"]
+    assert result.exit_code == 0
+    assert "Paris" in answer and "tokens a second" in answer
+    assert json.loads(cli("bringup", "--json").stdout)["current"] is None

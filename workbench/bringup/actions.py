@@ -1,0 +1,141 @@
+"""Where a bring-up starts, and what its one-key actions do."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from workbench.bench import history
+from workbench.bringup import progress
+from workbench.bringup.checklist import assess, with_findings
+from workbench.bringup.partial import EMPTY
+from workbench.bringup.steps import Action, Checklist, State, Step
+from workbench.device.protocol import Device
+from workbench.diagnosis.findings import Finding, Severity, blocks
+from workbench.inventory.survey import complete
+from workbench.job import Job
+from workbench.runtimes.events import Listener, Outcome, ignore
+from workbench.runtimes.launch import stage
+from workbench.runtimes.libraries import load_libraries
+from workbench.runtimes.prepare import check
+from workbench.runtimes.run import KNOWN_QUESTION, generate
+from workbench.setups.setup import Setup
+from workbench.staging.draft import folder_name
+
+_FIRST_TOKENS = 32
+
+
+class Setups(Protocol):
+    """The saved setups, as a Session has them."""
+
+    @property
+    def setups(self) -> dict[str, Setup]: ...
+
+    def save(self, setup: Setup) -> Setup: ...
+
+
+def fresh_setup(device: Device, saved: Mapping[str, Setup]) -> Setup:
+    """Nothing; or on a practice device, what a newcomer might bring."""
+    name = f"{device.serial.removeprefix('simulated-')}-first-try"
+    return replace(saved[name], name=None) if device.simulated and name in saved else EMPTY
+
+
+def resumed_setup(device: Device, saved: Mapping[str, Setup], usual: Setup | None = None) -> Setup:
+    """Where the last bring-up of this device stopped. Failing that, a fresh start or the usual setup."""
+    fresh = fresh_setup(device, saved)
+    return progress.recall(device.serial).setup or (usual if fresh == EMPTY and usual else fresh)
+
+
+def change(device: Device, setup: Setup, saved: Setups, job: Job) -> Checklist:
+    """Go on with another setup, and come back to it next time."""
+    progress.keep_setup(device.serial, setup)
+    return assess(device, setup, saved.setups, job)
+
+
+def carry_out(
+    device: Device, setup: Setup, step: Step, saved: Setups, job: Job, listener: Listener = ignore
+) -> Checklist:
+    """Do the step's action, and check again. What went wrong with it is among that step's findings."""
+    assert step.action
+    findings: Sequence[Finding] = ()
+    match step.action.kind:
+        case "change":
+            setup = step.action.setup or setup
+        case "probe":
+            complete(device, job)
+        case "stage":
+            launch = stage(device, setup, job)
+            findings = () if launch.staged else launch.findings
+        case "load":
+            findings = load_libraries(device, setup, job, listener)
+            verdict = "Cannot be tested alone" if findings else "They load"
+            progress.keep_tests(device, check(device, setup, job), {} if blocks(findings) else {"libraries": verdict})
+        case "generate":
+            setup, findings = _first_tokens(device, setup, saved, job, listener)
+    checklist = change(device, setup, saved, job)
+    known = checklist.findings
+    news = [finding for finding in findings if finding not in known]
+    steps = (with_findings(each, news) if news and each.key == step.key else each for each in checklist.steps)
+    return replace(checklist, steps=tuple(steps))
+
+
+def carry_out_all(
+    device: Device, checklist: Checklist, saved: Setups, job: Job, announce: Callable[[str], object]
+) -> Checklist:
+    """Each action on offer, once, until there is none left."""
+    tried: list[Action] = []
+    while open_steps := [
+        (step, step.action)
+        for step in checklist.steps
+        if step.action and step.action not in tried and step.state is not State.DONE
+    ]:
+        step, action = open_steps[0]
+        announce(action.label)
+        tried.append(action)
+        checklist = carry_out(device, checklist.setup, step, saved, job)
+    return checklist
+
+
+def _first_tokens(
+    device: Device, setup: Setup, saved: Setups, job: Job, listener: Listener
+) -> tuple[Setup, list[Finding]]:
+    # A setup's folder on the device follows its name, so it is tried under the name that it will have.
+    named = _under_a_free_name(setup, saved.setups)
+    outcome = generate(device, replace(named, max_tokens=_FIRST_TOKENS), KNOWN_QUESTION, job, listener)
+    foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not blocks([finding])}
+    findings = [_for(named, finding) for finding in outcome.findings if (finding.cause, finding.title) not in foreseen]
+    worked = all(finding.severity is Severity.NOTE for finding in findings)
+    passed = {"libraries": "They load"} | ({"tokens": _described(outcome)} if worked else {})
+    progress.keep_tests(device, outcome.plan, passed)
+    if worked:
+        history.record(outcome)
+        if saved.setups.get(named.label) != named:
+            saved.save(named)
+            named = saved.setups[named.label]
+    return named, findings
+
+
+def _under_a_free_name(setup: Setup, saved: Mapping[str, Setup]) -> Setup:
+    """Bring-up never replaces a saved setup."""
+    stem = folder_name(setup.model_name)[:60] or "setup"
+    names = itertools.chain([setup.name or stem, stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    taken = {name.lower(): each for name, each in saved.items()}
+    candidates = (replace(setup, name=name) for name in names)
+    return next(each for each in candidates if taken.get(each.label.lower(), each) == each)
+
+
+def _for(setup: Setup, finding: Finding) -> Finding:
+    """A remedy must not keep the short answer that only this step wants."""
+    if not finding.remedy:
+        return finding
+    corrected = replace(finding.remedy.setup, max_tokens=setup.max_tokens)
+    return replace(finding, remedy=replace(finding.remedy, setup=corrected))
+
+
+def _described(outcome: Outcome) -> str:
+    lines = [f"Asked for the capital of France, it said: {outcome.text.strip()}"]
+    if outcome.placement:
+        lines.append(f"It ran on: {outcome.placement}")
+    if outcome.decode_tps and not outcome.simulated:
+        lines.append(f"It wrote {outcome.decode_tps:.1f} tokens a second")
+    return "\n".join(lines)

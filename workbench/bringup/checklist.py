@@ -1,0 +1,248 @@
+"""Sorts a plan's findings into the nine steps from a cable to first tokens. It only reads the device."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from workbench.artifacts.kinds import PowerServeModel
+from workbench.bringup import progress, wording
+from workbench.bringup.partial import NO_RUNTIME, QnnPlanner, has_runtime
+from workbench.bringup.steps import Action, Checklist, Field, Pick, State, Step
+from workbench.device.protocol import Device
+from workbench.diagnosis.findings import Finding, Remedy, Severity, blocks
+from workbench.errors import BadInput, WorkbenchError
+from workbench.inventory.facts import Facts
+from workbench.inventory.survey import take
+from workbench.inventory.verdicts import Status, judge
+from workbench.job import Job
+from workbench.runtimes.powerserve.build import cmake_line
+from workbench.runtimes.powerserve.model import converter_command
+from workbench.runtimes.prepare import check
+from workbench.runtimes.remedies import with_remedies
+from workbench.setups.setup import Backend, Setup
+from workbench.staging.dsp_needs import LIBCXX
+from workbench.staging.layout import obstacle
+from workbench.staging.plan import Dependency, Plan
+from workbench.staging.qnn_set import BACKEND
+from workbench.staging.transfer import pending
+from workbench.text import counted, size
+
+_PICKS: dict[str, Field] = {"sdk": "libs", "libcxx": "libs", "build": "runtime", "model": "model"}
+
+
+def without_device(problem: WorkbenchError, setup: Setup) -> Checklist:
+    steps = _Steps(Facts(), uses_qnn=True)
+    details = (problem.remedy,) if problem.remedy else ()
+    steps.add("device", State.FAILED, problem.title, details=details, command="adb devices -l")
+    for key in list(wording.words())[1:]:
+        steps.waits(key, "device")
+    return Checklist(setup, tuple(steps.values()))
+
+
+def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -> Checklist:
+    plan, refused = _plan_so_far(device, setup, job)
+    steps = _Steps(plan.facts, plan.uses_qnn)
+    for finding in plan.findings:
+        key = wording.step_of(finding)
+        # Leaving the NPU is no answer to a library that it lacks.
+        gives_up = key in ("sdk", "libcxx") and finding.remedy and finding.remedy.setup.backend != setup.backend
+        steps.findings[key].append(replace(finding, remedy=None) if gives_up else finding)
+    for key, finding in refused.items():
+        steps.findings[key] = [finding]
+
+    steps.add("device", State.DONE, plan.facts.model.value or device.serial)
+    _chip(steps, plan)
+    _sdk(steps, plan)
+    _libcxx(steps, plan)
+    _build(steps, plan)
+    _model(steps, plan, setup)
+    _staged(steps, plan, device)
+    passed = progress.tests_passed(device, plan) if steps["staged"].state is State.DONE else {}
+    _libraries(steps, passed)
+    _tokens(steps, passed, setup.label if saved.get(setup.label) == setup else None, device)
+    return Checklist(setup, tuple(steps.values()), device.simulated)
+
+
+def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
+    """The worst of them sets the step's state and summary, and the first remedy becomes its action."""
+    faults = [finding for finding in findings if finding.severity is not Severity.NOTE]
+    command = next((finding.command for finding in findings if finding.command), step.command)
+    step = replace(step, findings=tuple(findings), command=command)
+    if not faults:
+        return step
+    if remedy := next((fault.remedy for fault in faults if fault.remedy), None):
+        step = replace(step, action=Action("change", remedy.label, remedy.setup))
+    unstarted = step.state is State.TO_DO and not blocks(faults)
+    state = step.state if unstarted else State.FAILED if blocks(faults) else State.WARNING
+    return replace(step, state=state, summary=faults[0].title)
+
+
+def _plan_so_far(device: Device, setup: Setup, job: Job) -> tuple[Plan, dict[str, Finding]]:
+    """With a finding, by its step, for each part that could not be used at all."""
+    refusal: BadInput | None = None
+    if has_runtime(setup):
+        try:
+            return check(device, setup, job), {}
+        except BadInput as error:
+            refusal = error
+    planner = QnnPlanner(device, take(device, job).facts, job)
+    try:
+        plan = with_remedies(planner.plan(replace(setup, runtime=NO_RUNTIME)), planner)
+    except BadInput as error:
+        bare = replace(setup, libs=())
+        there = replace(setup, libs=tuple(place for place in setup.libs if place.exists()))
+        remedy = Remedy("Leave that folder out", bare if there == setup else there)
+        finding = Finding("host-library-missing", Severity.ERROR, error.title, fix=error.remedy, remedy=remedy)
+        return planner.plan(bare), {"sdk": finding}
+    if not refusal:
+        return plan, {}
+    return plan, {"build": Finding("host-library-missing", Severity.ERROR, refusal.title, fix=refusal.remedy)}
+
+
+class _Steps(dict[str, Step]):
+    """The steps so far, and the findings that are to go to each."""
+
+    def __init__(self, facts: Facts, uses_qnn: bool) -> None:
+        self.findings: dict[str, list[Finding]] = defaultdict(list)
+        self._facts, self._uses_qnn = facts, uses_qnn
+
+    def add(self, key: str, state: State, summary: str, details: Sequence[str] = (), **rest: Any) -> None:
+        words, facts = wording.words()[key], self._facts
+        explanation = words.explanation if self._uses_qnn else words.without_qnn or words.explanation
+        step = Step(key=key, title=words.title, state=state, summary=summary, explanation="", **rest)
+        step = with_findings(step, self.findings[key])
+        is_open = step.state not in (State.WAITING, State.NOT_NEEDED)
+        details = [*details, *wording.known_issues(key, facts)] if is_open else details
+        if is_open and self._uses_qnn and step.state is not State.DONE:
+            details = [*details, *wording.particulars(key, facts)]
+        self[key] = replace(
+            step,
+            explanation=wording.filled(explanation, facts),
+            details=tuple(details),
+            pick=Pick(_PICKS[key], words.pick) if is_open and key in _PICKS else None,
+        )
+
+    def waits(self, key: str, *earlier: str) -> bool:
+        """Adds the step as waiting, if one of the earlier ones has not passed."""
+        if not (held := next((self[each] for each in earlier if not self[each].state.passed), None)):
+            return False
+        # What only follows from the earlier fault would mislead.
+        self.findings.pop(key, None)
+        self.add(key, State.WAITING, f"Waits for step {list(self).index(held.key) + 1}, {held.title}")
+        return True
+
+
+def _named(plan: Plan, name: str) -> Dependency | None:
+    return next((node for root in plan.tree for node in root.walk() if node.name == name), None)
+
+
+def _origins(*nodes: Dependency | None) -> list[str]:
+    return [f"In use: {node.origin}" for node in nodes if node and node.origin and not node.problem]
+
+
+def _chip(steps: _Steps, plan: Plan) -> None:
+    facts, verdict, found = plan.facts, judge(plan.facts)["qnn"], steps.findings["chip"]
+    state, details = State.DONE, [f"The arch is from: {facts.htp_arch.source}"] * bool(facts.htp_arch.value)
+    number = f"soc_model {facts.soc_model.value}" if facts.soc_model.value else None
+    summary = " · ".join(filter(None, (facts.soc.value, facts.htp_arch.value, number))) or "Not identified"
+    if nodes := facts.fastrpc.value:
+        details.append(f"FastRPC: {', '.join(nodes)}")
+    if plan.backend is Backend.NPU and not found:
+        if verdict.cause == "stub-load-failed":
+            found.append(Finding(verdict.cause, Severity.WARNING, verdict.reason, fix=verdict.advice))
+        elif not plan.runtime and verdict.status is Status.UNKNOWN:
+            state, summary, details = State.TO_DO, verdict.reason, [*details, verdict.advice]
+        elif not plan.runtime:
+            found += obstacle(verdict)
+    unasked = facts.unsigned_pd.value is None and facts.has_htp is not False
+    action = Action("probe", "Ask the DSP itself, with a small probe") if unasked else None
+    steps.add("chip", state, summary, details, action=action)
+
+
+def _sdk(steps: _Steps, plan: Plan) -> None:
+    backend = _named(plan, BACKEND)
+    skel = next((root for root in plan.tree if root.side == "DSP"), None)
+    has_a_lead = plan.runtime or plan.setup.libs or any(finding.remedy for finding in steps.findings["sdk"])
+    if not plan.uses_qnn:
+        steps.add("sdk", State.NOT_NEEDED, "Not needed")
+    elif not skel and not steps.findings["sdk"]:
+        steps.add("sdk", State.WAITING, f"Waits for step 2, {steps['chip'].title}")
+    elif backend and skel and (has_a_lead or _origins(backend)):
+        steps.add("sdk", State.DONE, f"QNN {backend.detail} for {plan.facts.htp_arch.value}", _origins(backend, skel))
+    else:
+        # Nothing was tried yet, so nothing has failed.
+        if not has_a_lead:
+            steps.findings.pop("sdk")
+        details = ["PowerServe needs it. llama.cpp does not: for that, go on to step 5."]
+        steps.add("sdk", State.TO_DO, "None found yet", details)
+
+
+def _libcxx(steps: _Steps, plan: Plan) -> None:
+    nodes = [node for name in LIBCXX if (node := _named(plan, name)) and node.side == "DSP"]
+    if not nodes and plan.uses_qnn and steps.waits("libcxx", "sdk"):
+        return
+    if not nodes:
+        steps.add("libcxx", State.NOT_NEEDED, "Not needed")
+    elif any(node.problem for node in nodes):
+        steps.add("libcxx", State.DONE, "Could not be checked")
+    else:
+        whose = "on the device" if nodes[0].origin.startswith("device:") else "on this computer"
+        steps.add("libcxx", State.DONE, f"{nodes[0].detail}, {whose}", _origins(*nodes))
+
+
+def _build(steps: _Steps, plan: Plan) -> None:
+    if plan.runtime:
+        steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}"])
+    else:
+        details = ["A llama.cpp package will do as well. This builds PowerServe, in its source folder:"]
+        command = cmake_line(plan.facts) if plan.uses_qnn else None
+        steps.add("build", State.TO_DO, "None chosen yet", details * plan.uses_qnn, command=command)
+
+
+def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
+    model = plan.artifact
+    if not plan.runtime:
+        steps.waits("model", "build")
+    elif not setup.model:
+        steps.findings.pop("model", None)
+        command = converter_command(None, plan.facts) if plan.runtime == "PowerServe" and plan.uses_qnn else None
+        details = ["This converts one for the chip, in PowerServe's source folder:"] * bool(command)
+        steps.add("model", State.TO_DO, "None chosen yet", details, command=command)
+    else:
+        archs = {each.hexagon_arch for each in model.contexts} if isinstance(model, PowerServeModel) else set()
+        made_for = [f"for {arch}" for arch in archs if arch]
+        summary = ", ".join([setup.model_name, *made_for, size(plan.model_bytes)])
+        steps.add("model", State.DONE, summary, [f"In use: {setup.model}"])
+
+
+def _staged(steps: _Steps, plan: Plan, device: Device) -> None:
+    if steps.waits("staged", *steps):
+        return
+    left = pending(device, plan)
+    if left.files or left.stale:
+        summary = f"{counted(len(left.files), 'file')} to stage" if left.files else "Old files to remove"
+        label = f"Stage the set ({size(left.send_bytes)} to send)" if left.send_bytes else "Stage the set"
+        steps.add("staged", State.TO_DO, summary, [f"Its folder: {plan.folder}"], action=Action("stage", label))
+    else:
+        steps.add("staged", State.DONE, f"{counted(len(plan.files), 'file')} in place", [f"Its folder: {plan.folder}"])
+
+
+def _libraries(steps: _Steps, passed: Mapping[str, str]) -> None:
+    if steps.waits("libraries", "staged"):
+        return
+    if "libraries" in passed:
+        steps.add("libraries", State.DONE, passed["libraries"], action=Action("load", "Test them again"))
+    else:
+        steps.add("libraries", State.TO_DO, "Not tested yet", action=Action("load", "Load the libraries"))
+
+
+def _tokens(steps: _Steps, passed: Mapping[str, str], saved_as: str | None, device: Device) -> None:
+    if steps.waits("tokens", "libraries"):
+        return
+    if "tokens" in passed and saved_as:
+        where = f" --simulate -s {device.serial}" * device.simulated
+        action, command = Action("generate", "Ask again"), f'workbench{where} run {saved_as} -p "Hello"'
+        steps.add("tokens", State.DONE, f"Saved as {saved_as}", [passed["tokens"]], action=action, command=command)
+    else:
+        steps.add("tokens", State.TO_DO, "Not asked yet", action=Action("generate", "Ask the model, and save"))

@@ -1,0 +1,60 @@
+"""How far a device's bring-up has come. Losing this only means picking the setup and running the tests again."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from workbench import storage
+from workbench.device.protocol import Device
+from workbench.device.requests import Stat
+from workbench.setups.setup import Setup
+from workbench.staging.plan import Plan
+
+
+@dataclass(frozen=True)
+class Progress:
+    setup: Setup | None = None
+    fingerprint: str = ""
+    passed: dict[str, str] = field(default_factory=dict)
+    """What each test on the device showed, by its step. It holds only for that fingerprint."""
+
+
+def recall(serial: str) -> Progress:
+    try:
+        return msgspec.json.decode(_path(serial).read_bytes(), type=Progress, dec_hook=lambda _, text: Path(text))
+    except (OSError, ValueError):
+        return Progress()
+
+
+def keep_setup(serial: str, setup: Setup) -> None:
+    _keep(serial, replace(recall(serial), setup=setup))
+
+
+def tests_passed(device: Device, plan: Plan) -> dict[str, str]:
+    progress = recall(device.serial)
+    return progress.passed if progress.passed and progress.fingerprint == _fingerprint(device, plan) else {}
+
+
+def keep_tests(device: Device, plan: Plan, passed: dict[str, str]) -> None:
+    _keep(device.serial, replace(recall(device.serial), fingerprint=_fingerprint(device, plan), passed=passed))
+
+
+def _fingerprint(device: Device, plan: Plan) -> str:
+    """Changes with the device's system, any staged file, and the way that they are launched."""
+    stats = [Stat(file.destination) for file in plan.files]
+    answers = device.ask(*stats)
+    stamps = [entry and (entry.path, entry.stamp) for entry in map(answers.get, stats)]
+    launch = (plan.backend, sorted(plan.env.items()), plan.setup.args)
+    return hashlib.sha256(ascii((plan.facts.build.value, stamps, launch)).encode()).hexdigest()
+
+
+def _keep(serial: str, progress: Progress) -> None:
+    with suppress(OSError, UnicodeError):
+        storage.write_whole(_path(serial), msgspec.json.encode(progress, enc_hook=str))
+
+
+def _path(serial: str) -> Path:
+    return storage.cache_folder() / "bringup" / f"{hashlib.sha256(ascii(serial).encode()).hexdigest()[:16]}.json"

@@ -1,0 +1,82 @@
+"""The checklist and its steps, as the app and the command both show them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from workbench.diagnosis.findings import Finding
+from workbench.setups.setup import Setup
+
+Field = Literal["libs", "runtime", "model"]
+
+
+class State(StrEnum):
+    DONE = "done"
+    WARNING = "warning"
+    """It will probably fail, but holds nothing up."""
+    FAILED = "failed"
+    TO_DO = "to-do"
+    WAITING = "waiting"
+    NOT_NEEDED = "not-needed"
+
+    @property
+    def symbol(self) -> str:
+        return "✓!✗○·–"[list(State).index(self)]
+
+    @property
+    def passed(self) -> bool:
+        return self in (State.DONE, State.WARNING, State.NOT_NEEDED)
+
+
+@dataclass(frozen=True)
+class Action:
+    """What one key does for a step."""
+
+    kind: Literal["change", "probe", "stage", "load", "generate"]
+    label: str
+    setup: Setup | None = None
+    """For "change": the corrected setup."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A part of the setup that the user can point at."""
+
+    field: Field
+    what: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    key: str
+    title: str
+    state: State
+    summary: str
+    explanation: str
+    details: tuple[str, ...] = ()
+    """What was found, and what is particular to the chip."""
+    findings: tuple[Finding, ...] = ()
+    command: str | None = None
+    action: Action | None = None
+    pick: Pick | None = None
+
+
+@dataclass(frozen=True)
+class Checklist:
+    setup: Setup
+    """It may still lack its runtime or its model."""
+    steps: tuple[Step, ...]
+    simulated: bool = False
+
+    def __getitem__(self, key: str) -> Step:
+        return next(step for step in self.steps if step.key == key)
+
+    @property
+    def current(self) -> Step | None:
+        """Where to resume, or None at the end. Staging shows that the user has chosen to go past the warnings."""
+        heeded = () if self["staged"].state.passed else (State.WARNING,)
+        return next((step for step in self.steps if step.state in (State.FAILED, State.TO_DO, *heeded)), None)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for step in self.steps for finding in step.findings]

@@ -1,0 +1,62 @@
+"""assets/bringup.toml: each step's words, its findings, and what is particular to some chips."""
+
+import re
+from functools import cache
+
+import msgspec
+
+from workbench.diagnosis.findings import Finding
+from workbench.inventory.facts import Facts
+from workbench.inventory.issues import issues_for
+from workbench.storage import asset
+
+
+class Words(msgspec.Struct, forbid_unknown_fields=True):
+    title: str
+    explanation: str
+    without_qnn: str = ""
+    causes: list[str] = []
+    names: str = ""
+    known_issues: list[str] = []
+    pick: str = ""
+
+
+class _Particular(msgspec.Struct):
+    soc: str
+    step: str
+    text: str
+
+
+class _File(msgspec.Struct):
+    steps: dict[str, Words]
+    particulars: list[_Particular]
+
+
+@cache
+def _file() -> _File:
+    return msgspec.toml.decode(asset("bringup.toml").read_bytes(), type=_File)
+
+
+def words() -> dict[str, Words]:
+    """By the step's key, in order."""
+    return _file().steps
+
+
+def filled(text: str, facts: Facts) -> str:
+    return text.format(soc=facts.soc.value or "this chip", arch=facts.htp_arch.value or "this NPU's")
+
+
+def step_of(finding: Finding) -> str:
+    by_cause = (key for key, step in words().items() if finding.cause in step.causes)
+    by_name = (key for key, step in words().items() if step.names and re.search(step.names, finding.title))
+    return next(by_cause, None) or next(by_name, "build")
+
+
+def particulars(key: str, facts: Facts) -> list[str]:
+    soc = facts.soc.value or ""
+    return [filled(each.text, facts) for each in _file().particulars if each.step == key and re.search(each.soc, soc)]
+
+
+def known_issues(key: str, facts: Facts) -> list[str]:
+    issues = issues_for("qnn", facts)
+    return [f"{issue.summary}. {issue.advice}" for issue in issues if issue.id in words()[key].known_issues]
