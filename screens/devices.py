@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
@@ -39,6 +39,7 @@ class DevicesPage(Page):
     could not be told.
     """
     BINDINGS = [
+        Binding("i", "issues", "Advice", tooltip="Show what to do, and the known issues with their sources"),
         Binding("c", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
         Binding("v", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
         Binding("m", "measure", "Measure", tooltip="Run the probe and the other slow questions afresh"),
@@ -75,6 +76,9 @@ class DevicesPage(Page):
 
     def action_turn(self, pages: int) -> None:
         self._detail.scroll_relative(y=pages * (self._detail.size.height - 1), animate=False)
+
+    def action_issues(self) -> None:
+        self._detail.toggle_issues()
 
     def action_copy(self) -> None:
         from workbench.inventory.describe import markdown
@@ -119,32 +123,33 @@ class DevicesPage(Page):
 
     def action_connect(self) -> None:
         note = f"{_WIRELESS}. If this host is new to it, pair first with W."
-        self._ask_address("Connect", note, {"IP address and port": ""})
+        self._ask("Connect", note, ["IP address and port"], self._connect)
 
     def action_pair(self) -> None:
         note = f"{_WIRELESS}, then Pair device with pairing code."
-        self._ask_address("Pair", note, {"IP address and port": "", "Pairing code": ""})
+        self._ask("Pair", note, ["IP address and port", "Pairing code"], self._pair)
 
-    def _ask_address(self, verb: str, note: str, fields: dict[str, str]) -> None:
+    def _ask(self, verb: str, note: str, labels: list[str], then: Callable[..., object]) -> None:
         from .dialogs import Ask
 
-        self.app.push_screen(Ask(f"{verb} over Wi-Fi", fields, note, verb), partial(self._reach, verb))
+        def answered(answers: list[str] | None) -> None:
+            if answers and all(answers):
+                then(*answers)
+            elif answers:
+                self.app.tasks.complain(BadInput(f"{verb} needs every field filled in"))
 
-    def _reach(self, verb: str, answers: list[str] | None) -> None:
-        if answers is None:
-            return
-        if not all(answers):
-            self.app.tasks.complain(BadInput(f"{verb} needs every field filled in"))
-            return
+        self.app.push_screen(Ask(f"{verb} over Wi-Fi", dict.fromkeys(labels, ""), note, verb), answered)
 
-        def reached(reply: str) -> None:
-            self.app.say(reply)
-            if verb == "Pair":  # Connecting uses another port than pairing.
-                host = answers[0].rpartition(":")[0]
-                note = "Now give the port on the Wireless debugging screen itself."
-                self._ask_address("Connect", note, {"IP address and port": f"{host}:"})
+    def _connect(self, address: str) -> None:
+        self.app.tasks.start("Connecting", lambda _: self.app.session.hub.connect(address), self.app.say)
 
-        self.app.tasks.start(f"{verb}ing", lambda _: self.app.session.hub.connect(*answers), reached)
+    def _pair(self, address: str, code: str) -> None:
+        def paired(_: str) -> None:
+            host = address.rpartition(":")[0]
+            note = f"Paired with {host}. Connecting uses the port on the Wireless debugging screen itself."
+            self._ask("Connect", note, ["Port"], lambda port: self._connect(f"{host}:{port.split(':')[-1]}"))
+
+        self.app.tasks.start("Pairing", lambda _: self.app.session.hub.connect(address, code), paired)
 
     def _compare_with(self, serial: str | None) -> None:
         self._other = serial

@@ -64,7 +64,8 @@ class DeviceDetail(Styled, VerticalScroll):
         super().__init__(classes=classes)
         self._notice, self._glance = Static(id="notice"), Static(id="glance")
         self._verdicts, self._facts = Sheet(), Sheet()
-        self._inventories: Sequence[Inventory] = ()
+        self._inventories: list[Inventory] = []
+        self._with_issues = False
         self._heading: object = None
 
     def compose(self) -> ComposeResult:
@@ -74,25 +75,39 @@ class DeviceDetail(Styled, VerticalScroll):
 
     def on_resize(self) -> None:
         self.set_class(self.outer_size.width >= 140, "-two-columns")
+        if self._inventories:
+            self._fill()
 
-    def show(self, state: FleetState, inventories: Sequence[Inventory]) -> None:
+    def show(self, state: FleetState, inventories: list[Inventory]) -> None:
         heading = (_title(state, inventories), _notice(state), _hint(state, inventories))
         if heading != self._heading:
             self._heading = heading
             self.border_title, notice, self.border_subtitle = heading
             self._notice.update(notice)
             self._notice.display = bool(notice)
-        if inventories == self._inventories:
-            return
+        if inventories != self._inventories:
+            self._inventories = inventories
+            self._fill()
+
+    def toggle_issues(self) -> None:
+        self._with_issues = not self._with_issues
+        self._fill()
+        self.scroll_home(animate=False)
+
+    def _fill(self) -> None:
         # Imported late, to be off the path to the first frame.
         from . import device_rows
 
-        self._inventories = inventories
-        alone = inventories[0] if len(inventories) == 1 else None
+        alone = self._inventories[0] if len(self._inventories) == 1 else None
         self._glance.display = alone is not None
-        self._glance.update(device_rows.glance(alone) if alone else "")
-        self._verdicts.show(device_rows.verdicts(alone) if alone else ())
-        self._facts.show(device_rows.facts(alone) if alone else device_rows.side_by_side(inventories))
+        if alone:
+            roomy = self.has_class("-two-columns")
+            self._glance.update(device_rows.glance(alone))
+            self._verdicts.show(device_rows.verdicts(alone, roomy=roomy, with_issues=self._with_issues))
+            self._facts.show(device_rows.facts(alone))
+        else:
+            self._verdicts.show(())
+            self._facts.show(device_rows.side_by_side(self._inventories))
 
 
 def _title(state: FleetState, inventories: Sequence[Inventory]) -> Content:
@@ -127,4 +142,4 @@ def _hint(state: FleetState, inventories: Sequence[Inventory]) -> str:
     if state.serial in state.probing:
         return "Measuring…"
     measured = state.serial in state.chosen or inventories[0].simulated
-    return "PgDn More" if measured else "Enter measures the NPU and GPU · PgDn More"
+    return f"{'' if measured else 'Enter Measure the NPU and GPU · '}i What to do · PgDn More"

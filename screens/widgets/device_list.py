@@ -10,6 +10,8 @@ from workbench.text import counted
 
 from .cells import cell
 
+_CHIP = 14
+
 
 def name_of(attached: Attached, state: FleetState) -> str:
     inventory = state.inventories.get(attached.serial)
@@ -17,11 +19,22 @@ def name_of(attached: Attached, state: FleetState) -> str:
 
 
 class DeviceList(OptionList):
+    _state = FleetState()
     _rows: list[tuple[str, Content]] = []
 
+    def on_resize(self) -> None:
+        self.show(self._state)
+
     def show(self, state: FleetState) -> None:
-        width = min(22, max(Content(name_of(each, state)).cell_length for each in state.attached))
-        rows = [(each.serial, _row(each, state, width)) for each in state.attached]
+        self._state = state
+        longest = max((Content(name_of(each, state)).cell_length for each in state.attached), default=0)
+        name_width = min(longest, 30, max(8, self.size.width - _CHIP - 5))
+        # Devices of one model differ only in their serials, which are shown where they fit.
+        roomy = self.size.width - _CHIP - name_width > 15
+        rows = [
+            (each.serial, _row(each, state, name_width) + cell(f"  {each.serial}" if roomy else "", None, "dim"))
+            for each in state.attached
+        ]
         serials = [serial for serial, _ in rows]
         with self.prevent(OptionList.OptionHighlighted):
             if rows != self._rows:
@@ -35,12 +48,13 @@ class DeviceList(OptionList):
 def _row(attached: Attached, state: FleetState, width: int) -> Content:
     inventory = state.inventories.get(attached.serial)
     if not attached.ready:
-        mark, detail = ("✗ ", "$text-error"), cell(attached.state, 13, "$text-error")
+        symbol, colour, detail = "✗", "$text-error", attached.state
     elif inventory:
         chip = (inventory.facts.soc.value, inventory.facts.htp_arch.value)
-        mark, detail = ("● ", "$text-success"), cell(" ".join(filter(None, chip)), 13)
+        symbol, colour, detail = "●", "$text-success", " ".join(filter(None, chip))
     elif attached.serial in state.failures:
-        mark, detail = ("! ", "$text-warning"), cell("not answering", 13, "$text-warning")
+        symbol, colour, detail = "!", "$text-warning", "not answering"
     else:
-        mark, detail = ("○ ", "dim"), cell("reading…", 13, "dim")
-    return Content.assemble(mark, cell(name_of(attached, state), width, "bold"), "  ", detail)
+        symbol, colour, detail = "○", "dim", "reading…"
+    name = cell(name_of(attached, state), width, "bold")
+    return Content.assemble((f"{symbol} ", colour), name, "  ", cell(detail, _CHIP, "" if symbol == "●" else colour))

@@ -14,6 +14,7 @@ _COLOURS = {
     Status.UNKNOWN: "$text-primary",
     Status.WILL_NOT: "$text-error",
 }
+_MUTED = "$foreground 70%"
 _BLANK = (Content(),)
 
 
@@ -25,21 +26,26 @@ def glance(inventory: Inventory) -> Content:
         )
         for backend, verdict in inventory.backends.items()
     )
-    return Content.assemble((describe.summary(inventory.facts), "bold"), "\n", Content(" ").join(badges))
+    lines = [Content.styled(describe.summary(inventory.facts), "bold"), Content(" ").join(badges)]
+    rows = (row for section in describe.sections(inventory.facts).values() for row in section)
+    if disputed := [row.label for row in rows if row.disagreements]:
+        lines.append(Content.styled(f"! Its sources disagree on: {', '.join(disputed)}", "$text-warning"))
+    return Content("\n").join(lines)
 
 
-def verdicts(inventory: Inventory) -> list[tuple[Content, ...]]:
-    rows: list[tuple[Content, ...]] = [_heading("Will it work?")]
+def verdicts(inventory: Inventory, *, roomy: bool, with_issues: bool) -> list[tuple[Content, ...]]:
+    rows: list[tuple[Content, ...]] = [_heading("Will it work?")] if roomy else []
     for backend, verdict in inventory.backends.items():
-        label = Content.assemble((verdict.status.symbol, _COLOURS[verdict.status]), f" {BACKENDS[backend]}")
-        remarks = "".join(f"\n{remark}" for remark in describe.remarks(verdict))
+        colour = _COLOURS[verdict.status]
+        label = Content.assemble((verdict.status.symbol, colour), f" {BACKENDS[backend]}")
+        remarks = describe.remarks(verdict) if with_issues else describe.brief_remarks(verdict) if roomy else ()
         why = Content.assemble(
-            (f"{verdict.status.capitalize()}. ", f"bold {_COLOURS[verdict.status]}"),
+            (f"{verdict.status.capitalize()}. ", f"bold {colour}"),
             verdict.reason,
-            (remarks, "$text-muted"),
+            ("".join(f"\n{remark}" for remark in remarks), _MUTED),
         )
-        rows += [(label, why), _BLANK]
-    return rows
+        rows += [(label, why), _BLANK] if roomy or with_issues else [(label, why)]
+    return rows if rows[-1] is _BLANK else [*rows, _BLANK]
 
 
 def facts(inventory: Inventory) -> list[tuple[Content, ...]]:
@@ -72,7 +78,7 @@ def _heading(title: str) -> tuple[Content]:
 
 
 def _label(label: str) -> Content:
-    return Content.styled(f"  {label}", "$text-muted")
+    return Content.styled(f"  {label}", _MUTED)
 
 
 def _status(verdict: Verdict) -> Content:
@@ -80,9 +86,9 @@ def _status(verdict: Verdict) -> Content:
 
 
 def _value(row: describe.Row) -> Content:
-    return Content(row.value) if row.value else Content.styled("unknown", "italic $text-muted")
+    return Content(row.value) if row.value else Content.styled("unknown", f"italic {_MUTED}")
 
 
 def _sourced(row: describe.Row) -> Content:
     doubts = "".join(f"\n! but {other}" for other in row.disagreements)
-    return Content.assemble(_value(row), (f"  {row.source}", "$foreground 50%"), (doubts, "$text-warning"))
+    return Content.assemble(_value(row), (f"  {row.source}", "$foreground 55%"), (doubts, "$text-warning"))

@@ -12,7 +12,8 @@ from workbench.device.telemetry import THERMAL_STATUSES, Sample
 from workbench.fleet import FleetState
 from workbench.text import size
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"
+"""Without the full block, which would touch the line above."""
 _LABEL, _FIGURE = 12, 10
 
 
@@ -31,7 +32,7 @@ class Vitals(Widget):
             return
         self._samples, self._live = state.samples, state.ready
         simulated = state.selected and state.selected.simulated
-        self.border_title = "Not live" if not state.ready else "Simulated" if simulated else "Live"
+        self.border_title = "Not live" if not state.ready else "Live, simulated" if simulated else "Live"
         battery = state.samples[-1].battery_percent if state.samples else None
         self.border_subtitle = "" if battery is None else f"battery {battery}%"
         self.refresh()
@@ -44,20 +45,18 @@ class Vitals(Widget):
         rows = (
             self._row("Temperature", "temperature", "{:.0f} °C".format, hot, 25, 95),
             self._row("Throttling", "thermal_status", THERMAL_STATUSES.__getitem__, hot, 0, 4),
-            self._row("Free memory", "memory_available", size, "$text-success", 0, latest.memory_total),
-            self._row("CPU clock", "cpu_mhz", "{} MHz".format, "$text-primary", 0, None),
-            self._row("GPU clock", "gpu_mhz", "{} MHz".format, "$text-secondary", 0, None),
+            self._row("Free memory", "memory_available", size, "$text-success", 0, latest.memory_total or 0),
+            self._row("CPU clock", "cpu_mhz", "{} MHz".format, "$text-primary", 0, 4500),
+            self._row("GPU clock", "gpu_mhz", "{} MHz".format, "$text-secondary", 0, 1200),
         )
         return Content("\n").join(rows)
 
-    def _row(
-        self, label: str, field: str, word: Callable[[Any], str], colour: str, low: int, high: int | None
-    ) -> Content:
+    def _row(self, label: str, field: str, word: Callable[[Any], str], colour: str, low: int, high: int) -> Content:
         values = [getattr(sample, field) for sample in self._samples]
-        name = (label.ljust(_LABEL), "$text-muted")
+        name = (label.ljust(_LABEL), "$foreground 70%")
         if values[-1] is None:
             return Content.assemble(name, ("not readable", "dim italic"))
         room = max(1, self.size.width - _LABEL - _FIGURE)
-        line = sparkline(values[-room:], low, high or max(value or 0 for value in values))
+        line = sparkline(values[-room:], low, high)
         figure = (word(values[-1]).ljust(_FIGURE), "bold" if self._live else "dim")
         return Content.assemble(name, figure, (line, colour if self._live else "dim"))

@@ -14,6 +14,7 @@ from workbench.inventory import describe
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import Inventory, complete_all
 from workbench.inventory.verdicts import BACKENDS, Status
+from workbench.text import plain
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -92,22 +93,20 @@ def _markdown(entry: Inventory | _Unusable) -> str:
 
 
 def _show(entries: list[Inventory | _Unusable], verbose: bool) -> None:
-    from rich.padding import Padding
     from rich.text import Text
-
-    from workbench.text import plain
 
     for entry in entries:
         if isinstance(entry, _Unusable):
             out().print(Text.assemble((entry.attached.serial, "bold"), "  ", (f"✗ {entry.state}", "red")))
-            out().print(Padding(Text(plain(entry.remedy)), (0, 0, 1, 2), expand=False))
+            out().print(f"{plain(entry.remedy)}\n")
             continue
         label = ("  SIMULATED", "bold magenta") if entry.simulated else ""
         out().print(Text.assemble((describe.title(entry.facts), "bold"), "  ", (entry.serial, "dim"), label))
         out().print(describe.summary(entry.facts))
         for table in (_verdicts(entry, verbose), _facts(entry, verbose)):
             if table.row_count:
-                out().print(Padding(table, (1, 0, 0, 2), expand=False))
+                out().print()
+                out().print(table)
         out().print()
     if not verbose and any(isinstance(entry, Inventory) for entry in entries):
         click.secho("Add -v for every fact with its source, and the known issues.", dim=True, err=True)
@@ -116,7 +115,7 @@ def _show(entries: list[Inventory | _Unusable], verbose: bool) -> None:
 def _grid() -> Table:
     from rich.table import Column, Table
 
-    return Table.grid(Column(width=19, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    return Table.grid(Column(width=21, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
 
 
 def _verdicts(inventory: Inventory, verbose: bool) -> Table:
@@ -126,9 +125,9 @@ def _verdicts(inventory: Inventory, verbose: bool) -> Table:
     for backend, verdict in inventory.backends.items():
         status, colour = verdict.status, _COLOURS[verdict.status]
         why = Text.assemble((f"{status.capitalize()}. ", colour), verdict.reason)
-        for remark in describe.remarks(verdict) if verbose else filter(None, [verdict.advice]):
+        for remark in describe.remarks(verdict) if verbose else describe.brief_remarks(verdict):
             why.append(f"\n{remark}", "dim")
-        table.add_row(Text.assemble((status.symbol, colour), f" {BACKENDS[backend]}"), why)
+        table.add_row(Text.assemble("  ", (status.symbol, colour), f" {BACKENDS[backend]}"), why)
     return table
 
 
@@ -139,10 +138,10 @@ def _facts(inventory: Inventory, verbose: bool) -> Table:
     table = _grid()
     for title, rows in describe.sections(inventory.facts).items():
         if verbose:
-            table.add_row(Text(title, "bold"))
+            table.add_row(Text(f"  {title}", "bold"))
         for row in rows:
             if verbose or row.disagreements:
                 value = Text.assemble(row.value or ("unknown", "italic"), (f"  {row.source}", "dim"))
                 value.append("".join(f"\n! but {other}" for other in row.disagreements), "yellow")
-                table.add_row(Text(f"  {row.label}"), value)
+                table.add_row(Text(f"    {row.label}"), value)
     return table

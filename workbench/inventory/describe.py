@@ -147,8 +147,15 @@ def summary(facts: Facts) -> str:
     return " · ".join(part for part in parts if part)
 
 
+def brief_remarks(verdict: Verdict) -> Iterator[str]:
+    """What follows a verdict's reason: what to do, and what else is known to go wrong."""
+    if verdict.advice:
+        yield verdict.advice
+    yield from (f"Also: {issue.summary}." for issue in verdict.issues if issue.summary != verdict.reason)
+
+
 def remarks(verdict: Verdict) -> Iterator[str]:
-    """What follows a verdict's reason: what to do, then each known issue with its source."""
+    """The same in full: each known issue has its own advice, its source and how sure that is."""
     if verdict.advice:
         yield verdict.advice
     for issue in verdict.issues:

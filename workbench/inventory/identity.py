@@ -83,7 +83,9 @@ def _vendor(clues: Clues) -> Fact[str]:
         qualcomm_if(maker, "ro.soc.manufacturer"),
         Fact(maker if maker.lower() not in ("", "unknown") else None, "ro.soc.manufacturer"),
         Fact(tree_maker.title() or None, "device tree"),
-        Fact(QUALCOMM, "sysfs soc_id") if socs.by_id(clues.soc_id.value or 0) and not family else UNKNOWN,
+        # "jep106:..." is the firmware's own entry, which any Arm chip may have.
+        Fact(family if family and not family.startswith("jep106") else None, "sysfs family"),
+        Fact(QUALCOMM, "sysfs soc_id") if socs.by_id(clues.soc_id.value or 0) else UNKNOWN,
         qualcomm_if(clues.prop("ro.hardware"), "ro.hardware"),
         qualcomm_if(clues.prop("ro.hardware.egl"), "ro.hardware.egl"),
         qualcomm_if(clues.hardware, "/proc/cpuinfo"),
@@ -168,6 +170,8 @@ def _rivals(soc: Soc, clues: Clues) -> tuple[tuple[str, ...], list[Soc]]:
     ):
         if expected and rows and said not in (soc.codename, soc.platform):
             return (f"{source} is {said}, as on {_names(rows)}",), rows
+    if soc.soc_ids and clues.soc_id.value is not None:
+        return (f"soc_id {clues.soc_id.value} is not one that the SoC table has for it",), []
     return (), []
 
 

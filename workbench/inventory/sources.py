@@ -15,7 +15,7 @@ from workbench.storage import asset
 
 PROBE = f"{ROOT}/probe/probe"
 PROBE_SECONDS = 10
-_TOOL_SECONDS = 20
+_TOOL_SECONDS = 10
 _SCRATCH = posixpath.dirname(PROBE)
 _LLAMA_PROGRAMS = ("llama-completion", "llama-cli", "llama-server", "llama-bench")
 _TOOLS = ("clinfo", "vulkaninfo", "qnn-platform-validator")
@@ -32,7 +32,7 @@ class Interview:
         self._device, self._facts, self._job = device, facts, job
 
     def surfaceflinger(self) -> Facts:
-        dump = Run(("dumpsys", "SurfaceFlinger"), only_lines_with="GLES:")
+        dump = Run(("dumpsys", "SurfaceFlinger"), timeout=5, only_lines_with="GLES:")
         completed = self._device.ask(dump, job=self._job).get(dump)
         return gpu.from_surfaceflinger(completed.stdout if completed else "")
 
@@ -112,10 +112,11 @@ def _stdout(answers: Answers, run: Run) -> str:
     # A driver that crashes on the way out has still answered.
     if completed.exit_code == 0 or completed.stdout.count("\n") > 1:
         return completed.stdout
+    first_line = completed.stderr.strip().partition("\n")[0]
+    complaint = one_line(first_line.rpartition(f"{run.argv[0]}: ")[2])[:150]
     if completed.exit_code > 128:
-        raise NoAnswer(f"crashed with signal {completed.exit_code - 128}")
-    complaint = completed.stderr.strip().partition("\n")[0].removeprefix(f"{run.argv[0]}: ")
-    raise NoAnswer(one_line(complaint)[:100] or f"failed with exit code {completed.exit_code}")
+        raise NoAnswer(f"crashed with signal {completed.exit_code - 128}. {complaint}".rstrip(". "))
+    raise NoAnswer(complaint or f"failed with exit code {completed.exit_code}")
 
 
 def _own_libraries(program: str) -> tuple[tuple[str, str], ...]:
@@ -152,7 +153,7 @@ def no_opencl(reason: str) -> Facts:
 
 
 def no_vulkan(reason: str) -> Facts:
-    return Facts(vulkan=Fact(None, reason))
+    return Facts(vulkan=Fact(None, reason), gpu_driver=Fact(None, reason))
 
 
 @dataclass(frozen=True)

@@ -134,16 +134,17 @@ def from_llama_log(log: str, source: str) -> Facts:
 
 def _facts(devices: Sequence[Vulkan], source: str) -> Facts:
     named = [device for device in devices if device.device]
+    no_driver: Fact[str] = Fact(None, f"{source} names no GPU driver")
     if not named:
-        return Facts(vulkan=Fact(None, f"{source} lists no device"))
+        return Facts(vulkan=Fact(None, f"{source} lists no device"), gpu_driver=no_driver)
     # As llama.cpp chooses: a GPU, and Qualcomm's driver before Turnip.
     chosen = min(named, key=lambda device: (device.is_gpu is False, "turnip" in device.device.lower()))
     if chosen.is_gpu is False:
-        return Facts(vulkan=Fact(chosen, source))
+        return Facts(vulkan=Fact(chosen, source), gpu_driver=no_driver)
     driver = f"{chosen.driver or 'Vulkan driver'} {chosen.driver_version}"
     name = gpu_name(chosen.device)
     return Facts(
         vulkan=Fact(chosen, source),
         gpu=Fact(name, source) if name else UNKNOWN,
-        gpu_driver=Fact(driver, source) if chosen.driver_version else UNKNOWN,
+        gpu_driver=Fact(driver, source) if chosen.driver_version else no_driver,
     )
