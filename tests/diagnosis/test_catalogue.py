@@ -59,7 +59,7 @@ def test_ids_are_unique_and_references_resolve():
     for cause in causes().values():
         assert downstream(cause.id) <= causes().keys()
         assert set(cause.candidates) <= causes().keys()
-    for cause, _, rule in rules():
+    for _, _, rule in rules():
         assert set(rule.candidates or ()) <= causes().keys()
         assert set(rule.explains or ()) <= causes().keys()
 

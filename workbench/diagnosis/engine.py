@@ -1,7 +1,8 @@
 """Diagnosis of a log that is read in pieces: live, after a run or from a file."""
 
+import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -29,13 +30,34 @@ START = 256_000
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
 _MOST_REMEMBERED = 4_096
-_STAMP = b"0123456789-:.[] "
 
 
 @dataclass(frozen=True)
 class Mark:
     kind: Literal["evidence", "consequence", "harmless"]
     note: str
+
+
+class _Floods:
+    """Gives lines that must mean the same one key, so that a flood of them is matched once."""
+
+    _STAMP = b"0123456789-:.[] "
+    _ERROR_CODE = re.compile(rb"(?:rror|err|ailed|code)[ :=,]+(-?[0-9]\w*)")
+    _FLOOD = 200
+
+    def __init__(self) -> None:
+        self._counts: dict[bytes, int] = {}
+
+    def key(self, line: bytes) -> Hashable:
+        """Times and process ids never matter. In a flood, no number does but the error code."""
+        wording = line.translate(None, b"0123456789abcdef ")
+        count = self._counts.get(wording, 0)
+        if count >= self._FLOOD:
+            return wording, *self._ERROR_CODE.findall(line)
+        if len(self._counts) >= _MOST_REMEMBERED:
+            self._counts.clear()
+        self._counts[wording] = count + 1
+        return line.lstrip(self._STAMP)
 
 
 class Diagnoser:
@@ -45,7 +67,8 @@ class Diagnoser:
         self._matcher = matcher()
         self._lock = threading.Lock()
         self._line_number = 1
-        self._remembered: dict[bytes, tuple[Match, list[Sighting]] | None] = {}
+        self._floods = _Floods()
+        self._remembered: dict[Hashable, tuple[Match, list[Sighting]] | None] = {}
         self._sightings: dict[Rule, dict[tuple[str, ...], list[Sighting]]] = {}
         self._crashes = CrashReader()
         self._crash_rules = set(causes()[CRASH].evidence)
@@ -100,8 +123,7 @@ class Diagnoser:
         self._line_number += chunk.count(b"\n", counted_to)
 
     def _read(self, number: int, line: bytes) -> Match | None:
-        # A flood repeats a message under new times and ids: it is matched once.
-        message = line.lstrip(_STAMP)
+        message = self._floods.key(line)
         if message not in self._remembered:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()

@@ -35,7 +35,7 @@ class Match:
         return self.fields.get("library")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Pattern:
     cause: Cause | None
     role: Role
@@ -90,10 +90,10 @@ class Matcher:
         line = tidy(line)
         if f" {RUN_TAG} : " in line and (record := parse(line)).tag == RUN_TAG:
             line = record.message
-        indexes = sorted({index for index, _ in self._anchors.find(line.encode())})
+        possible = dict.fromkeys(self._patterns[index] for index, _ in sorted(self._anchors.find(line.encode())))
         matches = [
             (pattern, found)
-            for pattern in (self._patterns[index] for index in indexes)
+            for pattern in possible
             if (found := pattern.regex.search(line)) and not pattern.excused(line)
         ]
         if not matches:

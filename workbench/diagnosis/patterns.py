@@ -10,9 +10,11 @@ _PLACEHOLDERS = {
 _WORD = r"""[^\s"'\\,;()]+"""
 # Quotes get lost, curled or escaped on their way into a bug report.
 _QUOTE = r"""(?:\\*[\x22'`“”‘’]|&quot;)?"""
-_CHOICE = r"\(\?:(?:[\w |:,=/-]|\\\W)+\)"
-_ATOM_AND_REPEAT = re.compile(rf"({_CHOICE}|\\.|\[(?:\\.|[^\]])+\]|\{{[a-z]+\}}|.)((?:[?*+]|\{{[\d,]+\}})\??)?")
-_LITERAL = re.compile(r'\\\W|[^.^$"()|]')
+_TEXT = r"(?:[\w :,=/<>-]|\\\W)"
+_CHOICE = rf"\(\?:(?:{_TEXT}|\|)+\)"
+_REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
+_ATOM_AND_REPEAT = re.compile(rf"({_TEXT}+(?!{_REPEAT})|{_CHOICE}|\\.|\[(?:\\.|[^\]])+\]|\{{[a-z]+\}}|.)({_REPEAT})?")
+_LITERAL = re.compile(rf'{_TEXT}+|[^.^$"()|]')
 _RARE_ENOUGH = 14
 
 
@@ -39,7 +41,7 @@ def _longest_run(atoms: list[tuple[str, str]], spell_out_choices: bool) -> list[
         if atom == "|" and not depth:
             raise ValueError("List top-level alternatives as separate patterns")
         if not depth and not repeat and _LITERAL.fullmatch(atom):
-            runs[-1] = [text + atom[-1] for text in runs[-1]]
+            runs[-1] = [text + atom.replace("\\", "") for text in runs[-1]]
         elif not depth and repeat in ("", "?") and spell_out_choices and atom.startswith("(?:"):
             choices = atom[3:-1].replace("\\", "").split("|") + ([""] if repeat else [])
             runs.append([text + choice for text in runs[-1] for choice in choices])
