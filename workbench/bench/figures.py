@@ -42,7 +42,14 @@ def sets_own_cores(setup: Setup) -> bool:
     return not _CORE_FLAGS.isdisjoint(setup.args)
 
 
+def can_pin(plan: Plan) -> bool:
+    """PowerServe takes a number of threads, and no more."""
+    return plan.runtime == "llama.cpp"
+
+
 def cores_used(plan: Plan) -> Cores:
+    if not can_pin(plan):
+        return Cores(plan.setup.threads)
     return Cores() if sets_own_cores(plan.setup) else choose_cores(plan.facts, plan.setup)
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from workbench.bench.figures import cores_used, name_of, sets_own_cores
+from workbench.bench.figures import can_pin, cores_used, name_of, sets_own_cores
 from workbench.bench.measure import Measurement, Workload, measure, step
 from workbench.device.protocol import Device
 from workbench.device.telemetry import sample
@@ -16,6 +16,7 @@ from workbench.runtimes.launch import stage
 from workbench.runtimes.prepare import check
 from workbench.runtimes.run import known_answer_check
 from workbench.setups.setup import Backend, Setup
+from workbench.staging.draft import folder_name
 
 BACKENDS = (Backend.NPU, Backend.OPENCL, Backend.VULKAN, Backend.CPU)
 WORKLOAD = Workload(repeats=2, tokens=64)
@@ -54,6 +55,8 @@ def tune(
     on_trial: Callable[[Trial], object] = lambda trial: None,
 ) -> list[Trial]:
     """Each backend with its usual cores, then other cores for the CPU and for the fastest. Leaves that staged."""
+    # Without a name, each backend would get a folder, and a copy of the runtime, of its own.
+    setup = replace(setup, name=setup.name or folder_name(setup.label) or "tuned")
     cool = sample(device).temperature
     trials: list[Trial] = []
 
@@ -65,16 +68,16 @@ def tune(
         trials.append(trial)
         on_trial(trial)
 
-    facts = Facts()
     for backend in backends:
         job.report(f"Checking {name_of(backend)}")
         plan = check(device, Trial(backend, Cores()).applied_to(setup), job)
-        facts, error = plan.facts, next((f for f in plan.findings if f.severity is Severity.ERROR), None)
+        error = next((finding for finding in plan.findings if finding.severity is Severity.ERROR), None)
         run(Trial(backend, Cores() if error else cores_used(plan), rejection=error), first=True)
 
     best = fastest(trials)
+    choices = [] if sets_own_cores(setup) else [c for c in core_choices(plan.facts) if can_pin(plan) or not c.mask]
     for usual in [trial for trial in trials if trial.decode_tps and (trial is best or trial.backend is Backend.CPU)]:
-        for cores in [] if sets_own_cores(setup) else core_choices(facts):
+        for cores in choices:
             if cores != usual.cores:
                 run(Trial(usual.backend, cores), first=False)
     if best := fastest(trials):

@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.bench.runs import outcome
+from workbench.artifacts.identify import identify
+from workbench.artifacts.source import HostFile
+from workbench.bench.bandwidth import bytes_per_token
+from workbench.bench.figures import Spread
+from workbench.bench.measure import Measurement
+from workbench.simulator.builders import write_gguf
+
+TABLE, LAYER = ("F16", (32, 100)), ("F16", (32, 32))
+
+
+@pytest.mark.parametrize(
+    ("tensors", "expected"),
+    [
+        ({"token_embd.weight": TABLE, "blk.0.ffn_up.weight": LAYER}, 6400 + 2048),
+        ({"token_embd.weight": TABLE, "output.weight": TABLE, "blk.0.ffn_up.weight": LAYER}, 6400 + 2048),
+        ({"token_embd.weight": TABLE, "blk.0.ffn_up_exps.weight": LAYER}, None),
+    ],
+)
+def test_a_token_reads_each_weight_once_but_for_lookups_and_experts(tmp_path, tensors, expected):
+    plan = replace(outcome().plan, artifact=identify(HostFile(write_gguf(tmp_path / "m.gguf", tensors=tensors))))
+    assert bytes_per_token(plan) == expected
+    assert Measurement((replace(outcome(10), plan=plan),)).bandwidth == (expected and 10 * expected)
+    assert bytes_per_token(replace(plan, draft_model="/draft.gguf")) is None
+
+
+def test_spread():
+    assert Measurement(tuple(map(outcome, (12, 10, 14)))).decode == Spread(12, 10, 14, 2)
+    assert Measurement((outcome(12),)).decode.stdev is None
+
+
+@pytest.mark.parametrize(
+    ("speeds", "lost"),
+    [((20, 20, 18, 15, 15), 0.25), ((20, 14, 19, 15, 15), None), ((20, 20, 19, 19), None), ((20, 10), None)],
+)
+def test_only_a_steady_fall_counts_as_slowing_down(speeds, lost):
+    assert Measurement(tuple(map(outcome, speeds))).slowdown == lost

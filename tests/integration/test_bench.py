@@ -1,0 +1,34 @@
+"""Bench and tune on real llama.cpp, through real adbd."""
+
+import json
+
+import pytest
+
+from workbench.session import Session
+
+
+@pytest.mark.timeout(900)
+def test_tune_saves_the_fastest_and_bench_measures_it(rig, cli, llama_package, smol_model):
+    bench = rig("linux-board")
+    short = ("-n", 12, "-p", "Tell me a long story.", "--json")
+    tuned = json.loads(
+        cli("bench", "--runtime", llama_package, "--model", smol_model, "--tune", "-r", 1, *short).stdout
+    )
+    ran = [trial for trial in tuned["trials"] if not trial["rejected"]]
+    assert {trial["backend"] for trial in ran} == {"cpu"}
+    assert len(ran) > 1
+    best = max(ran, key=lambda trial: trial["decode_tps"])
+    saved = Session().setup("smol")
+    assert (saved.backend, saved.threads, saved.cpu_mask) == ("cpu", best["threads"], best["cpu_mask"])
+    assert (saved.max_tokens, saved.seed) == (None, None)
+    assert [path.name for path in (bench.tmp() / "workbench/setups").iterdir()] == ["smol"]
+
+    measured = json.loads(cli("bench", "smol", "-r", 3, *short).stdout)
+    speeds = sorted(run["decode_tps"] for run in measured["runs"])
+    assert [measured["spread"]["decode"][name] for name in ("low", "median", "high")] == speeds
+    assert measured["bandwidth"] == pytest.approx(smol_model.stat().st_size * speeds[1], rel=0.02)
+    assert (measured["findings"], measured["placement"]["cpu"]) == ([], 1)
+
+    kept = json.loads(cli("history", "--json").stdout)
+    assert [run["kind"] for run in kept] == ["tune"] * len(ran) + ["bench"]
+    assert (kept[-1]["decode_tps"], kept[-1]["model"], bool(kept[-1]["build"])) == (speeds[1], "smol", True)
