@@ -76,6 +76,7 @@ def test_verdict(backend, changes, status, words):
 
 def test_with_no_facts_nothing_is_claimed():
     assert {verdict.status for verdict in judge(Facts()).values()} == {Status.UNKNOWN}
+    assert "not been asked" in judge(Facts())["vulkan"].reason
 
 
 def test_clvk_is_blamed_and_not_the_chip():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from workbench.inventory import opencl
-from workbench.inventory.facts import FIRST_HTP, QUALCOMM, Facts
+from workbench.inventory.facts import FIRST_HTP, QUALCOMM, UNKNOWN, Fact, Facts
 from workbench.inventory.issues import KnownIssue, issues_for
 
 BACKENDS = {
@@ -98,15 +98,21 @@ def _opencl_unmeasured(facts: Facts) -> Verdict:
         return Verdict(Status.WILL_NOT, "The system has no libOpenCL.so", advice, "opencl-not-found")
     if facts.opencl_library.value and facts.os.value == "android" and gpu[7:] in _VERIFIED_FOR_OPENCL:
         return Verdict(Status.WORKS, f"llama.cpp lists the {gpu} as verified; its driver was not measured")
-    advice = "Stage a llama.cpp that has OpenCL, or install clinfo, then look again."
-    return Verdict(Status.UNKNOWN, "No OpenCL driver has described itself", advice, "opencl-not-found")
+    return _undescribed("OpenCL", facts.opencl, "clinfo")
+
+
+def _undescribed(api: str, fact: Fact[object], tool: str) -> Verdict:
+    if fact == UNKNOWN:
+        advice = "Run `workbench devices`, or press Enter on the device in the app."
+        return Verdict(Status.UNKNOWN, f"The {api} driver has not been asked yet", advice)
+    advice = f"Stage a llama.cpp that has {api}, or install {tool}, then look again."
+    return Verdict(Status.UNKNOWN, f"No {api} driver has described itself", advice)
 
 
 def _vulkan(facts: Facts) -> Verdict:
     device = facts.vulkan.value
     if device is None:
-        advice = "Stage a llama.cpp that has Vulkan, or install vulkaninfo, then look again."
-        return Verdict(Status.UNKNOWN, "No Vulkan driver has described itself", advice)
+        return _undescribed("Vulkan", facts.vulkan, "vulkaninfo")
     if device.is_gpu is False:
         reason = f"llama.cpp takes only GPUs, and {device.device} is not one"
         return Verdict(Status.WILL_NOT, reason, "Install the GPU's Vulkan driver.")
