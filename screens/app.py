@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.reactive import var
 from textual.screen import Screen
 
-from workbench.errors import NoDevice, WorkbenchError
+from workbench.errors import WorkbenchError
 from workbench.fleet import Fleet, FleetState
 from workbench.job import Job
 from workbench.session import Session
@@ -35,7 +35,7 @@ class WorkbenchApp(App[None]):
     CSS_PATH = "app.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]
-    BINDINGS = [Binding("ctrl+c", "quit", show=False)]
+    BINDINGS = [Binding("ctrl+c", "copy_or_quit", show=False, priority=True)]
 
     state: var[FleetState] = var(FleetState, init=False)
     """Changes with each telemetry sample. To hear less, watch one of the next three."""
@@ -55,7 +55,8 @@ class WorkbenchApp(App[None]):
         self.tasks = Tasks(self, self.frame.show_activity)
         self.fleet = Fleet(session, lambda state: self.call_later(setattr, self, "state", state))
         self._presenting = presenting
-        self._offered: Setup | None = None
+        self.offered: Setup | None = None
+        """The setup that the app picked by itself."""
         self.set_reactive(WorkbenchApp.setup, presenting)
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
@@ -75,9 +76,7 @@ class WorkbenchApp(App[None]):
     def require_device(self) -> Device | None:
         """The selected device; if there is none, says why."""
         if self.device is None:
-            selected = self.state.selected
-            why = NoDevice(f"{selected.serial} is {selected.state}", selected.remedy) if selected else None
-            self.tasks.complain(why or self.state.problem or NoDevice("There is no device yet"))
+            self.tasks.complain(self.state.why_not_ready)
         return self.device
 
     def say(self, message: str, title: str = "") -> None:
@@ -117,6 +116,13 @@ class WorkbenchApp(App[None]):
         if "live_log" in vars(self):
             self.live_log.close()
 
+    def action_copy_or_quit(self) -> None:
+        if selected := self.screen.get_selected_text():
+            self.copy(selected, "the selection")
+            self.screen.clear_selection()
+        else:
+            self.exit()
+
     def watch_state(self, state: FleetState) -> None:
         moved = state.serial != self.serial
         if moved:
@@ -146,7 +152,7 @@ class WorkbenchApp(App[None]):
         """Begin with the device's usual setup, but never replace one that the user made."""
 
         def offer(setup: Setup | None) -> None:
-            if self.setup == self._offered:
-                self.setup = self._offered = setup
+            if self.setup == self.offered:
+                self.setup = self.offered = setup
 
         self.tasks.start(None, lambda _: self.session.usual_setup(serial), offer, group="offer")

@@ -61,16 +61,16 @@ class LaunchPage(Page):
     def __init__(self, *, id: str) -> None:
         super().__init__(id=id)
         self._transcript = Transcript("Press Enter to chat, or r to run a sample prompt.")
-        self._figures = Figures(classes="panel")
+        self._figures = Figures(classes="panel summary")
         self._findings = FindingsList(classes="panel")
-        self._input = Input(placeholder="Prompt", compact=True, select_on_focus=False)
+        self._input = Input(placeholder="Prompt · enter sends · esc leaves this field", compact=True, select_on_focus=False)
         self._conversation: Conversation | None = None
         self._prompt, self._command = _SAMPLE_PROMPT, ""
         self._job: Job | None = None
 
     def compose(self) -> ComposeResult:
         with Container(id="heading"):
-            yield SetupSummary(classes="panel")
+            yield SetupSummary(classes="panel summary")
             yield self._figures
         with Container(id="body"):
             yield Vertical(self._transcript, self._input, id="chat", classes="panel")
@@ -215,7 +215,7 @@ class LaunchPage(Page):
         else:
             self._end(f"✗ {error.title}. {error.remedy}", "$text-error")
 
-    def _end(self, remark: str, style: str = "$text-muted") -> None:
+    def _end(self, remark: str, style: str = "$foreground 65%") -> None:
         self._job = None
         self._transcript.end(remark, style)
 

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.widget import Widget
 
 if TYPE_CHECKING:
+    from textual.dom import DOMNode as _Node
+
     from .app import WorkbenchApp
+else:
+    # Textual gathers styles along a class's first DOMNode base, which must stay the widget.
+    _Node = object
 
 
-class Styled:
+class Styled(_Node):
     """Mix in ahead of a widget or screen class to take its styles from the .tcss file beside its module.
 
     The rules apply within that class. Unlike CSS_PATH, this works for a widget that is imported late.
     """
 
-    DEFAULT_CSS: ClassVar[str]
-
-    if TYPE_CHECKING:
-
-        @property
-        def app(self) -> WorkbenchApp: ...
+    app: WorkbenchApp  # type: ignore[assignment]
 
     def __init_subclass__(cls, **options: Any) -> None:
         styles = Path(sys.modules[cls.__module__].__file__ or "").with_suffix(".tcss")

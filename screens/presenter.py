@@ -123,9 +123,9 @@ class PresenterScreen(Styled, Screen[None]):
         if self._go_solo():
             return
         serials = [each.serial for each in self.app.state.attached if each.ready and each.serial != self.app.serial]
-        names = {self._name(self.app.serial): self.app.serial or ""}
+        names = {self._device_name(self.app.serial): self.app.serial or ""}
         for serial in serials:
-            name = self._name(serial)
+            name = self._device_name(serial)
             names[f"{name} ({len(names) + 1})" if name in names else name] = serial
         own, *others = names
 
@@ -218,14 +218,14 @@ class PresenterScreen(Styled, Screen[None]):
 
         return Performer(device, setup, hear)
 
-    def _name(self, serial: str | None) -> str:
+    def _device_name(self, serial: str | None) -> str:
         inventory = self.app.state.inventories.get(serial or "")
         facts = inventory.facts if inventory else None
         return (facts and (facts.marketing_name.value or facts.soc.value or facts.model.value)) or "This device"
 
     def _show_heading(self) -> None:
-        self._say("#device", self._name(self.app.serial))
-        where = "on a practice device: nothing here is measured" if self.app.session.simulate else "on the device itself"
+        self._say("#device", self._device_name(self.app.serial))
+        where = "on a practice device; nothing is measured" if self.app.session.simulate else "on the device itself"
         self._say("#model", f"{self._setup.model_name}, {where}")
 
     def _show_heat(self, before: FleetState, state: FleetState) -> None:

@@ -48,6 +48,12 @@ class FleetState:
         return self.selected is not None and self.selected.ready
 
     @property
+    def why_not_ready(self) -> WorkbenchError:
+        if selected := self.selected:
+            return NoDevice(f"{selected.serial} is not usable: {selected.state}", selected.remedy)
+        return self.problem or NoDevice("There is no device yet")
+
+    @property
     def inventory(self) -> Inventory | None:
         return self.inventories.get(self.serial or "")
 

@@ -16,7 +16,7 @@ from workbench.text import plain
 from ..page import Styled
 from .large_type import large
 
-_MARKS = {True: ("✓", "$text-success"), False: ("!", "$text-warning"), None: ("?", "$text-muted")}
+_MARKS = {True: ("✓", "$text-success"), False: ("!", "$text-warning"), None: ("?", "$foreground 65%")}
 _CHART_POINTS = 60
 
 
@@ -66,7 +66,7 @@ class Lane(Styled, Vertical):
 
     def wipe(self, text: str = "…") -> None:
         self._text = ""
-        self.query_one("#answer", Static).update(Content.styled(text, "not bold $text-muted"))
+        self.query_one("#answer", Static).update(Content.styled(text, "not bold $foreground 65%"))
         self.query_one(VerticalScroll).anchor()
         self._show_figure("#speed", None, 0)
         self._show_figure("#wait", None, 0)

@@ -1,6 +1,6 @@
 """Prompts and their streaming answers."""
 
-from textual.containers import VerticalScroll
+from textual.containers import VerticalGroup, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
@@ -13,8 +13,9 @@ _MOST_ENTRIES = 300
 
 
 class Transcript(Styled, VerticalScroll):
-    def __init__(self, welcome: str, *, classes: str | None = None) -> None:
-        super().__init__(Static(Content(welcome), classes="empty"), classes=classes)
+    def __init__(self, welcome: str) -> None:
+        self._entries = VerticalGroup()
+        super().__init__(Static(Content(welcome), classes="empty"), self._entries)
         self._answer = Static()
         self._text = ""
 
@@ -23,22 +24,22 @@ class Transcript(Styled, VerticalScroll):
         return self._text
 
     def begin(self, prompt: str) -> None:
-        self.query_one(".empty").display = False
-        self.remove_children(self.children[1:-_MOST_ENTRIES])
+        self.add_class("-begun")
+        self._entries.remove_children(self._entries.children[:-_MOST_ENTRIES])
         shown = plain(prompt[:_LONGEST_PROMPT_SHOWN]) + "…" * (len(prompt) > _LONGEST_PROMPT_SHOWN)
         self._answer, self._text = Static(Content.styled("…", "dim"), classes="answer"), ""
-        self.mount(Static(Content(shown), classes="prompt"), self._answer)
+        self._entries.mount(Static(Content(shown), classes="prompt"), self._answer)
         self.anchor()
 
     def add(self, piece: str) -> None:
         self._text += piece
         self._answer.update(Content(plain(self._text)))
 
-    def end(self, remark: str, style: str = "$text-muted") -> None:
+    def end(self, remark: str, style: str = "$foreground 65%") -> None:
         self._answer.display = bool(self._text)
-        self.mount(Static(Content.styled(plain(remark), style), classes="remark"))
+        self._entries.mount(Static(Content.styled(plain(remark), style), classes="remark"))
 
     def clear(self) -> None:
-        self.remove_children(self.children[1:])
-        self.query_one(".empty").display = True
+        self._entries.remove_children()
+        self.remove_class("-begun")
         self._text = ""

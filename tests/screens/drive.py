@@ -30,7 +30,7 @@ class User:
 
     async def type(self, text):
         """Into the focused field, at once, as a paste does."""
-        self.app.focused.insert_text_at_cursor(text)
+        self.app.focused.replace(text, *self.app.focused.selection)
         await self.pilot.pause()
 
     async def until(self, condition, seconds=60):

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.rig.profiles import PROFILES
+from tests.screens.drive import LARGE, SMALL, using
+from workbench.screens.frame import PAGES
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+async def test_every_page_opens_with_help_and_is_labelled_simulated(size):
+    async with using(size) as user:
+        for number, title in enumerate(PAGES.values(), 1):
+            await user.press(str(number))
+            await user.settle()
+            assert "SIMULATED" in user.screen.splitlines()[0]
+            await user.press("question_mark")
+            await user.sees(f"Help: {title}")
+            await user.press("escape")
+
+
+async def test_the_mouse_and_the_palette_do_what_keys_do():
+    async with using() as user:
+        await user.pilot.click(offset=(user.screen.index("Launch"), 0))
+        await user.sees("Press Enter to chat")
+        await user.press("ctrl+p", *"edit setup")
+        await user.sees("Pick the runtime")
+        await user.press("enter")
+        await user.sees("draft model")
+
+
+async def test_the_log_docks_under_a_page():
+    async with using() as user:
+        await user.press("l")
+        await user.sees("NPU and GPU")
+        await user.press("l")
+        await user.until(lambda: "NPU and GPU" not in user.screen)
+
+
+async def test_staging_shows_the_adb_commands_that_it_stands_for():
+    async with using(serial="simulated-phone") as user:
+        await user.press("s")
+        await user.sees("Staged phone")
+        await user.press("A")
+        await user.sees("adb -s simulated-phone push")
+
+
+async def test_a_setup_that_will_not_load_is_not_staged_by_enter_alone():
+    async with using(serial="simulated-sa8295") as user:
+        user.app.setup = user.app.session.setup("sa8295-first-try")
+        await user.press("s")
+        await user.sees("This setup will not load")
+        await user.press("enter")
+        await user.settle()
+        assert not [line for line in user.app.device.journal if " push " in line and "probe" not in line]
+
+
+async def test_the_theme_is_remembered():
+    async with using() as user:
+        user.app.theme = "nord"
+    async with using() as user:
+        assert user.app.theme == "nord"
+
+
+async def test_plugging_in_only_reads_and_a_pulled_cable_recovers(rig):
+    name = "[@click=app.quit]x[/] [/red]"
+    attached = rig(PROFILES["sm8750"].plus(props={"ro.product.model": name + "\x1b[2J"}))
+    async with using(simulate=False) as user:
+        assert name in user.screen
+        assert "\x1b" not in user.screen
+        assert list(attached.tmp().iterdir()) == []
+
+        attached.unplug()
+        await user.sees("✗ offline")
+        attached.kill_server()
+        await user.sees("✗ disconnected")
+        attached.start_server()
+        await user.until(lambda: user.app.ready)
+        assert "v79" in user.screen.splitlines()[0]

@@ -1,0 +1,103 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.rig.rig import wait_until
+from tests.screens.drive import LARGE, SMALL, using
+from workbench.bench import history
+from workbench.setups.setup import Backend
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+async def test_a_run_shows_its_answer_figures_and_command(size):
+    async with using(size, serial="simulated-phone") as user:
+        await user.press("r")
+        await user.sees("Paris")
+        await user.settle()
+        assert "NPU 96%" in user.screen
+        await user.press("m")
+        await user.sees("HTP0")
+    assert not history.load().runs
+
+
+async def test_the_page_before_a_run():
+    async with using(SMALL, serial="simulated-phone") as user:
+        await user.press("3")
+        await user.sees("npu.")
+        user.app.query_one("LogPane").display = False
+        await user.settle()
+        user.matches_snapshot("launch-ready")
+
+
+async def test_a_chat_loads_the_model_once_and_markup_stays_text():
+    async with using(serial="simulated-phone") as user:
+        await user.press("3", "enter")
+        for prompt in ("[/bold] [INST] hi", "What is the capital of France?"):
+            await user.type(prompt)
+            await user.press("enter")
+            await user.settle()
+            assert prompt in user.screen
+        assert "Paris" in user.screen
+        assert len([line for line in user.app.device.journal if "--port" in line]) == 1
+
+
+async def test_gibberish_is_flagged_and_checked_against_the_cpu():
+    async with using(serial="simulated-headset") as user:
+        user.app.setup = replace(user.app.setup, backend=Backend.VULKAN)
+        await user.press("r")
+        await user.sees("This looks garbled")
+        await user.press("k")
+        await user.sees("gets wrong what the CPU gets right")
+
+
+async def test_the_form_names_a_mistake_and_browses_to_a_file(tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "tiny [1].gguf").touch()
+    async with using(SMALL) as user:
+        await user.press("3", "e", "down")
+        await user.type(f"{tmp_path}/mo")
+        await user.press("ctrl+o", "tab")
+        await user.sees("tiny [1].gguf")
+        await user.press("down", "down", "enter", "down", "down")
+        await user.type("vulcan")
+        await user.press("enter")
+        await user.sees("Did you mean vulkan?")
+        await user.press("ctrl+u", "enter")
+        assert user.app.setup.model == str(tmp_path / "models" / "tiny [1].gguf")
+
+
+async def test_from_nothing_to_a_real_answer_by_keyboard(rig, llama_package, smol_model):
+    board = rig("linux-board")
+    async with using(simulate=False) as user:
+        await user.press("r")
+        await user.type(str(llama_package))
+        await user.press("enter")
+        await user.type(str(smol_model))
+        await user.press(*["down"] * 4)
+        await user.type("-t 1 --temp 0 -n 12")
+        await user.press("enter", "r")
+        await user.sees("Paris", seconds=200)
+        await user.settle()
+        assert "tok/s" in user.screen
+        assert "CPU 100%" in user.screen
+        assert "eval time" in user.screen
+
+        await user.press("enter")
+        await user.type("Count to one thousand.")
+        await user.press("enter")
+        await user.until(lambda: any("llama-server" in line and "--port" in line for line in board.processes()))
+        board.unplug()
+        await user.sees("Lost the connection")
+        board.plug()
+        await user.until(lambda: user.app.ready)
+        await user.type("What is the capital of Italy?")
+        await user.press("enter")
+        await user.sees("Rome", seconds=200)
+
+        await user.settle()
+        await user.press("ctrl+s", *"smol", "enter")
+        await user.sees("Saved smol")
+    assert "[setups.smol]" in Path("workbench.toml").read_text()
+    assert len(history.load().runs) == 1
+    wait_until(lambda: not board.processes())

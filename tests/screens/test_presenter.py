@@ -1,0 +1,96 @@
+import pytest
+
+from tests.screens.drive import LARGE, SMALL, using
+from workbench.device.requests import Kill, ListRunning
+from workbench.screens.widgets.large_type import large
+from workbench.setups.setup import Backend, Setup
+from workbench.simulator.kit import practice_setups
+
+
+def presenting(size=LARGE, name="phone", serial="simulated-phone"):
+    return using(size, serial=serial, presenting=practice_setups()[name])
+
+
+def shows_large(user, word):
+    return all(row.rstrip() in user.screen for row in large(word).splitlines())
+
+
+def blank_figures(user):
+    """Their shapes vary from run to run."""
+    for figure in user.app.screen.query("Digits"):
+        figure.update("0")
+
+
+@pytest.mark.parametrize(("size", "theme"), [(SMALL, "workbench-light"), (LARGE, "workbench-dark")])
+async def test_readiness_then_an_answer_then_a_comparison(size, theme):
+    async with presenting(size) as user:
+        user.app.theme = theme
+        await user.sees("The model is loaded and ready")
+        await user.settle()
+        user.matches_snapshot(f"presenter-ready-{size[0]}")
+
+        await user.press("1")
+        await user.sees("Paris")
+        assert shows_large(user, "NPU")
+        assert shows_large(user, "SIMULATED")
+
+        await user.press("c")
+        await user.sees("Compare with")
+        await user.press("end", "enter")
+        await user.sees("Simulated speeds are not compared")
+        assert shows_large(user, "CPU")
+        blank_figures(user)
+        await user.settle()
+        user.matches_snapshot(f"presenter-compared-{size[0]}")
+
+
+async def test_two_devices_race_by_their_marketing_names():
+    async with presenting() as user:
+        await user.sees("loaded and ready")
+        await user.settle()
+        await user.press("v")
+        await user.sees("Race against")
+        await user.press("end", "enter")
+        await user.sees("Simulated speeds are not compared")
+        assert user.screen.count("Paris") == 2
+        assert "XR2" in user.screen
+        assert "simulated-" not in user.screen
+
+
+async def test_a_pulled_cable_is_one_calm_line_and_recovers():
+    async with presenting() as user:
+        await user.sees("loaded and ready")
+        device = user.app.device
+        device.unplug()
+        await user.press("1")
+        await user.sees("Waiting for the device")
+        assert "simulated-phone" not in user.screen
+        device.plug()
+        await user.sees("Paris")
+        assert "Waiting" not in user.screen
+
+
+async def test_a_setup_that_cannot_run_shows_no_path():
+    async with presenting(name="sa8295-first-try", serial="simulated-sa8295") as user:
+        await user.sees("The model could not start")
+        user.app.say("/home/someone/secret")
+        await user.settle()
+        assert "/" not in user.screen
+
+
+async def test_a_real_model_that_is_killed_comes_back(rig, llama_package, smol_model):
+    board = rig("linux-board")
+    options = {"backend": Backend.CPU, "threads": 1, "temperature": 0, "max_tokens": 12}
+    async with using(simulate=False, presenting=Setup(runtime=llama_package, model=str(smol_model), **options)) as user:
+        await user.sees("loaded and ready", seconds=200)
+        device = board.devices[0]
+        device.ask(*map(Kill, device.ask(ListRunning())[ListRunning()]))
+        await user.press("enter")
+        await user.type("What is the capital of Italy?")
+        await user.press("enter")
+        await user.sees("Rome", seconds=200)
+        await user.settle()
+        assert shows_large(user, "CPU")
+        assert not shows_large(user, "SIMULATED")
+        assert float(user.app.screen.query_one("#speed").value) > 0
+        assert board.serials[0] not in user.screen
