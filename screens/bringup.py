@@ -103,6 +103,10 @@ is saved under a name of its own.
         step, setup, app = self.step, self._setup, self.app
         if not (step and step.action and setup):
             self.action_pick()
+        elif step.action.kind == "probe" and app.serial:
+            # The new inventory reaches every page, and has this one check again.
+            ask = app.fleet.survey if app.serial in app.state.chosen else app.fleet.choose
+            ask(app.serial)
         elif not self._acting:
 
             def hear(event: Event) -> None:
@@ -151,9 +155,7 @@ is saved under a name of its own.
         """Work with a title is the user's own: it shows its progress, and a mere check waits for it."""
         if not (device := self.app.device):
             self._acting = False
-            selected = self.app.state.selected
-            why = NoDevice(f"The device is {selected.state}", selected.remedy) if selected else self.app.state.problem
-            self._show(without_device(why or NoDevice("Looking for a device"), self._setup or EMPTY))
+            self._show(without_device(self.app.state.why_not_ready, self._setup or EMPTY))
             return
 
         def done(checklist: Checklist) -> None:

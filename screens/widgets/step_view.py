@@ -19,6 +19,7 @@ from .findings import FindingsList
 
 STYLES = {
     State.DONE: "$text-success",
+    State.UNCHECKED: "$text-primary",
     State.WARNING: "$text-warning",
     State.FAILED: "$text-error",
     State.TO_DO: "$text-primary",

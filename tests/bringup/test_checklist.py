@@ -110,7 +110,7 @@ def test_each_fault_lands_on_its_own_step(desk, kit, part, name, expected):
 def test_a_build_without_its_cmake_cache_is_a_note(desk, kit):
     (kit / "powerserve-sa8295/CMakeCache.txt").unlink()
     build = desk.check(desk.working)["build"]
-    assert (build.state, [finding.severity for finding in build.findings]) == (State.DONE, ["note"])
+    assert (build.state, [finding.severity for finding in build.findings]) == (State.UNCHECKED, ["note"])
     assert "-DANDROID_ABI=arm64-v8a" in build.command
 
 
@@ -120,6 +120,12 @@ def test_a_missing_sdk_is_not_fixed_by_leaving_the_npu(desk, kit, tmp_path):
     setup = replace(EMPTY, runtime=tmp_path / "far/away/build", model=str(tmp_path / "far/away/model"))
     checklist = desk.finish(setup)
     assert (checklist.current.key, checklist.setup.backend) == ("sdk", Backend.AUTO)
+
+
+def test_powerserve_does_not_settle_for_the_cpu_unless_told_to(desk, kit):
+    without_qnn = replace(desk.working, runtime=kit / "powerserve-cpu")
+    assert "without QNN" in desk.check(replace(without_qnn, backend=Backend.AUTO)).current.summary
+    assert desk.check(replace(without_qnn, backend=Backend.CPU)).current.key == "staged"
 
 
 def test_llama_cpp_needs_neither_qnn_nor_libcxx():
@@ -155,14 +161,14 @@ def test_a_saved_setup_is_never_replaced(desk):
 def test_what_only_the_device_can_show_fails_the_library_test(desk, kit):
     (kit / "powerserve/CMakeCache.txt").unlink()
     checklist = desk.finish(replace(desk.working, runtime=kit / "powerserve"))
-    assert symbols(checklist) == "✓✓✓✓✓✓✓✗·"
+    assert symbols(checklist) == "✓✓✓✓?✓✓✗·"
     assert "power config" in str(checklist.current.findings)
 
 
 def test_a_failed_answer_saves_nothing(desk, kit):
     (kit / "powerserve-dummy/CMakeCache.txt").unlink()
     checklist = desk.finish(replace(desk.working, runtime=kit / "powerserve-dummy"))
-    assert symbols(checklist) == "✓✓✓✓✓✓✓✓✗"
+    assert symbols(checklist) == "✓✓✓✓?✓✓✓✗"
     assert not desk.session.setups_path.exists()
 
 

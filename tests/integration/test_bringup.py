@@ -2,6 +2,7 @@
 
 import json
 
+from tests.screens.drive import SMALL, using
 from workbench.simulator.kit import make_kit
 
 
@@ -25,3 +26,20 @@ def test_a_board_with_no_npu_reaches_real_first_tokens(rig, cli, llama_package, 
     assert result.exit_code == 0
     assert "Paris" in answer and "tokens a second" in answer
     assert json.loads(cli("bringup", "--json").stdout)["current"] is None
+
+
+def test_what_the_device_hides_is_not_ticked(rig, cli, tmp_path):
+    rig("sm8635")
+    assert steps(cli("bringup", "--libs", make_kit(tmp_path).sdk, "--json"))["libcxx"]["state"] == "unchecked"
+
+
+async def test_the_probe_runs_only_when_the_user_asks_for_it(rig):
+    rig("sa8295")
+    async with using(SMALL, simulate=False) as user:
+        await user.press("5")
+        await user.sees("Step 3: QNN SDK")
+        assert not user.app.state.chosen
+        await user.press("up")
+        await user.sees("Ask the DSP itself")
+        await user.press("enter")
+        await user.until(lambda: user.app.state.chosen == {user.app.serial})

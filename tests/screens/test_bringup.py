@@ -81,7 +81,7 @@ async def test_a_pulled_cable_reopens_the_first_step_and_mends_by_itself():
         device = user.app.device
         device.unplug()
         await user.sees("Step 1: Device")
-        assert "The device is disconnected" in user.screen
+        assert "disconnected" in user.screen
         device.plug()
         await user.sees("Step 4: Hexagon libc++")
 

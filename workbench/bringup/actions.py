@@ -7,7 +7,7 @@ from typing import Protocol
 
 from workbench.bench import history
 from workbench.bringup import progress
-from workbench.bringup.checklist import assess, with_findings
+from workbench.bringup.checklist import THEY_LOAD, assess, with_findings
 from workbench.bringup.partial import EMPTY
 from workbench.bringup.steps import Action, Checklist, State, Step
 from workbench.device.protocol import Device
@@ -68,8 +68,8 @@ def carry_out(
             findings = () if launch.staged else launch.findings
         case "load":
             findings = load_libraries(device, setup, job, listener)
-            verdict = "Cannot be tested alone" if findings else "They load"
-            progress.keep_tests(device, check(device, setup, job), {} if blocks(findings) else {"libraries": verdict})
+            passed = {} if blocks(findings) else {"libraries": findings[0].title if findings else THEY_LOAD}
+            progress.keep_tests(device, check(device, setup, job), passed)
         case "generate":
             setup, findings = _first_tokens(device, setup, saved, job, listener)
     checklist = change(device, setup, saved, job)
@@ -87,7 +87,7 @@ def carry_out_all(
     while open_steps := [
         (step, step.action)
         for step in checklist.steps
-        if step.action and step.action not in tried and step.state is not State.DONE
+        if step.action and step.action not in tried and step.state in (State.FAILED, State.WARNING, State.TO_DO)
     ]:
         step, action = open_steps[0]
         announce(action.label)
@@ -105,7 +105,7 @@ def _first_tokens(
     foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not blocks([finding])}
     findings = [_for(named, finding) for finding in outcome.findings if (finding.cause, finding.title) not in foreseen]
     worked = all(finding.severity is Severity.NOTE for finding in findings)
-    passed = {"libraries": "They load"} | ({"tokens": _described(outcome)} if worked else {})
+    passed = {"libraries": THEY_LOAD} | ({"tokens": _described(outcome)} if worked else {})
     progress.keep_tests(device, outcome.plan, passed)
     if worked:
         history.record(outcome)

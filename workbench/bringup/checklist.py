@@ -17,6 +17,7 @@ from workbench.inventory.survey import take
 from workbench.inventory.verdicts import Status, judge
 from workbench.job import Job
 from workbench.runtimes.powerserve.build import cmake_line
+from workbench.runtimes.powerserve.layout import NAME as POWERSERVE
 from workbench.runtimes.powerserve.model import converter_command
 from workbench.runtimes.prepare import check
 from workbench.runtimes.remedies import with_remedies
@@ -28,6 +29,7 @@ from workbench.staging.qnn_set import BACKEND
 from workbench.staging.transfer import pending
 from workbench.text import counted, size
 
+THEY_LOAD = "They load"
 _PICKS: dict[str, Field] = {"sdk": "libs", "libcxx": "libs", "build": "runtime", "model": "model"}
 
 
@@ -42,6 +44,9 @@ def without_device(problem: WorkbenchError, setup: Setup) -> Checklist:
 
 def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -> Checklist:
     plan, refused = _plan_so_far(device, setup, job)
+    if plan.runtime == POWERSERVE and setup.backend is Backend.AUTO and plan.facts.has_htp and not plan.uses_qnn:
+        # A run may settle for the CPU. Bringing up PowerServe on this chip means its NPU.
+        return assess(device, replace(setup, backend=Backend.NPU), saved, job)
     steps = _Steps(plan.facts, plan.uses_qnn)
     for finding in plan.findings:
         key = wording.step_of(finding)
@@ -70,7 +75,9 @@ def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
     command = next((finding.command for finding in findings if finding.command), step.command)
     step = replace(step, findings=tuple(findings), command=command)
     if not faults:
-        return step
+        unchecked = [note.title for note in findings if note.title.startswith("Could not check")]
+        is_doubtful = unchecked and step.state is State.DONE
+        return replace(step, state=State.UNCHECKED, summary=unchecked[0]) if is_doubtful else step
     if remedy := next((fault.remedy for fault in faults if fault.remedy), None):
         step = replace(step, action=Action("change", remedy.label, remedy.setup))
     unstarted = step.state is State.TO_DO and not blocks(faults)
@@ -146,6 +153,10 @@ def _chip(steps: _Steps, plan: Plan) -> None:
     state, details = State.DONE, [f"The arch is from: {facts.htp_arch.source}"] * bool(facts.htp_arch.value)
     number = f"soc_model {facts.soc_model.value}" if facts.soc_model.value else None
     summary = " · ".join(filter(None, (facts.soc.value, facts.htp_arch.value, number))) or "Not identified"
+    if facts.has_htp is False:
+        state, summary = State.NOT_NEEDED, "No NPU, so the CPU or GPU will run it"
+    elif facts.has_htp is None:
+        state = State.UNCHECKED
     if nodes := facts.fastrpc.value:
         details.append(f"FastRPC: {', '.join(nodes)}")
     if plan.backend is Backend.NPU and not found:
@@ -185,7 +196,7 @@ def _libcxx(steps: _Steps, plan: Plan) -> None:
     if not nodes:
         steps.add("libcxx", State.NOT_NEEDED, "Not needed")
     elif any(node.problem for node in nodes):
-        steps.add("libcxx", State.DONE, "Could not be checked")
+        steps.add("libcxx", State.UNCHECKED, "Could not be checked")
     else:
         whose = "on the device" if nodes[0].origin.startswith("device:") else "on this computer"
         steps.add("libcxx", State.DONE, f"{nodes[0].detail}, {whose}", _origins(*nodes))
@@ -193,7 +204,8 @@ def _libcxx(steps: _Steps, plan: Plan) -> None:
 
 def _build(steps: _Steps, plan: Plan) -> None:
     if plan.runtime:
-        steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}"])
+        why = [f"Why {plan.backend}: {plan.why}"] * (plan.setup.backend is Backend.AUTO)
+        steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}", *why])
     else:
         details = ["A llama.cpp package will do as well. This builds PowerServe, in its source folder:"]
         command = cmake_line(plan.facts) if plan.uses_qnn else None
@@ -204,9 +216,11 @@ def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
     model = plan.artifact
     if not plan.runtime:
         steps.waits("model", "build")
+    elif plan.uses_qnn and not plan.facts.has_htp and not steps["chip"].state.passed:
+        steps.waits("model", "chip")
     elif not setup.model:
         steps.findings.pop("model", None)
-        command = converter_command(None, plan.facts) if plan.runtime == "PowerServe" and plan.uses_qnn else None
+        command = converter_command(None, plan.facts) if plan.runtime == POWERSERVE and plan.uses_qnn else None
         details = ["This converts one for the chip, in PowerServe's source folder:"] * bool(command)
         steps.add("model", State.TO_DO, "None chosen yet", details, command=command)
     else:
@@ -232,7 +246,8 @@ def _libraries(steps: _Steps, passed: Mapping[str, str]) -> None:
     if steps.waits("libraries", "staged"):
         return
     if "libraries" in passed:
-        steps.add("libraries", State.DONE, passed["libraries"], action=Action("load", "Test them again"))
+        state = State.DONE if passed["libraries"] == THEY_LOAD else State.UNCHECKED
+        steps.add("libraries", state, passed["libraries"], action=Action("load", "Test them again"))
     else:
         steps.add("libraries", State.TO_DO, "Not tested yet", action=Action("load", "Load the libraries"))
 

@@ -12,6 +12,8 @@ Field = Literal["libs", "runtime", "model"]
 
 class State(StrEnum):
     DONE = "done"
+    UNCHECKED = "unchecked"
+    """Nothing was found wrong, but not all of it could be looked at."""
     WARNING = "warning"
     """It will probably fail, but holds nothing up."""
     FAILED = "failed"
@@ -21,11 +23,11 @@ class State(StrEnum):
 
     @property
     def symbol(self) -> str:
-        return "✓!✗○·–"[list(State).index(self)]
+        return "✓?!✗○·–"[list(State).index(self)]
 
     @property
     def passed(self) -> bool:
-        return self in (State.DONE, State.WARNING, State.NOT_NEEDED)
+        return self in (State.DONE, State.UNCHECKED, State.WARNING, State.NOT_NEEDED)
 
 
 @dataclass(frozen=True)

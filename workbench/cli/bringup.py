@@ -16,7 +16,13 @@ from workbench.errors import NoDevice
 from workbench.session import Session
 from workbench.text import plain
 
-_COLOURS = {State.DONE: "green", State.WARNING: "yellow", State.FAILED: "red", State.TO_DO: "blue"}
+_COLOURS = {
+    State.DONE: "green",
+    State.WARNING: "yellow",
+    State.FAILED: "red",
+    State.TO_DO: "blue",
+    State.UNCHECKED: "blue",
+}
 _PRACTICE_BOARD = "simulated-sa8295"
 
 
@@ -90,7 +96,7 @@ def _explain(step: Step) -> None:
     show_findings(step.findings)
     if step.command and not any(finding.command for finding in step.findings):
         click.echo(f"  {plain(step.command)}\n")
-    if step.action and step.state is not State.DONE:
+    if step.action and step.state not in (State.DONE, State.UNCHECKED):
         click.echo(f"→ With --fix: {plain(step.action.label)}")
     if step.pick:
         click.echo(f"→ {'Or give' if step.action else 'Give'} {step.pick.what} with --{step.pick.field}")

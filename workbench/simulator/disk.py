@@ -51,9 +51,13 @@ class Tree:
         self._blobs, self._system = blobs, system
         folders = {folder for path in (*system, "/data/local/tmp/.") for folder in _ancestors(path)}
         self._fixed = dict.fromkeys(folders, Node("folder")) | dict.fromkeys(system, Node("file"))
+        self._names_by_folder: dict[str, list[str]] = {}
+        """Filled when it is needed, and emptied by any change."""
 
     def resolve(self, path: str, follow: bool = True) -> str:
         """The path with no links in it. It need not exist. `follow` is about its last part."""
+        if (node := self.stored.get(path) or self._fixed.get(path)) and node.kind != "link":
+            return path
         done, parts, links = "/", path.split("/"), 0
         while parts:
             step = posixpath.normpath(posixpath.join(done, parts.pop(0)))
@@ -85,8 +89,10 @@ class Tree:
         real = self.resolve(folder)
         if self._node(real).kind != "folder":
             raise failure(errno.ENOTDIR)
-        splits = map(posixpath.split, self._fixed | self.stored)
-        return sorted(name for parent, name in splits if parent == real and name)
+        if not self._names_by_folder:
+            for parent, _, name in (path.rpartition("/") for path in self._fixed | self.stored if path != "/"):
+                self._names_by_folder.setdefault(parent or "/", []).append(name)
+        return sorted(self._names_by_folder.get(real, []))
 
     def open(self, path: str) -> BinaryIO:
         real = self.resolve(path)
@@ -114,7 +120,7 @@ class Tree:
         node = self._node(source)
         self.put(path, msgspec.structs.replace(node, executable=executable or node.executable))
         if source != self.resolve(path, follow=False):
-            del self.stored[source]
+            self.remove(source)
 
     def put(self, path: str, node: Node) -> None:
         """In place of any file or link there. Makes its folder."""
@@ -127,11 +133,13 @@ class Tree:
             raise failure(errno.ENOTDIR)
         self.stored |= {folder: Node("folder") for folder in _ancestors(real) if folder not in self._fixed}
         self.stored[real] = msgspec.structs.replace(node, changed=secrets.token_hex(8))
+        self._names_by_folder.clear()
 
     def remove(self, path: str) -> None:
         real = self.resolve(path, follow=False)
         for doomed in [name for name in self.stored if f"{name}/".startswith(f"{real}/")]:
             del self.stored[doomed]
+        self._names_by_folder.clear()
 
     def _node(self, real: str) -> Node:
         if node := self.stored.get(real) or self._fixed.get(real):

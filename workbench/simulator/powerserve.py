@@ -21,7 +21,7 @@ def main(sandbox: Sandbox, linker: Linker, is_server: bool) -> None:
     session, has_qnn = Session(sandbox, linker), linker.program.says("--use-spec")
     help_ = help_text("powerserve") if has_qnn else re.sub(r".*--use-spec.*\n", "", help_text("powerserve"))
     advice = "Run with --help for more information."
-    session.info("Compiled on: a simulated device")
+    session.info("Compiled on: Aug  7 2025 (simulated)")
     try:
         flags = Flags(help_, sandbox.arguments)
         if "-h" in flags:
