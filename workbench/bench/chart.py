@@ -39,15 +39,21 @@ def colour_of(backend: str) -> str:
     return {"npu": "green", "gpu": "magenta", "cpu": "cyan"}[processor_of(backend)]
 
 
-def chart(runs: Sequence[Run], metric: Metric = "decode", most: int = 20) -> RenderableType:
-    """The median of each configuration, for the `most` that ran last. All bars have one scale."""
+def configurations(runs: Sequence[Run], metric: Metric) -> list[list[Run]]:
+    """The runs that may be averaged together, the latest first."""
     alike: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in reversed(runs):
         if getattr(run, f"{metric}_tps"):
-            alike[_subject(run), run.build, _settings(run)].append(run)
-    rows = [(_median(same, metric), same) for same in list(alike.values())[:most]]
+            alike[subject_of(run), run.build, settings_of(run)].append(run)
+    return list(alike.values())
+
+
+def chart(runs: Sequence[Run], metric: Metric = "decode", most: int = 20) -> RenderableType:
+    """The median of each configuration, for the `most` that ran last. All bars have one scale."""
+    alike = configurations(runs, metric)
+    rows = [(median_of(same, metric), same) for same in alike[:most]]
     longest = max((speed for speed, _ in rows), default=1)
-    widths = [max((cell(name(same[0])).cell_len for _, same in rows), default=0) for name in (_settings, _build)]
+    widths = [max((cell(name(same[0])).cell_len for _, same in rows), default=0) for name in (settings_of, _build)]
 
     def grid() -> Table:
         table = Table.grid(padding=(0, 1), expand=True)
@@ -61,15 +67,15 @@ def chart(runs: Sequence[Run], metric: Metric = "decode", most: int = 20) -> Ren
     heading = grid()
     heading.add_row("", "build", cell(metric.capitalize()), "tok/s", "memory", "runs", style="dim")
     parts: list[RenderableType] = [heading]
-    for subject in dict.fromkeys(_subject(same[0]) for _, same in rows):
+    for subject in dict.fromkeys(subject_of(same[0]) for _, same in rows):
         table = grid()
         for speed, same in sorted(rows, key=lambda row: -row[0]):
-            if _subject(run := same[0]) == subject:
+            if subject_of(run := same[0]) == subject:
                 moved = spread(each.bandwidth for each in same) if metric == "decode" else None
                 table.add_row(
-                    Text("  ", no_wrap=True) + cell(_settings(run), "yellow" if _faults(run) else ""),
+                    Text("  ", no_wrap=True) + cell(settings_of(run), "yellow" if faults_of(run) else ""),
                     cell(_build(run)),
-                    Bar(speed / longest, "yellow" if _faults(run) else colour_of(run.backend)),
+                    Bar(speed / longest, "yellow" if faults_of(run) else colour_of(run.backend)),
                     cell(f"{speed:.1f}", "bold"),
                     cell(f"{size(moved.median)}/s" if moved else "", "dim"),
                     cell(str(len(same)), "dim"),
@@ -80,26 +86,26 @@ def chart(runs: Sequence[Run], metric: Metric = "decode", most: int = 20) -> Ren
     return Group(*parts)
 
 
-def _median(runs: Sequence[Run], metric: Metric) -> float:
+def median_of(runs: Sequence[Run], metric: Metric) -> float:
     speeds: list[float] = [getattr(run, f"{metric}_tps") for run in runs]
     return statistics.median(speeds)
 
 
-def _subject(run: Run) -> str:
+def subject_of(run: Run) -> str:
     detail = ", ".join(filter(None, (run.tensor_type, size(run.model_bytes) if run.model_bytes else None)))
     model = f"{run.model} ({detail})" if detail else run.model
     device = f"{run.device} ({run.soc})" if run.soc and run.soc not in run.device else run.device
     return f"{model} · {device} · {run.runtime}"
 
 
-def _faults(run: Run) -> list[str]:
+def faults_of(run: Run) -> list[str]:
     return [word for cause, word in _WARNINGS.items() if cause in run.warnings] + ["throttled"] * bool(run.throttled)
 
 
-def _settings(run: Run) -> str:
+def settings_of(run: Run) -> str:
     """A run that went wrong is never averaged with those that did not."""
     name = name_of(run.backend, Cores(run.threads, run.cpu_mask))
-    return f"! {', '.join(_faults(run))}: {name}" if _faults(run) else name
+    return f"! {', '.join(faults_of(run))}: {name}" if faults_of(run) else name
 
 
 def _build(run: Run) -> str:

@@ -17,7 +17,7 @@ from workbench.diagnosis.matcher import Match, matcher
 from workbench.diagnosis.placement import left_on_the_cpu
 from workbench.job import Job
 from workbench.logs.files import read_chunks
-from workbench.logs.formats import parse
+from workbench.logs.formats import SIMULATED, parse
 from workbench.text import plain
 
 if TYPE_CHECKING:
@@ -187,10 +187,13 @@ def diagnose(data: bytes) -> list[Finding]:
 def diagnose_files(paths: Iterable[Path | str], skels: Sequence[Path], job: Job) -> list[Finding]:
     """The files count as one log, so that a logcat can explain a program's output. "-" is stdin."""
     diagnoser = Diagnoser([_open_skel(path) for path in skels])
+    simulated = False
     for path in paths:
-        for chunk in read_chunks(path, job):
+        for index, chunk in enumerate(read_chunks(path, job)):
+            simulated |= index == 0 and SIMULATED in chunk
             diagnoser.feed(chunk)
-    return diagnoser.findings()
+    label = causes()["simulated-log"]
+    return diagnoser.findings() + [Finding(label.id, label.severity, label.title)] * simulated
 
 
 def _open_skel(path: Path) -> "Skel":

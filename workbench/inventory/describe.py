@@ -167,7 +167,7 @@ def markdown(inventory: "Inventory") -> str:
     """For a bug report. No fact holds a serial number, and the inventory's own is left out."""
     facts = inventory.facts
     label = " (simulated device)" if inventory.simulated else ""
-    lines = [f"### {_cell(title(facts))}{label}", "", _cell(summary(facts)), ""]
+    lines = [f"### {markdown_text(title(facts))}{label}", "", markdown_text(summary(facts)), ""]
     lines += _table("Backend", "Verdict", "Why")
     for backend, verdict in inventory.backends.items():
         why = "\n".join([verdict.reason, *remarks(verdict)])
@@ -187,9 +187,9 @@ def _table(*headings: str) -> list[str]:
 
 
 def _line(*cells: str) -> str:
-    return f"| {' | '.join(map(_cell, cells))} |"
+    return f"| {' | '.join(map(markdown_text, cells))} |"
 
 
-def _cell(text: str) -> str:
+def markdown_text(text: str) -> str:
     """An underscore inside a word is no emphasis, and is left readable."""
     return re.sub(r"[\\`*\[\]<>|~&#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text).replace("\n", "<br>")

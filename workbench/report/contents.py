@@ -1,0 +1,128 @@
+"""What goes into a report, gathered from the device, the setup, logs and history."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.bench import history
+from workbench.device.protocol import Device
+from workbench.device.requests import Refused
+from workbench.diagnosis.engine import Diagnoser, diagnose_files
+from workbench.diagnosis.findings import Finding
+from workbench.diagnosis.settle import settle
+from workbench.errors import DeviceTimeout
+from workbench.inventory.survey import Inventory, complete
+from workbench.job import Job
+from workbench.logs.capture import NoLog, dump
+from workbench.report.charts import Chart, charts
+from workbench.runtimes.prepare import check
+from workbench.setups.setup import Setup
+from workbench.staging import manifest
+from workbench.staging.holdings import look
+from workbench.staging.plan import Dependency, Plan
+from workbench.staging.space import SETUPS
+
+
+@dataclass(frozen=True)
+class Examined:
+    """Something that was searched for problems."""
+
+    subject: str
+    findings: Sequence[Finding] = ()
+    obstacle: str = ""
+    """Why it could not be."""
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    name: str
+    size: int | None
+    """None for a link that leads nowhere."""
+    sha256: str
+    """Empty unless the file is still as it was when it was verified."""
+
+
+@dataclass
+class Report:
+    inventory: Inventory | None = None
+    plan: Plan | None = None
+    examined: list[Examined] = field(default_factory=list)
+    staged: dict[str, list[StagedFile]] = field(default_factory=dict)
+    """By setup."""
+    charts: list[Chart] = field(default_factory=list)
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.inventory and self.inventory.simulated)
+
+    def setup_rows(self, with_prompts: bool) -> list[tuple[str, str]]:
+        assert self.plan
+        plan, setup = self.plan, self.plan.setup
+        rows = [
+            ("Runtime", f"{plan.runtime}, from {setup.runtime}"),
+            ("Model", setup.model),
+            ("Backend", f"{plan.backend}. {plan.why}".strip()),
+            ("Libraries", "\n".join(map(str, setup.libs))),
+            ("Environment", "\n".join(f"{name}={value}" for name, value in plan.env.items())),
+            ("Arguments", shlex.join(setup.args)),
+            ("Prompts", "\n".join(setup.prompts) if with_prompts else ""),
+        ]
+        return [(label, text) for label, text in rows if text]
+
+    def libraries(self) -> list[tuple[int, Dependency]]:
+        """What each loader will open, with its depth in the tree."""
+
+        def walk(needs: Sequence[Dependency], depth: int) -> Iterator[tuple[int, Dependency]]:
+            for need in needs:
+                yield depth, need
+                yield from walk(need.needs, depth + 1)
+
+        return list(walk(self.plan.tree, 0)) if self.plan else []
+
+
+def gather(
+    device: Device | None, job: Job, setup: Setup | None, logs: Sequence[Path | str], last_run: Sequence[Finding]
+) -> Report:
+    # Saved logs come first, so that a wrong path is refused before the device is touched.
+    in_files = diagnose_files(logs, (), job) if logs else []
+    report = Report()
+    if device:
+        report.inventory = complete(device, job)
+        report.plan = check(device, setup, job) if setup else None
+        report.staged = _staged(device, job)
+        report.charts = [] if device.simulated else charts(history.load().runs, report.inventory.facts)
+    foreseen = report.plan.findings if report.plan else ()
+    if report.plan:
+        report.examined.append(Examined(f"The setup {report.plan.setup.label}", foreseen))
+    if news := [finding for finding in last_run if finding not in foreseen]:
+        report.examined.append(Examined("The last run", news))
+    if logs:
+        names = ", ".join("Standard input" if str(log) == "-" else Path(log).name for log in logs)
+        report.examined.append(Examined(names, settle(in_files, foreseen)))
+    if device:
+        report.examined.append(_recent_log(device, job))
+    return report
+
+
+def _recent_log(device: Device, job: Job) -> Examined:
+    job.report("Reading the device's log")
+    subject, diagnoser = "The device's recent log", Diagnoser()
+    try:
+        for chunk in dump(device, job):
+            diagnoser.feed(chunk)
+    except (NoLog, Refused, DeviceTimeout):
+        return Examined(subject, obstacle="It has no log that this user can read.")
+    return Examined(subject, diagnoser.findings())
+
+
+def _staged(device: Device, job: Job) -> dict[str, list[StagedFile]]:
+    held = look(device, job)
+    records = manifest.parse(held.manifest)
+    staged: dict[str, list[StagedFile]] = {}
+    for entry in held.files_in(SETUPS):
+        setup, _, name = entry.path.removeprefix(f"{SETUPS}/").partition("/")
+        target, record = held.targets.get(entry.path), records.get(entry.path)
+        sha256 = record.sha256 if target and record and record.stamp == target.stamp else ""
+        staged.setdefault(setup, []).append(StagedFile(name, target.size if target else None, sha256))
+    return staged

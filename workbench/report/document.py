@@ -1,0 +1,124 @@
+"""A report as one self-contained HTML page, or as Markdown for an issue tracker."""
+
+import platform
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+import jinja2
+from markupsafe import Markup, escape
+
+from workbench import storage
+from workbench.device.protocol import Device
+from workbench.diagnosis.findings import Finding
+from workbench.errors import BadInput
+from workbench.inventory import describe
+from workbench.inventory.verdicts import BACKENDS
+from workbench.job import Job
+from workbench.report.contents import Report, gather
+from workbench.report.privacy import Redactor, serials_of
+from workbench.setups.setup import Setup
+from workbench.text import counted, plain, size
+
+Format = Literal["html", "md"]
+_FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "md", ".markdown": "md", ".txt": "md"}
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in _FORMATS:
+        raise BadInput(f"Cannot tell what kind of report {path.name} should be", "End its name in .html or .md.")
+    return _FORMATS[path.suffix.lower()]
+
+
+def make_report(
+    kind: Format,
+    device: Device | None,
+    job: Job,
+    *,
+    setup: Setup | None = None,
+    logs: Sequence[Path | str] = (),
+    last_run: Sequence[Finding] = (),
+    private: bool = False,
+) -> str:
+    """`private` keeps the serial numbers, home folders and prompts that are otherwise left out."""
+    report = gather(device, job, setup, logs, last_run)
+    if private:
+        return render(report, kind, None)
+    serials = serials_of(device, job) if device else ()
+    return render(report, kind, Redactor(serials, setup.prompts if setup else (), Path.home()))
+
+
+def write_report(
+    path: Path,
+    device: Device | None,
+    job: Job,
+    *,
+    setup: Setup | None = None,
+    logs: Sequence[Path | str] = (),
+    last_run: Sequence[Finding] = (),
+    private: bool = False,
+) -> None:
+    """In the format that the file's extension names."""
+    text = make_report(format_of(path), device, job, setup=setup, logs=logs, last_run=last_run, private=private)
+    storage.write_whole(path, text.encode())
+
+
+def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
+    """Every value that a template prints is cleaned, redacted and escaped on its way out."""
+
+    def clean(value: object) -> str:
+        return redactor(plain(str(value))) if redactor else plain(str(value))
+
+    def finalize(value: object) -> str:
+        if isinstance(value, Markup):
+            return value
+        return clean(value) if kind == "html" else describe.markdown_text(clean(value))
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(storage.asset("report")),
+        autoescape=kind == "html",
+        finalize=finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    filters: dict[str, Callable[..., object]] = {
+        "size": size,
+        "counted": counted,
+        "shareable": _without_the_answer if redactor else lambda finding: finding,
+        "prose": lambda text: Markup(_with_code_spans(clean(text), kind)),
+        "code_block": lambda lines: Markup(_fenced("\n".join(map(clean, lines)))),
+        "device_tables": lambda inventory: Markup(clean(describe.markdown(inventory))),
+    }
+    templates.filters.update(filters)
+    return templates.get_template(f"report.{kind}").render(
+        report=report,
+        describe=describe,
+        backends=BACKENDS,
+        redacted=redactor is not None,
+        made=f"Workbench {version('hexagon-workbench')} on {platform.system()}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def _without_the_answer(finding: Finding) -> Finding:
+    """A model's output often repeats its prompt."""
+    return replace(finding, evidence=()) if finding.cause == "garbled-output" else finding
+
+
+def _with_code_spans(text: str, kind: Format) -> str:
+    """Advice marks its commands with backticks."""
+    span = r"`([^`\n]+)`"
+    if kind == "html":
+        return re.sub(span, r"<code>\1</code>", escape(text))
+    parts = enumerate(re.split(span, text))
+    return "".join(f"`{part}`" if index % 2 else describe.markdown_text(part) for index, part in parts)
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
