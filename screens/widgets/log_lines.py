@@ -3,14 +3,17 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
 
+from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.binding import Binding
 from textual.cache import LRUCache
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -39,6 +42,9 @@ class LogLines(Styled, ScrollView, can_focus=True):
         Binding("right", "pan(1)", show=False),
     ]
 
+    virtual_size = Reactive(Size(0, 0))
+    """Textual's own would lay out the whole screen again for each new line."""
+
     class Moved(Message):
         """The cursor or the selection changed, or following began or ended."""
 
@@ -57,8 +63,8 @@ class LogLines(Styled, ScrollView, can_focus=True):
         self._diagnosed: Diagnosed | None = None
         self._rows = array("I")
         self._search: Sequence[Pattern] = ()
-        self._strips: LRUCache[tuple[int, int], list[Strip]] = LRUCache(500)
-        self._screenful: tuple[object, list[tuple[int, Strip]]] = (None, [])
+        self._styled: LRUCache[tuple[int, int], list[list[Segment]]] = LRUCache(500)
+        self._to_paint: list[tuple[int, list[Segment]]] = []
         self._widest = 0
 
     @property
@@ -72,15 +78,16 @@ class LogLines(Styled, ScrollView, can_focus=True):
     def show_view(self, view: View, diagnosed: Diagnosed) -> None:
         """Take up a new view, or the rows that this one has gained."""
         rows, top = view.rows, self.scroll_offset.y
+        if rows is self._rows and (self.paused or (len(rows) == self.count and not view.fold)):
+            return
         if diagnosed is not self._diagnosed:
             self.following, self.paused, self.cursor, self.selected_from = True, False, None, None
         elif rows is not self._rows and self.count:
             held = self.cursor or self._rows[min(top, self.count - 1)]
             top += bisect_left(rows, held) - bisect_left(self._rows, held)
         if rows is not self._rows:
-            self._strips.clear()
-        if rows is not self._rows or not self.paused:
-            self.count = len(rows)
+            self._forget()
+        self.count = len(rows)
         self.view, self._diagnosed, self._rows = view, diagnosed, rows
         if self.cursor and self.count:
             self.cursor = rows[self._index(self.cursor)]
@@ -88,8 +95,7 @@ class LogLines(Styled, ScrollView, can_focus=True):
 
     def restyle(self, search: Sequence[Pattern] | None = None) -> None:
         self._search = self._search if search is None else search
-        self._strips.clear()
-        self._widest = 0
+        self._forget()
         self._fit(self.scroll_offset.y)
 
     def follow(self) -> None:
@@ -149,8 +155,10 @@ class LogLines(Styled, ScrollView, can_focus=True):
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
-        self._strips.clear()
-        self._screenful = (None, [])
+        self._forget()
+
+    def watch_virtual_size(self, size: Size) -> None:
+        self.vertical_scrollbar.window_virtual_size = size.height
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -160,15 +168,26 @@ class LogLines(Styled, ScrollView, can_focus=True):
             self.post_message(self.Moved())
         self.call_next(self._widen)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._to_paint = self._visible()
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        visible, width, left = self._visible(), self._area.width, self.scroll_offset.x
-        if y >= len(visible):
-            return Strip.blank(width, self.rich_style)
-        number, strip = visible[y]
-        style = self.rich_style
+        number, row = self._to_paint[y] if y < len(self._to_paint) else (0, [])
+        width, left = self._text.width, self.scroll_offset.x
+        if left:
+            row = list(Strip(row).crop(left))
+        row = Segment.adjust_line_length(row, width, self._text.styles["plain"])
         if self.cursor and (number - self.cursor) * (number - (self.selected_from or self.cursor)) <= 0:
-            style += Style(bgcolor=self.get_component_rich_style("log--cursor").bgcolor)
-        return strip.crop_extend(left, left + width, None).apply_style(style)
+            match, tint = self._text.styles["match"], self.get_component_rich_style("log--cursor").background_style
+            row = [Segment(text, style if style is match else Style.null() + style + tint) for text, style, _ in row]
+        return Strip(row, width)
+
+    @cached_property
+    def _text(self) -> LogText:
+        styles = {part: self.get_component_rich_style(f"log--{part}") for part in PARTS}
+        highlights = (*(self.view.query.highlights if self.view else ()), *self._search)
+        return LogText(styles, self._area.width, self.wrap, highlights)
 
     @property
     def _area(self) -> Size:
@@ -197,47 +216,31 @@ class LogLines(Styled, ScrollView, can_focus=True):
         self.virtual_size = Size(self.virtual_size.width, last_top + height)
         self.scroll_to(y=last_top if following else top, animate=False, immediate=True, force=True)
         self.following = following
-        self._screenful = (None, [])
         self._widen()
         self.refresh()
 
     def _widen(self) -> None:
-        self._widest = max([self._widest, *(strip.cell_length for _, strip in self._visible())])
-        self.virtual_size = Size(0 if self.wrap else self._widest, self.virtual_size.height)
+        if not self.wrap:
+            self._widest = max([self._widest, *(Segment.get_line_length(row) for _, row in self._visible())])
+        self.virtual_size = Size(self._widest, self.virtual_size.height)
 
-    def _visible(self) -> list[tuple[int, Strip]]:
+    def _forget(self) -> None:
+        self._styled.clear()
+        vars(self).pop("_text", None)
+        self._widest = 0
+
+    def _visible(self) -> list[tuple[int, list[Segment]]]:
         top, height = self.scroll_offset.y, self._area.height
-        if self._screenful[0] != (top, height):
-            strips: list[tuple[int, Strip]] = []
-            for index in range(top, min(top + height, self.count)):
-                if len(strips) < height:
-                    strips += ((self._rows[index], strip) for strip in self._row(index))
-            self._screenful = ((top, height), strips[:height])
-        return self._screenful[1]
+        indexes = range(top, min(top + height, self.count))
+        return list(islice(((self._rows[index], row) for index in indexes for row in self._row(index)), height))
 
-    def _row(self, index: int) -> list[Strip]:
+    def _row(self, index: int) -> list[list[Segment]]:
         assert self.view and self._diagnosed
         number = self._rows[index]
         repeats = self.view.repeats.get(number, 1)
-        if (number, repeats) not in self._strips:
-            line, width = self.view.store.line(number), self._area.width
-            styles = {part: self.get_component_rich_style(f"log--{part}") for part in PARTS}
-            styles = {part: _ink(style) if part != "match" else style for part, style in styles.items()}
-            margin, message = LogText(styles, width, (*self.view.query.highlights, *self._search)).line(
-                line,
-                self._diagnosed.diagnoser.mark(number, line),
-                repeats,
-                faint=bool(self.view.context) and not self.view.matches(line),
-            )
-            room = max(10, width - margin.cell_len)
-            parts = message.wrap(self.app.console, room) if self.wrap else [message]
-            margins = [margin, *[Text(" " * margin.cell_len)] * len(parts)]
-            self._strips[number, repeats] = [
-                Strip((left + right).render(self.app.console)) for left, right in zip(margins, parts, strict=False)
-            ]
-        return self._strips[number, repeats]
-
-
-def _ink(style: Style) -> Style:
-    """Without its background, so that the cursor shows through."""
-    return Style(color=style.color, bold=style.bold, italic=style.italic)
+        if (number, repeats) not in self._styled:
+            line = self.view.store.line(number)
+            faint = bool(self.view.context) and not self.view.matches(line)
+            mark = self._diagnosed.diagnoser.mark(number, line)
+            self._styled[number, repeats] = self._text.rows(line, mark, repeats, faint)
+        return self._styled[number, repeats]

@@ -83,6 +83,7 @@ class LogPane(Styled, Vertical):
         self._update: Update | None = None
         self._findings: list[Finding] = []
         self._revealing: int | None = None
+        self._description = ("", "", "")
 
     def compose(self) -> ComposeResult:
         yield self.lines
@@ -146,10 +147,12 @@ class LogPane(Styled, Vertical):
             title = log_status.title(self.source, self.file_name, self._update, self.lines)
             switches = log_status.switches(self.lens, self.lines)
             empty = log_status.why_empty(self.source, self.file_name, self._update, self.lines)
-            self.border_title, self.border_subtitle = Content(plain(title)), switches
-            self._empty.display = bool(empty)
-            if empty != str(self._empty.content):
-                self._empty.update(Content(plain(empty)))
+            if (title, switches, empty) != self._description:
+                self._description = (title, switches, empty)
+                self.border_title, self.border_subtitle = Content(plain(title)), Content.from_markup(switches)
+                if empty or self._empty.display:
+                    self._empty.display = bool(empty)
+                    self._empty.update(Content(plain(empty)))
 
     def on_query_field_changed(self, event: QueryField.Changed) -> None:
         if event.field is self._filter:

@@ -1,13 +1,10 @@
 """What the log pane says about itself."""
 
-from textual.content import Content
-
 from workbench.diagnosis.live import LiveLog
 from workbench.diagnosis.relevance import NPU_AND_GPU
 from workbench.diagnosis.viewer import Lens, Update
 from workbench.logs.capture import State
 from workbench.logs.query import EVERYTHING
-from workbench.text import counted
 
 from .log_lines import LogLines
 
@@ -28,24 +25,26 @@ def title(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
         parts.append(f"! {log.state}")
     if not file_name and not lines.following:
         unseen = len(view.rows) - lines.count
-        parts.append(f"‖ paused, {unseen:,} new" if unseen > 0 else "‖ paused")
+        parts.append(f"‖ paused, {_roughly(unseen)} new" if unseen > 0 else "‖ paused")
     elif log.state is State.FOLLOWING:
         parts.append("● following")
-    parts.append(f"{len(store):,}" if len(view.rows) == len(store) else f"{len(view.rows):,} of {len(store):,}")
+    count = "{:,}".format if file_name else _roughly
+    parts.append(
+        count(len(store)) if len(view.rows) == len(store) else f"{count(len(view.rows))} of {count(len(store))}"
+    )
     return " · ".join(parts)
 
 
-def switches(lens: Lens, lines: LogLines) -> Content:
-    """Each can be clicked."""
+def switches(lens: Lens, lines: LogLines) -> str:
+    """Markup, in which each can be clicked."""
     each = (
         ("a", "All", "everything", lens.query is EVERYTHING),
         ("c", "Context", "context", lens.context),
         ("w", "Wrap", "wrap", lines.wrap),
         ("z", "Fold", "fold", lens.fold),
     )
-    return Content(" · ").join(
-        Content.from_markup(f"[@click={action}]{key} {label}[/]{'[b $text-success] ✓[/]' if on else ''}")
-        for key, label, action, on in each
+    return " · ".join(
+        f"[@click={action}]{key} {label}[/]{'[b $text-success] ✓[/]' if on else ''}" for key, label, action, on in each
     )
 
 
@@ -60,7 +59,7 @@ def why_empty(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> 
         return "Paused. Press Space to carry on."
     if len(store) > labels and update.view.query is not EVERYTHING:
         what = "is about the NPU or GPU" if update.view.query is NPU_AND_GPU else "matches the filter"
-        return f"Of {counted(len(store), 'line')}, none {what}.\nPress a to show them all."
+        return f"No line {what}.\nPress a to show all lines."
     if file_name:
         return "No lines have been read from this file."
     if log.state is None:
@@ -68,3 +67,9 @@ def why_empty(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> 
     if log.state is State.NO_LOG:
         return "This device has no logcat, and no journal to read.\nWhat a run prints will show here: press r."
     return "Nothing has been logged yet.\nPress r to run the setup."
+
+
+def _roughly(count: int) -> str:
+    """A device never stops logging, and each new title repaints the whole pane."""
+    step = 10 ** max(0, len(str(count)) - 2)
+    return f"{count // step * step:,}{'+' if step > 1 else ''}"

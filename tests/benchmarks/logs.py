@@ -48,7 +48,7 @@ def rows():
         "ms",
         at_most=50,
     )
-    yield Row("Logs page, idle", idle, "% of a core", at_most=2)
+    yield Row("Logs page, while the device logs 10 hidden lines a second", idle, "% of a core", at_most=2)
     with tempfile.TemporaryDirectory() as folder:
         for count, name in ((1_000_000, "1M"), (10_000_000, "10M")):
             yield from saved_log(synthetic_log.write(Path(folder, "log.txt"), count), name)
@@ -153,7 +153,11 @@ async def under_load():
             delays.append(1000 * (time.perf_counter() - start))
         done.set()
         feeder.join()
-        await asyncio.sleep(2)
+        await user.press("a")
+        await user.sees("NPU and GPU")
+        await asyncio.sleep(3)
         start = time.process_time()
-        await asyncio.sleep(5)
+        for _ in range(50):
+            log.add(text[1])
+            await asyncio.sleep(0.1)
         return delays, 100 * (time.process_time() - start) / 5

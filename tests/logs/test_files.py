@@ -35,6 +35,7 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("E Q", "\x1b[38;5;196mE\x1b[0m Q"),
         CLEAN + "\0" * 4000,
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.encode("utf-8-sig"),
         codecs.BOM_UTF16_LE + CLEAN.replace("\n", "\r\n").encode("utf-16-le"),
         codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
@@ -106,11 +107,12 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
             list(files.read_chunks(path))
 
 
-def test_a_bomb_is_refused_at_the_limit(read, monkeypatch):
+@pytest.mark.parametrize("bomb", [b"x" * 9_000_000, b"\n" * 20_000], ids=["bytes", "lines"])
+def test_a_bomb_is_refused_at_the_limit(read, monkeypatch, bomb):
     monkeypatch.setattr(files, "FREE_EXPANSION", 1_000_000)
-    assert len(read(gzip.compress(b"x\n" * 400_000))) == 800_000
-    with pytest.raises(BadInput, match=r"more than 1\.0 MB"):
-        read(gzip.compress(b"x\n" * 2_000_000))
+    assert len(read(gzip.compress(b"x\n" * 9000))) == 18_000
+    with pytest.raises(BadInput, match="unpacks to far more"):
+        read(gzip.compress(bomb))
 
 
 def test_a_huge_line_is_continued_and_nothing_is_lost(read):

@@ -39,7 +39,7 @@ def under_cursor(user):
 
 async def test_one_key_shows_what_the_default_view_hides():
     async with showing(line("no route"), size=SMALL) as user:
-        await user.sees("none is about the NPU or GPU")
+        await user.sees("No line is about the NPU or GPU")
         user.log.add(line("fastrpc_apps_user.c:750: Error 0x80000406", "E", "./my-app"))
         await user.sees("fastrpc_apps_user")
         assert "no route" not in user.screen
@@ -105,7 +105,7 @@ async def test_scrolling_up_stops_following_and_end_resumes():
         await user.sees("qnn 199.")
         user.lines.scroll_to(y=20, animate=False, immediate=True)
         user.log.add(line("qnn newest"))
-        await user.sees("202")
+        await user.until(lambda: user.lines.count == 202)
         assert "qnn 20." in user.screen
         await user.press("end")
         await user.sees("qnn newest")

@@ -11,6 +11,8 @@ from workbench.logs.block import Block, Mask, timeless
 
 def _relevant(block: Block) -> Mask:
     named = terms.names_npu_or_gpu(block)
+    if named == block.everything:
+        return named
     candidates = block.containing([offset + 1 for offset in matcher().candidates(block.read())]) & ~named
     if not candidates:
         return named

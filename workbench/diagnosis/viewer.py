@@ -11,7 +11,8 @@ from workbench.diagnosis.relevance import NPU_AND_GPU
 from workbench.logs.query import Query
 from workbench.logs.view import View
 
-_FRAME_SECONDS = 0.08
+_FRAME_SECONDS = 0.1
+_QUIET_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Viewer:
             if made_for != (diagnosed, lens):
                 made_for, whole, self._indexed = (diagnosed, lens), False, 1
                 view = View(diagnosed.store, lens.query, context=lens.context, fold=lens.fold)
-            told_at = time.monotonic()
+            told_at, rows_before = time.monotonic(), len(view.rows)
             for _ in view.advance():
                 if self._urgent.is_set():
                     break
@@ -75,7 +76,7 @@ class Viewer:
                 findings = diagnosed.diagnoser.findings()
                 self._publish(Update(diagnosed, view, findings))
                 self._index(view)
-                self._urgent.wait(_FRAME_SECONDS)
+                self._urgent.wait(_FRAME_SECONDS if len(view.rows) != rows_before else _QUIET_SECONDS)
 
     def _index(self, view: View) -> None:
         """Use idle time on what the next filter by tag, pid or level would otherwise wait for."""

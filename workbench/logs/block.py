@@ -54,12 +54,12 @@ class Index(NamedTuple):
 
 
 class Block:
-    def __init__(self, data: bytes, first: int = 1) -> None:
+    def __init__(self, data: bytes, first: int = 1, count: int | None = None) -> None:
         self.read: Callable[[], bytes] = lambda: data
         """The store replaces this when it moves the bytes to disk."""
         self.size = len(data)
         self.first = first
-        self.count = data.count(b"\n")
+        self.count = data.count(b"\n") if count is None else count
 
     @property
     def end(self) -> int:

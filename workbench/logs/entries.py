@@ -16,7 +16,7 @@ EXPORT_LIMIT = 256_000_000
 
 _LOOK_AHEAD = 65_536
 _EXPORT = re.compile(r'\s*\{\s*"(?:metadata|logcatMessages)"\s*:')
-_LONG_HEADING = re.compile(rb"\[ +\d[^\n/]{10,70} [VDIWEFA]/[^\n]{0,128}\]$", re.MULTILINE)
+_LONG_HEADING = re.compile(rb"\[ +\d[^\n/]{10,70} [VDIWEFA]/[^\n]{0,128}\] *$", re.MULTILINE)
 _STUDIO_LINE = re.compile(rb"[^\n]{0,200}?\d-\d{1,9} [^\n]{1,120}?  [VDIWEFA]  ")
 _STUDIO_INDENT = " " * 24
 

@@ -21,8 +21,10 @@ TEXT_LIMIT = 4_000_000_000
 
 EXPANSION_LIMIT = 100
 FREE_EXPANSION = 256_000_000
-"""Past this size, a compressed file may hold at most EXPANSION_LIMIT times its own."""
+"""Past this, a compressed file may hold at most EXPANSION_LIMIT times its own size. Real logs stay far below."""
 
+_LEAST_LINE_BYTES = 100
+"""A short line costs as much time as a long one, so it counts as this much."""
 _PIECE = 256 * 1024
 _CONTROLS = bytes({*range(32)} - {*b"\t\n\x1b"})
 
@@ -45,13 +47,17 @@ def _pieces(path: Path | str, name: str, job: Job) -> Iterator[bytes]:
         try:
             raw = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
             total = Path(path).stat().st_size if str(path) != "-" else 0
-            stream = cast(io.BufferedIOBase, xopen(raw, "rb", threads=0))
+            stream = xopen(raw, "rb", threads=0)
         except OSError as error:
             raise BadInput(f"Cannot read {name}: {error.strerror}", "Give the path of a log file.") from error
-        limit = min(TEXT_LIMIT, max(FREE_EXPANSION, EXPANSION_LIMIT * total)) if total else TEXT_LIMIT
         if total > TEXT_LIMIT:
             raise _too_large(name, TEXT_LIMIT)
-        for piece in _limited(_read(stream, name), limit, name):
+        unpacked = 0
+        for piece in _limited(_read(cast(io.BufferedIOBase, stream), name), TEXT_LIMIT, name):
+            if total and stream is not raw:
+                unpacked += max(len(piece), _LEAST_LINE_BYTES * max(piece.count(b"\n"), piece.count(b"\r")))
+                if unpacked > max(FREE_EXPANSION, EXPANSION_LIMIT * raw.tell()):
+                    raise BadInput(f"{name} unpacks to far more than a log would", "If it is one, unpack it first.")
             job.report(f"Reading {Path(name).name}", raw.tell() if total else 0, total)
             yield piece
 
@@ -75,10 +81,7 @@ def _limited(pieces: Iterator[bytes], limit: int, name: str) -> Iterator[bytes]:
 
 
 def _too_large(name: str, limit: int) -> BadInput:
-    return BadInput(
-        f"{name} holds more than {size(limit)} of text, the limit for a file of its kind and size",
-        "Unpack it if it is compressed, and keep the part that matters, for example with `tail`.",
-    )
+    return BadInput(f"{name} is larger than the limit of {size(limit)}", "Keep the part that matters, as with `tail`.")
 
 
 def _refuse_binary(start: bytes, name: str) -> None:

@@ -1,6 +1,7 @@
 """One line of any log, taken apart: logcat's formats, Android Studio's, the kernel's, syslog, bare stderr."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 LEVELS = "VDIWEF"
@@ -70,10 +71,10 @@ _FORMATS = [
         # thread and process
         rf"{_LEVEL}\((?: *+[a-z]\w*:| *+\d+:(?= *\d+:))? *+{_PID}(?:: *+{_TID})?\) ",
         # the heading of a long entry
-        rf"\[ ++{_TIME} {_UID}{_PID}: *+{_TID} {_LEVEL}/{_TAG} *\]$",
+        rf"\[ ++{_TIME} {_UID}{_PID}: *+{_TID} {_LEVEL}/{_TAG} *+\] *$",
         # Android Studio, whose columns can each be switched off
-        rf"(?=\d|.*?  [VDIWEFA]  )(?:{_TIME} ++)?(?:{_PID}-{_TID} {{1,5}})?"
-        rf"(?P<tag>\S.{{0,40}}?)??(?: ++(?P<package>\S+))? *(?<= ){_LEVEL}  ",
+        rf"(?=\d.*? [VDIWEFA]  |.*?  [VDIWEFA]  )(?:{_TIME} ++)?(?:{_PID}-{_TID} {{1,5}})?"
+        rf"(?P<tag>\S.{{0,40}}?)??(?: ++(?P<package>\S++))? *+(?<= ){_LEVEL}  ",
         # kernel
         r"(?:<(?P<priority>\d{1,3})>)?\[ *+(?P<time>\d+\.\d{6})\](?:\[ *+[TC]\d+\])? ?(?P<kernel>)",
         # syslog and the journal
@@ -90,6 +91,7 @@ _PROCESS_TAG = re.compile(r"  \(([^()]*)\)$")
 _KERNEL_LEVELS = "FFFEWIID"
 
 
+@lru_cache(maxsize=256)  # A flood repeats one line.
 def parse(line: str) -> Record:
     """Never fails: a line in no known format is all message."""
     for pattern in _FORMATS:

@@ -16,9 +16,9 @@ def chunks(pieces: Iterable[bytes], *, unfinished: bool = True) -> Iterator[byte
     """Decode as UTF-8, or as a byte-order mark says. `unfinished` keeps a last line that has no newline."""
     rest = b""
     for text in webencodings.iter_decode(pieces, "utf-8")[0]:
-        data = rest + text.encode()
+        data = rest + text.replace("\xa0", " ").encode()  # Web pages and chat programs swap these in.
         if b"\0" in data:  # What a power cut leaves in a file.
-            data = data.replace(b"\0", b"")
+            data = data.translate(None, b"\0")
         # Carriage returns at the very end may yet be followed by their newline.
         settled = max(len(data.rstrip(b"\r")), len(data) - 2)
         data, held = _break_long_lines(_with_newlines(data[:settled])), data[settled:]

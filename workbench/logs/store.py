@@ -61,7 +61,7 @@ class Store:
         for block in blocks(chunk, self.end):
             last = self._blocks[-1] if self._blocks else None
             if last and last.size + block.size <= BLOCK_BYTES:
-                self._blocks[-1] = Block(last.read() + block.read(), last.first)
+                self._blocks[-1] = Block(last.read() + block.read(), last.first, last.count + block.count)
             else:
                 self._blocks.append(block)
             self.end = block.end

@@ -18,7 +18,8 @@ from workbench.text import counted
 
 def shown(block: Block, query: Query) -> Mask:
     """No filter hides a gap in the capture."""
-    return query.select(block) & ~terms.blanks(block) | terms.notices(block)
+    selected = query.select(block)
+    return (selected and selected & ~terms.blanks(block)) | terms.notices(block)
 
 
 class View:
