@@ -30,8 +30,8 @@ from .widgets.findings import FindingsList
 T = TypeVar("T")
 
 _INTRODUCTION = (
-    "Bench runs this setup several times, for its speeds, their spread and throttling.\n"
-    "Tune tries each backend and choice of cores, and saves the fastest that answers correctly."
+    "Bench repeats this setup, for its speeds, their spread and throttling.\n"
+    "Tune tries backends and cores, and saves the fastest that works."
 )
 _ACTIONS = (
     Binding("b", "bench", "Bench", tooltip="Measure the setup"),

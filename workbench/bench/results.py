@@ -126,6 +126,10 @@ def _notes(trials: Sequence[Trial]) -> list[str]:
     if any(result.last.simulated for result in results):
         return [SIMULATED]
     notes = ["! The device throttled, which slows later trials."] * any(throttled(r.repeats) for r in results)
+    speeds = [t.measurement.decode for t in trials if t.decode_tps and t.measurement and t.measurement.decode]
+    speeds.sort(key=lambda figures: -figures.median)
+    if len(speeds) > 1 and speeds[1].high >= speeds[0].low:
+        notes.append("The runs of the two fastest overlap, so their order may be chance. More repeats would tell.")
     best = fastest(trials)
     if best and best.decode_tps:
         rival = fastest([trial for trial in trials if processor_of(trial.backend) != processor_of(best.backend)])
