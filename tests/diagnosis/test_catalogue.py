@@ -1,6 +1,7 @@
 """Every sample is tried against every rule, so that a new rule cannot take another's lines unnoticed."""
 
 import re
+import runpy
 import string
 from pathlib import Path
 
@@ -99,3 +100,8 @@ def test_an_anchor_is_in_every_match(pattern, anchors):
 def test_top_level_alternatives_are_refused():
     with pytest.raises(ValueError, match="separate patterns"):
         patterns.anchors("one thing|another")
+
+
+def test_the_page_of_causes_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "docs/make_causes.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run: python docs/make_causes.py"

@@ -62,6 +62,7 @@ def _check(setup: str | None, folder: str | None, job: Job) -> list[Finding]:
 
     session = open_session(click.get_current_context())
     if setup:
-        return list(prepare.check(session.device(), session.setup(setup), job).findings)
+        saved = session.setup(setup)  # Before the device, which a practice setup chooses.
+        return list(prepare.check(session.device(), saved, job).findings)
     assert folder
     return list(prepare.audit(session.device(), folder, job).findings)

@@ -27,7 +27,7 @@ _SPLICE = re.compile(r"[a-z]{2}[A-Z][a-z]|[a-z][,;][a-z]| [,;] |[a-z][^\x00-\u02
 _BARE_LINE = re.compile(
     rb"^(?! *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at )[^\n]{24,}", re.MULTILINE
 )
-_NOT_SPEECH = re.compile(r"(?:[^\w@!]|[\d_]|0x|[a-f]{2}\b|\b[a-fx]+\b|nan|inf|null|true|false)+|(?i:[fx])")
+_NOT_SPEECH = re.compile(r"(?:[^\w@!]|[\d_a-fx]|nan|inf|null|true|false)+", re.IGNORECASE)
 
 
 def garbled(text: str) -> str | None:

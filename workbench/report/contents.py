@@ -118,11 +118,11 @@ def _recent_log(device: Device, job: Job) -> Examined:
 
 def _staged(device: Device, job: Job) -> dict[str, list[StagedFile]]:
     held = look(device, job)
-    records = manifest.parse(held.manifest)
+    verified = {record.stamp: record.sha256 for record in manifest.parse(held.manifest).values()}
     staged: dict[str, list[StagedFile]] = {}
     for entry in held.files_in(SETUPS):
         setup, _, name = entry.path.removeprefix(f"{SETUPS}/").partition("/")
-        target, record = held.targets.get(entry.path), records.get(entry.path)
-        sha256 = record.sha256 if target and record and record.stamp == target.stamp else ""
-        staged.setdefault(setup, []).append(StagedFile(name, target.size if target else None, sha256))
+        target = held.targets.get(entry.path)
+        file = StagedFile(name, target.size, verified.get(target.stamp, "")) if target else StagedFile(name, None, "")
+        staged.setdefault(setup, []).append(file)
     return staged

@@ -1,0 +1,164 @@
+import gc
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.diagnosis.logs import CASCADE, NO_LIBCXX, NOISE, crash, logcat
+from workbench.diagnosis.cascade import REACH
+from workbench.diagnosis.catalogue import rules
+from workbench.diagnosis.engine import Diagnoser, diagnose
+
+FAR = NOISE * (REACH + 1)
+DENIAL = logcat('avc: denied { open } for path="/dev/adsprpc-smd" dev="tmpfs"', level="W")
+SAMPLES = [sample for _, _, rule in rules() for sample in rule.samples] + crash().splitlines()
+
+
+def causes(text):
+    return [finding.cause for finding in diagnose(text.encode())]
+
+
+def test_a_cascade_is_one_finding_that_admits_what_it_cannot_tell():
+    (finding,) = diagnose((NOISE + CASCADE).encode())
+    assert finding.cause == "skel-load-failed"
+    assert finding.lines == (2, 3)
+    assert len(finding.consequences) == 5
+    assert finding.candidates[:2] == ("skel-not-found", "dsp-dependency-missing")
+    assert "doctor" in finding.check
+
+
+@pytest.mark.parametrize("log", [NO_LIBCXX + CASCADE, CASCADE + logcat(NO_LIBCXX), CASCADE + FAR + logcat(NO_LIBCXX)])
+def test_the_dlerror_wins_wherever_it_is(log):
+    (finding,) = diagnose(log.encode())
+    assert (finding.cause, finding.candidates) == ("dsp-dependency-missing", ())
+    assert "libc++.so.1" in finding.title
+    assert len(finding.consequences) == 7
+
+
+def test_separate_failures_stay_separate_and_in_order():
+    wrong_arch = "QnnDsp <E> Request feature arch with value 75 unsupported\n"
+    assert causes(CASCADE + wrong_arch + crash()) == ["skel-load-failed", "context-binary-incompatible", "dsp-crash"]
+    assert causes(NO_LIBCXX + NO_LIBCXX.replace("libc++", "libc++abi")) == ["dsp-dependency-missing"] * 2
+
+
+def test_a_symptom_follows_from_a_cause_only_when_it_is_near():
+    fault, fallback = "ggml_opencl: device does not support FP16\n", "warning: no usable GPU found\n"
+    assert causes(fault + fallback) == ["opencl-unsupported-device"]
+    assert causes(fault + FAR + fallback) == ["opencl-unsupported-device", "cpu-fallback"]
+
+
+def test_the_same_failure_all_night_is_still_one_finding():
+    (finding,) = diagnose(((NO_LIBCXX * 3 + "Device Creation failure\nQNN SetupBackend failed\n" + FAR) * 20).encode())
+    assert finding.occurrences == 60
+
+
+def test_a_denial_counts_only_beside_a_failure_that_nothing_else_explains():
+    no_transport = "QnnDsp <E> Transport layer setup failed: 14001\n"
+    assert causes(DENIAL) == []
+    assert causes(DENIAL + no_transport) == ["fastrpc-access-denied"]
+    assert causes(DENIAL + "open_hal_session: opened device fd 9\n" + no_transport) == ["skel-load-failed"]
+    assert causes(DENIAL + CASCADE) == ["skel-load-failed"], "0x80000406 comes from the DSP, so it was reached"
+
+
+def test_a_miss_is_withdrawn_only_by_a_later_success_with_the_same_file():
+    miss = "Warning: apps_std_fopen_with_env_fd failed with 0x2 for path /a/libx_skel.so name libx_skel.so\n"
+    found = "Successfully opened file /b/libx_skel.so\n"
+    assert causes((miss + found) * 50) == []
+    assert causes(found + miss) == causes(miss + found.replace("libx", "liby")) == ["skel-not-found"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "line"),
+    [
+        ("lowmemorykiller", "Kill 'com.android.chrome' (901), uid 10123, oom_score_adj 900 to free 181234kB rss"),
+        ("libprocessgroup", "Successfully killed process cgroup uid 10123 pid 901 in 5ms"),
+        ("Zygote", "Process 901 exited due to signal 9 (Killed)"),
+        ("com.example.mail", 'Unable to open libpenguin.so: dlopen failed: library "libpenguin.so" not found.'),
+        ("System.err", 'java.lang.UnsatisfiedLinkError: dlopen failed: library "libcrashlytics.so" not found'),
+        (
+            "linker",
+            'library "/vendor/lib64/libgui.so" needed or dlopened by "/a.so" is not accessible for the namespace',
+        ),
+        ("linker", 'CANNOT LINK EXECUTABLE "/vendor/bin/hvdcp": library "libqmi.so" not found'),
+        ("/vendor/bin/cdsprpcd", "fastrpc_apps_user.c:2912: Error 0x72: apps_dev_init failed for domain 3"),
+        ("installd", "Failed to write cache: No space left on device"),
+        ("MediaCodec", "hardware decoder busy, falling back to CPU"),
+        ("kernel", "remoteproc remoteproc0: crash detected in modem: type fatal error"),
+        ("sh", "sh: /sys/class/thermal/x: Permission denied"),
+        ("DEBUG", "x0 0000000080000406 x1 000000008000040d"),
+        ("scudo", "Scudo OOM: The process has exhausted 256M for size class 96."),
+    ],
+)
+def test_androids_everyday_errors_raise_nothing(tag, line):
+    assert causes(logcat(line, tag)) == []
+
+
+def test_an_everyday_message_counts_when_a_runtime_prints_it_or_an_app_dies_of_it():
+    line = 'java.lang.UnsatisfiedLinkError: dlopen failed: library "libfoo.so" not found'
+    for tag in ("AndroidRuntime", "llama-android", "run     "):
+        assert causes(logcat(line, tag)) == ["host-library-missing"]
+
+
+@pytest.mark.parametrize(
+    ("offloaded", "buffers", "expected"),
+    [
+        (17, {"CPU_REPACK": 700, "HTP0": 0.26}, ["cpu-fallback"]),
+        (17, {"CPU": 225, "HTP0": 0.26, "HTP0-REPACK": 504}, []),
+        (17, {"CPU": 700}, []),
+        (1, {"CPU": 700, "OpenCL": 20}, []),
+    ],
+)
+def test_weights_left_on_the_cpu(offloaded, buffers, expected):
+    lines = [f"load_tensors: {name:>12} model buffer size = {size:8.2f} MiB" for name, size in buffers.items()]
+    assert causes("\n".join([f"load_tensors: offloaded {offloaded}/17 layers to GPU", *lines])) == expected
+
+
+def test_marks_say_what_each_line_is():
+    lines = (NOISE + "<W> Initializing HtpProvider\n" + DENIAL + NO_LIBCXX * 20 + CASCADE).splitlines()
+    diagnoser = Diagnoser()
+    diagnoser.feed("\n".join(lines).encode())
+    kinds = [mark and mark.kind for mark in map(diagnoser.mark, range(1, 99), lines)]
+    assert kinds == [None, "harmless", "harmless", *["evidence"] * 20, *["consequence"] * 7]
+
+
+def test_a_flood_is_counted_in_bounded_memory_and_hides_no_other_code():
+    def flood(start, code=0x8000040D):
+        line = "Error 0x{:x}: remote_handle64_invoke failed for handle 0x{:x}, method 5\n"
+        return "".join(line.format(code, handle) for handle in range(start, start + 1000)).encode()
+
+    diagnoser = Diagnoser()
+    for start in range(100, 5100, 1000):
+        diagnoser.feed(flood(start))
+    tracemalloc.start()
+    for start in range(5100, 25100, 1000):
+        diagnoser.feed(flood(start))
+    gc.collect()
+    growth, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert growth < 20_000
+    assert [finding.occurrences for finding in diagnoser.findings()] == [25_000]
+    diagnoser.feed(flood(100, code=0x80000402))
+    assert diagnoser.findings()[0].cause == "dsp-memory"
+
+
+def test_a_message_is_found_inside_a_huge_line():
+    (finding,) = diagnose(b"1.0 " * 500_000 + NO_LIBCXX.strip().encode() + b" 1.0" * 500_000)
+    assert len(finding.evidence[0]) <= 2_000
+
+
+@given(st.lists(st.sampled_from(SAMPLES), max_size=40), st.integers(1, 7))
+def test_how_a_log_is_cut_into_chunks_does_not_matter(lines, step):
+    diagnoser = Diagnoser()
+    for start in range(0, len(lines), step):
+        diagnoser.feed("".join(f"{line}\n" for line in lines[start : start + step]).encode())
+        diagnoser.findings()
+    assert diagnoser.findings() == diagnose("\n".join(lines).encode())
+
+
+@given(st.lists(st.one_of(st.binary(max_size=30), st.sampled_from(SAMPLES).map(str.encode)), max_size=20))
+def test_any_bytes_give_findings_that_point_into_the_log(pieces):
+    data = b"".join(pieces)
+    for finding in diagnose(data):
+        assert finding.title
+        assert all(1 <= number <= data.count(b"\n") + 1 for number in finding.lines)

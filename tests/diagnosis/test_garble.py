@@ -1,0 +1,53 @@
+import pytest
+
+from workbench.diagnosis.garble import garbled, garbled_lines
+
+NONSENSE = [
+    "G" * 40,
+    "@" * 40,
+    "Sure. " + "the the " * 30,
+    "3,$&-1C*<>!F%6+;#(9=A)/2'?H:4.E8",
+    "ocalнаи Ferr仓库 erstenлося bordelعلى Pav",
+    "Verd Markacom,ent dru Polkazemin , arm Landesgoner koordin resarvilio dent Glo Gregshire patripp , arm "
+    "Fichurls JohnBrain commantmal Ordanser grat Normay gran Rizon",
+]
+ANSWERS = [
+    "The capital of France is Paris, which lies on the Seine and is home to about two million people.",
+    "在Android上使用NDK编译llama.cpp，然后用adb把模型push到手机上运行，速度大约是每秒6个token。",
+    "Hello, Bonjour, Привет, 你好, こんにちは, 안녕하세요, مرحبا, שלום",
+    "```c\nstatic int table[] = {" + "0, " * 20 + "};\n```",
+    "| a | b |\n|" + "-" * 30 + "|" + "-" * 30 + "|\n| 1 | 2 |",
+    "",
+]
+LOG_FURNITURE = [
+    *(rule * 60 for rule in "#=-*.^~ 0fx"),
+    "ff " * 30,
+    "0x00, " * 30,
+    "[" + "1.0000, " * 30 + "]",
+    "0xDEADBEEF" * 12,
+    "Hexagon" + "." * 80,
+    "llama_model_loader: - kv 13: tokenizer.ggml.tokens = " + '"<unk>", ' * 20,
+]
+
+
+@pytest.mark.parametrize("text", NONSENSE)
+def test_nonsense_is_seen_in_an_answer_and_in_a_log(text):
+    assert garbled(text)
+    assert [finding.lines for finding in garbled_lines(f"main: start\n{text}\n".encode())] == [(2,)]
+
+
+@pytest.mark.parametrize("text", ANSWERS)
+def test_answers_pass(text):
+    assert garbled(text) is None
+    assert garbled_lines(text.encode()) == []
+
+
+@pytest.mark.parametrize("line", LOG_FURNITURE)
+def test_a_logs_rules_and_dumps_are_not_output(line):
+    assert garbled_lines(line.encode()) == []
+
+
+def test_broken_bytes_count_in_an_answer_but_not_in_a_log():
+    text = "ab\ufffd\x01" * 20
+    assert garbled(text)
+    assert garbled_lines(text.encode()) == []

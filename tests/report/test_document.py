@@ -1,0 +1,100 @@
+import re
+from datetime import UTC, datetime
+from html.parser import HTMLParser
+from pathlib import Path
+
+import msgspec
+import pytest
+from markdown_it import MarkdownIt
+
+from workbench.bench import history
+from workbench.diagnosis.findings import Finding, Severity
+from workbench.inventory.facts import Fact, Facts
+from workbench.inventory.survey import Inventory
+from workbench.inventory.verdicts import judge
+from workbench.job import Job
+from workbench.report.charts import charts
+from workbench.report.contents import Examined, Report, StagedFile
+from workbench.report.document import make_report, render
+from workbench.report.privacy import Redactor
+from workbench.simulator.hub import PracticeHub
+
+HOSTILE = '<script>alert(1)</script> <img src=x> **b** [l](http://x) | `a` ``` \x1b[31m"\n# h'
+FACTS = Facts(model=Fact("Phone", "test"), soc=Fact("SM8650", "test"))
+
+
+def run(speed, **fields):
+    usual = {"kind": "run", "device": "Phone", "soc": "SM8650", "runtime": "llama.cpp", "model": "m", "backend": "npu"}
+    return history.Run(time=datetime.now(UTC), decode_tps=speed, **usual | fields)
+
+
+def keep(*runs):
+    history.path().parent.mkdir(parents=True, exist_ok=True)
+    history.path().write_bytes(b"\n".join(map(msgspec.json.encode, runs)))
+
+
+def report_with(text):
+    facts = Facts(model=Fact(text, text), soc=Fact("SM8650", text))
+    lines = {"evidence": (text,), "consequences": (text,), "analysis": (text,)}
+    finding = Finding("dsp-crash", Severity.ERROR, text, fix=text, command=text, check=text, **lines)
+    return Report(
+        inventory=Inventory(text, False, facts, judge(facts)),
+        examined=[Examined(text, [finding])],
+        staged={text: [StagedFile(text, 1, "")]},
+        charts=charts([run(10, device=text, model=text, build=text)], facts),
+    )
+
+
+def elements(page):
+    found = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, *sorted(name for name, _ in attributes)))
+    parser.feed(page)
+    return [element for element in found if element[0] not in ("br", "code")]
+
+
+@pytest.mark.parametrize("kind", ["html", "md"])
+def test_foreign_text_adds_no_markup(kind):
+    as_page = MarkdownIt().enable("table").render if kind == "md" else str
+    hostile, tame = (render(report_with(text), kind, None) for text in (HOSTILE, "tame"))
+    assert elements(as_page(hostile)) == elements(as_page(tame))
+    assert "alert(1)" in hostile
+    assert "\x1b" not in hostile
+
+
+def test_the_page_fetches_nothing():
+    page = render(report_with("tame"), "html", None)
+    assert not re.search(r"<(script|link|img|iframe)|\b(src|href)=|url\(|@import", page)
+
+
+@pytest.mark.parametrize("kind", ["html", "md"])
+def test_redaction_reaches_every_part(kind):
+    redactor = Redactor(["R5CW_21ABC"], [], Path("/srv/ada_l"))
+    text = render(report_with("R5CW_21ABC /srv/ada_l/models"), kind, redactor)
+    assert "21ABC" not in text
+    assert "ada" not in text.replace("adable", "")
+    assert "/models" in text
+
+
+def test_a_garbled_answer_is_left_out_since_it_may_echo_the_prompt():
+    report = Report(examined=[Examined("log", [Finding("garbled-output", Severity.WARNING, "t", ("my plan GGG",))])])
+    assert "my plan" not in render(report, "md", Redactor([], [], Path.home()))
+    assert "my plan" in render(report, "md", None)
+
+
+def test_bars_are_this_devices_medians_on_one_scale():
+    runs = [run(10), run(20), run(90), run(5, backend="cpu"), run(70, warnings=("garbled-output",))]
+    (chart,) = charts([*runs, run(99, soc="SM8750"), run(99, device="Tablet")], FACTS)
+    (bars,) = chart.groups.values()
+    assert [(bar.speed, bar.runs, bar.colour) for bar in bars] == [(70, 1, "faulty"), (20, 3, "npu"), (5, 1, "cpu")]
+    page = render(Report(charts=[chart]), "html", None)
+    assert re.findall(r'<rect class="\w+" width="([\d.]+)%"', page) == ["100.0", "28.6", "7.1"]
+
+
+@pytest.mark.parametrize("kind", ["html", "md"])
+def test_a_simulated_device_is_labelled_and_has_no_speeds(kind):
+    keep(run(123.4, device="Simulated SA8295P", soc="SA8295P"))
+    text = make_report(kind, PracticeHub(paced=False).open("simulated-sa8295"), Job())
+    assert "Simulated SA8295P" in text
+    assert "Nothing here was measured on hardware" in text
+    assert "123.4" not in text

@@ -1,0 +1,54 @@
+from pathlib import PurePosixPath, PureWindowsPath
+
+import pytest
+
+from workbench.report.privacy import Redactor
+
+redact = Redactor(["R5CW21ABC", "192.168.1.7:5555", "0"], ["Plan the merger"], PurePosixPath("/root"))
+
+
+@pytest.mark.parametrize(
+    ("text", "shared"),
+    [
+        ("Lost r5cw21abc and 192.168.1.7:5555", "Lost [serial] and [serial]"),
+        ("fopen failed for testsig-0x1A2B3C4D.so", "fopen failed for testsig-[serial].so"),
+        (
+            "[ro.serialno]: [ZY22ABCD] androidboot.serialno=ab12",
+            "[ro.serialno]: [[serial]] androidboot.serialno=[serial]",
+        ),
+        ("adb -s 9f8e7d6c shell ls", "adb -s [serial] shell ls"),
+        ("/root/sdk and /home/ada/m.gguf:/Users/bob/x", "~/sdk and ~/m.gguf:~/x"),
+        ("file:///home/ada/lib.so", "file://~/lib.so"),
+        (r"C:\Users\Ada Lovelace\sdk, /mnt/c/Users/ada/m", r"~\sdk, ~/m"),
+        (r'"C:\\Users\\ada\\sdk"', r'"~\\sdk"'),
+        ("answering Plan the merger now", "answering [prompt] now"),
+        ("-p 'it'\"'\"'s -n secret' -n 8", "-p [prompt] -n 8"),
+        ("Killed ./main --system-prompt be very brief -t 4", "Killed ./main --system-prompt [prompt] -t 4"),
+        ('[INFO ] prompt      : "Hi there"', "[INFO ] prompt      : [prompt]"),
+        ("HF_TOKEN=hf_abc --api-key sk-1 -t 4", "HF_TOKEN=[secret] --api-key [secret] -t 4"),
+    ],
+)
+def test_private_text_is_left_out(text, shared):
+    assert redact(text) == shared
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/data/data/com.termux/files/home/llama.cpp",
+        "/rootfs/lib and /vendor/root/x",
+        "session 0 : error 0x80000406",
+        "--top-p 0.9 --max-tokens 20",
+        "The prompt does not fit",
+    ],
+)
+def test_the_rest_stays(text):
+    assert redact(text) == text
+
+
+def test_a_windows_home_is_known_with_either_slash():
+    assert Redactor([], [], PureWindowsPath(r"D:\people\ada"))(r"d:\people\ada\x D:/people/ada/y") == r"~\x ~/y"
+
+
+def test_a_home_that_is_the_root_hides_nothing():
+    assert Redactor([], [], PurePosixPath("/"))("a / b") == "a / b"
