@@ -36,8 +36,8 @@ class Watcher:
         from workbench.runtimes.events import LogLine, Planned, Started, Token
 
         match event:
-            case Planned(plan) if plan.why:
-                self._aside(plan.why)
+            case Planned(plan) if plan.why and plan.setup.backend == "auto":
+                self._aside(f"Backend: {plan.backend}. {plan.why}")
             case Started(command):
                 self._aside(f"$ {command}")
             case LogLine(text) if self._show_log:

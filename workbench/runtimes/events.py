@@ -23,7 +23,7 @@ class Shares:
 
     @property
     def largest(self) -> str:
-        """ "npu", "gpu" or "cpu"."""
+        """The name of the processor that has most."""
         return max(vars(self), key=vars(self).__getitem__)
 
     def __str__(self) -> str:

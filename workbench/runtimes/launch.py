@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from workbench.device.protocol import Device
 from workbench.device.strays import end_strays
 from workbench.diagnosis.findings import Finding
+from workbench.inventory.survey import complete
 from workbench.job import Job
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
 from workbench.runtimes.failure import as_warning
@@ -13,7 +14,7 @@ from workbench.runtimes.launcher import Launcher
 from workbench.runtimes.prepare import check
 from workbench.runtimes.registry import RUNTIMES
 from workbench.runtimes.script import run_script
-from workbench.setups.setup import Setup
+from workbench.setups.setup import Backend, Setup
 from workbench.staging.plan import Plan
 from workbench.staging.transfer import NotStaged, Staged, apply
 
@@ -35,11 +36,23 @@ class Launch:
 
 
 def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> Launch:
-    plan, staged = send(device, check(device, setup, job), job, force, listener)
+    plan, staged = send(device, _informed_plan(device, setup, job), job, force, listener)
     launcher = RUNTIMES[plan.runtime].launcher(plan, Questions(device, plan, job))
     if staged and (command := launcher.one_shot(None)):
         device.ask(run_script(plan, command), job=job).check()
     return Launch(plan, staged, launcher)
+
+
+def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
+    """Before `auto` passes over a GPU that nothing is known of, ask its drivers. A check alone only reads."""
+    plan = check(device, setup, job)
+    facts = plan.facts
+    unknown_gpu = facts.gpu.value and not (facts.opencl.value or facts.vulkan.value)
+    if unknown_gpu and setup.backend is Backend.AUTO and plan.backend is Backend.CPU:
+        facts = complete(device, job).facts
+        if facts.opencl.value or facts.vulkan.value:
+            return check(device, setup, job)
+    return plan
 
 
 def send(device: Device, plan: Plan, job: Job, force: bool, listener: Listener) -> tuple[Plan, Staged | None]:

@@ -74,6 +74,10 @@ class Launcher(Protocol):
     prompt_taken: str
     """Part of the log line that comes when the model is loaded and starts on the prompt."""
 
+    @property
+    def shows_prompt(self) -> Callable[[str], bool]:
+        """Such lines are kept out of the log, which is diagnosed and may be shared."""
+
     def __init__(self, plan: Plan, questions: Questions) -> None: ...
 
     @staticmethod
@@ -99,6 +103,3 @@ class Launcher(Protocol):
         """Where a loaded model's weights are, if its log proves that."""
 
     def build(self, log: Iterable[str]) -> str | None: ...
-
-    def shows_prompt(self, line: str) -> bool:
-        """Such lines are kept out of the log, which is diagnosed and may be shared."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 from workbench.artifacts.kinds import Gguf
 from workbench.diagnosis.findings import Finding, Remedy, Severity, worst_first
 from workbench.diagnosis.garble import garbled
+from workbench.diagnosis.placement import NEXT_TO_NOTHING
 from workbench.runtimes.events import Outcome, Shares
 from workbench.runtimes.failure import as_warning, in_logs
 from workbench.setups.setup import Backend
 from workbench.staging.plan import Plan
 
-_NEXT_TO_NOTHING = 0.05
 _MOST = 0.5
 _PLACES_LAYERS = {"-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor", "-cmoe", "--cpu-moe"}
 _PLACES_LAYERS |= {"-ncmoe", "--n-cpu-moe"}
@@ -24,8 +24,8 @@ def reviewed(outcome: Outcome, log: Sequence[str]) -> Outcome:
     found = _fallback(plan, outcome.placement, log)
     if reason := garbled(outcome.text):
         found.append(_gibberish(plan, reason, outcome.text))
-    causes = {finding.cause for finding in found}
-    foreseen = [finding for finding in plan.findings if finding.cause not in causes]
+    settled = {finding.cause for finding in found} | ({"cpu-fallback"} if outcome.placement else set())
+    foreseen = [finding for finding in plan.findings if finding.cause not in settled]
     return replace(outcome, findings=tuple(worst_first([*found, *foreseen])))
 
 
@@ -56,7 +56,7 @@ def _fallback(plan: Plan, placement: Shares | None, log: Sequence[str]) -> list[
         (f"The runtime's buffers hold the weights as {placement}.", *([foreseen.title] if foreseen else [])),
         foreseen.fix if foreseen else f"Use a Q4_0 or Q8_0 model, and a build that has the {plan.backend} backend.",
     )
-    if reached >= _NEXT_TO_NOTHING:
+    if reached >= NEXT_TO_NOTHING:
         return [finding]
     title = f"The model ran on the {placement.largest.upper()}, not on the {name}"
     reasons = [reason for reason in in_logs(log) if reason.cause != finding.cause]

@@ -16,7 +16,7 @@ ASSUMED = Help("-m\n-c\n-n\n-t\n-f\n-ngl\n--device\n--temp\n--top-k\n--top-p\n--
                "--no-display-prompt\n-st\n--host\n--port\n--list-devices\n")  # fmt: skip
 """For a program that gave no help: what every build since March 2025 takes."""
 
-_DEFAULT_CONTEXT = 4096
+DEFAULT_CONTEXT = 4096
 _BYTES_PER_TOKEN = 3
 _SESSION_BYTES = 3 << 30
 """The weights that one Hexagon session can map, with room left for its cache and scratch buffers."""
@@ -67,7 +67,7 @@ def environment(plan: Plan) -> dict[str, str]:
 
 def _context(plan: Plan, tokens_needed: int) -> int:
     """Left alone, recent builds reserve the model's full length, which can be many gigabytes."""
-    wanted = max(_DEFAULT_CONTEXT, math.ceil(tokens_needed / 1024) * 1024)
+    wanted = max(DEFAULT_CONTEXT, math.ceil(tokens_needed / 1024) * 1024)
     trained = plan.artifact.context_length if isinstance(plan.artifact, Gguf) else None
     return min(wanted, trained or wanted)
 
@@ -75,9 +75,10 @@ def _context(plan: Plan, tokens_needed: int) -> int:
 def _offloading(plan: Plan, help_: Help) -> Iterator[Option]:
     # Without --device, the model is spread over every accelerator, or silently over none.
     yield "--device", _devices(plan)
-    yield "-ngl", "0" if plan.backend is Backend.CPU else "99"
     if plan.backend is Backend.CPU:
+        # Even `-ngl 0` makes a build with no GPU warn that it found none.
         return
+    yield "-ngl", "99"
     # A mapped file counts as the CPU's buffer even where its tensors were copied away.
     yield ("--load-mode", "none") if "--load-mode" in help_ else ("--no-mmap",)
     if plan.backend is Backend.NPU and not plan.uses_qnn:

@@ -9,6 +9,7 @@ from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.runtimes.llamacpp import backends, fork
+from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
@@ -28,7 +29,6 @@ from workbench.staging.target import Target
 NAME = "llama.cpp"
 PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
 
-_USUAL_CONTEXT = 4096
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
 
@@ -163,7 +163,7 @@ class _Build:
     def _check_memory(self, models: list[Gguf]) -> list[Finding]:
         cache = 0
         for model in models:
-            tokens = self.materials.setup.context or min(_USUAL_CONTEXT, model.context_length or _USUAL_CONTEXT)
+            tokens = self.materials.setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
             cache += 2 * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens)
         return capacity.memory(sum(model.size for model in models), cache, self.materials.facts)
 

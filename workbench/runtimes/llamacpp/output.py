@@ -1,19 +1,13 @@
 """What llama.cpp prints: the answer on stdout, and on stderr its timings and where the weights went."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from workbench.diagnosis.placement import weight_shares
 from workbench.runtimes.events import Shares
 from workbench.runtimes.launcher import Speeds, rate
 from workbench.runtimes.scanner import Scanner
 
-_BUFFER = re.compile(r"(?<!\S)(\S+) +model buffer size = *(\d{1,9}\.\d+) MiB")
-_PROCESSORS = {
-    "cpu": re.compile(r"CPU.*|.*[-_]Host|qnn-cpu|BLAS|AMX", re.IGNORECASE),
-    "npu": re.compile(r"HTP\d.*|(qnn|hexagon)-npu|Hexagon-cDSP", re.IGNORECASE),
-    "gpu": re.compile(r"(GPU)?OpenCL.*|Vulkan\d+|qnn-gpu", re.IGNORECASE),
-}
 _TIMING = re.compile(
     r"(prompt )?eval time = *(\d{1,12}\.\d+) ms / *(\d{1,9}) (runs|tokens) *\(.*, *(\S+) tokens per second\)"
 )
@@ -23,16 +17,8 @@ _ECHO_LIMIT = 500
 
 def placement(log: Iterable[str]) -> Shares | None:
     """From the buffer lines alone: "offloaded N/M layers" is printed even when nothing was."""
-    sizes: dict[str, float] = defaultdict(float)
-    for found in filter(None, map(_BUFFER.search, log)):
-        # Fitting first loads the model without its weights, and prints 0.00 for each buffer.
-        if size := float(found[2]):
-            kind = next((kind for kind, names in _PROCESSORS.items() if names.fullmatch(found[1])), None)
-            if not kind:
-                return None
-            sizes[kind] += size
-    total = sum(sizes.values())
-    return Shares(**{kind: size / total for kind, size in sizes.items()}) if total else None
+    shares = weight_shares(log)
+    return Shares(**shares) if shares else None
 
 
 def speeds(log: Iterable[str]) -> Speeds:

@@ -114,8 +114,12 @@ class Client:
         }
 
     def _count(self, path: str, request: dict[str, Any], job: Job) -> int:
-        """Asked for no tokens, it loads the model and tokenizes, but leaves the cache alone. It counts one short."""
-        return self._server.post(path, request | {"max_tokens": 0}, _Counted, job).usage.prompt_tokens + 1
+        """Asked for no tokens, it loads the model and tokenizes, but leaves the cache alone."""
+        counted = self._server.post(path, request | {"max_tokens": 0}, _Counted, job)
+        # It counts one short, in 64 unsigned bits.
+        if count := (counted.usage.prompt_tokens + 1) % 2**64:
+            return count
+        raise Rejected("The prompt has no tokens")
 
     def _receive(
         self, path: str, request: object, reply: Reply, arrivals: queue.SimpleQueue[str | WorkbenchError | None]

@@ -28,11 +28,11 @@ class PowerServeLauncher:
     speeds = staticmethod(output.speeds)
     placement = staticmethod(output.placement)
     build = staticmethod(output.build)
-    shows_prompt = staticmethod(output.shows_prompt)
 
     def __init__(self, plan: Plan, questions: Questions) -> None:
         self._plan = plan
         self._questions = questions
+        self.shows_prompt = output.PromptLines()
 
     @staticmethod
     def can_serve(plan: Plan) -> bool:

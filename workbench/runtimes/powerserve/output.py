@@ -79,8 +79,16 @@ def _skip_echo(text: Scanner, prompt: str) -> None:
         at += 1
 
 
-def shows_prompt(line: str) -> bool:
-    return bool(_SHOWS_PROMPT.match(line))
+class PromptLines:
+    """Tells, line by line, whether the log is quoting a prompt, whose own line ends come out as they are."""
+
+    def __init__(self) -> None:
+        self._quoting = False
+
+    def __call__(self, line: str) -> bool:
+        if line.startswith(("[INFO ] ", "[DEBUG] ", "[WARN ] ", "[ERROR] ")):
+            self._quoting = bool(_SHOWS_PROMPT.match(line))
+        return self._quoting
 
 
 def speeds(log: Iterable[str]) -> Speeds:

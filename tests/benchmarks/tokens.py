@@ -1,0 +1,43 @@
+"""Tokens a second under `workbench run`, beside the same command typed into `adb shell`."""
+
+import json
+import statistics
+import subprocess
+import tempfile
+
+from tests.benchmarks.harness import WORKBENCH, Row, seconds
+from tests.rig.rig import CACHE, Rig
+from workbench.runtimes.llamacpp.output import speeds
+
+PROMPT = "Write a long story about a lighthouse keeper."
+PAIRS = 9
+
+
+def rows():
+    with Rig("linux-board") as rig, tempfile.TemporaryDirectory() as home:
+        setup = ("--runtime", CACHE / "package-9222", "--model", CACHE / "smol.gguf", "--threads", "1")
+
+        def workbench(tokens):
+            words = [WORKBENCH, "run", *setup, "--temperature", "0", "-n", str(tokens), "-p", PROMPT, "--json"]
+            environment = rig.environment | {"WORKBENCH_HOME": home}
+            return json.loads(subprocess.run(words, env=environment, capture_output=True, check=True).stdout)
+
+        def typed(command):
+            line = f"{command.rpartition(' -bf ')[0]} -p '{PROMPT}'"
+            return speeds(rig.adb("shell", line, capture_output=True, text=True).stderr.splitlines())
+
+        short = workbench(1)["command"]
+        yield Row("run, one token, already staged", seconds(lambda: workbench(1)), "s", "adb shell",
+                  seconds(lambda: typed(short)))  # fmt: skip
+
+        for tokens in (25, 250):
+            # In turns, so that both meet the same load on the machine.
+            ours, theirs = [], []
+            for _ in range(PAIRS):
+                result = workbench(tokens)
+                ours.append(result["decode_tps"])
+                theirs.append(typed(result["command"]).decode_tps)
+            medians = statistics.median(ours), statistics.median(theirs)
+            yield Row(
+                f"Tokens a second, up to {tokens}", medians[0], "tokens/s", "adb shell", medians[1], at_least=0.98
+            )

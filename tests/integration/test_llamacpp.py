@@ -1,0 +1,136 @@
+"""Real llama.cpp builds and a real model, through real adbd."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.rig.rig import wait_until
+from tests.runtimes.serving import serving, user
+from workbench.errors import DeviceLost
+from workbench.job import Job
+from workbench.runtimes.chat import Conversation
+from workbench.runtimes.events import Shares, Started, Token
+from workbench.runtimes.helptext import Questions
+from workbench.runtimes.launch import stage
+from workbench.runtimes.libraries import load_libraries
+from workbench.runtimes.llamacpp.launcher import LlamaLauncher
+from workbench.runtimes.run import generate, generate_staged
+from workbench.setups.setup import Setup
+
+QUESTION = "What is the capital of France?"
+
+
+@pytest.fixture
+def board(rig, package, smol_model):
+    """It sees the package and the model where they lie, so that only the first test need send them."""
+    return rig("linux-board", mounts=(package, smol_model))
+
+
+@pytest.fixture
+def package(request):
+    return request.getfixturevalue(getattr(request, "param", "llama_package"))
+
+
+def both_builds(test):
+    return pytest.mark.parametrize("package", ["llama_package", "old_llama_package"], indirect=True)(test)
+
+
+@pytest.fixture
+def setup(package, smol_model):
+    return Setup(
+        runtime=Path(f"device:{package}"),
+        model=f"device:{smol_model}",
+        threads=1,
+        temperature=0,
+        max_tokens=8,
+        context=256,
+    )
+
+
+@both_builds
+def test_run_stages_answers_and_leaves_a_script_that_does_the_same(board, cli, package, smol_model):
+    flags = ("--runtime", package, "--model", smol_model, "--threads", 1, "--temperature", 0, "-n", 7, "--json")
+    done = cli("run", *flags, "-p", QUESTION)
+    result = json.loads(done.stdout)
+    assert (done.exit_code, result["text"]) == (0, "The capital of France is Paris.")
+    assert result["placement"] == {"npu": 0, "gpu": 0, "cpu": 1}
+    assert all(result[key] > 0 for key in ("prefill_tps", "decode_tps", "first_token_seconds", "peak_memory"))
+    assert result["build"]
+
+    (script,) = board.tmp().glob("workbench/setups/*/run.sh")
+    typed = f"/data/local/tmp/{script.relative_to(board.tmp()).as_posix()} '{QUESTION}'"
+    assert board.adb("shell", typed, capture_output=True, text=True).stdout.strip() == result["text"]
+
+    too_long = cli("run", *flags, "--context", 256, "-f", "-", stdin="one two " * 12_500)
+    assert (too_long.exit_code, json.loads(too_long.stdout)["findings"][0]["cause"]) == (1, "context-full")
+
+
+def test_a_cable_pulled_in_mid_answer_is_reported_and_the_next_run_works(board, setup):
+    device, before = board.devices[0], board.processes()
+    with pytest.raises(DeviceLost):
+        generate(
+            device, replace(setup, max_tokens=99), QUESTION, Job(), lambda e: isinstance(e, Token) and board.unplug()
+        )
+    wait_until(lambda: board.processes() == before)
+    board.plug()
+    assert "Paris" in generate(device, setup, QUESTION, Job()).text
+    assert load_libraries(device, setup, Job()) == []
+
+
+@pytest.mark.parametrize("program", ["llama-cli", "llama-server"])
+def test_a_package_with_one_other_program_runs_too(board, setup, program):
+    device = board.devices[0]
+    launch = stage(device, replace(setup, max_tokens=7), Job())
+    plan = replace(launch.plan, programs={program: launch.plan.programs[program]})
+    launch = replace(launch, plan=plan, launcher=LlamaLauncher(plan, Questions(device, plan, Job())))
+    outcome = generate_staged(device, launch, QUESTION, Job())
+    assert (outcome.text, outcome.placement) == ("The capital of France is Paris.", Shares(cpu=1))
+    assert outcome.decode_tps > 0
+
+
+@both_builds
+def test_chat_remembers_stops_and_recovers(board, setup):
+    events, on_token, before = [], [], board.processes()
+
+    def listener(event):
+        events.append(event)
+        if isinstance(event, Token) and on_token:
+            on_token.pop()()
+
+    with closing(Conversation(board.devices[0], replace(setup, max_tokens=12), listener)) as chat:
+        first = chat.ask(QUESTION, Job())
+        assert "Paris" in first.text
+        assert (first.placement, first.findings) == (Shares(cpu=1), ())
+        assert min(first.prefill_tps, first.decode_tps, first.first_token_seconds) > 0
+        assert "Rome" in chat.ask("And of Italy?", Job()).text
+
+        job = Job()
+        on_token.append(job.cancel)
+        assert chat.ask("Tell a long story.", job).stopped
+        assert chat.ask("one two " * 500, Job()).findings[0].cause == "context-full"
+        assert len(chat.messages) == 6
+        assert sum(isinstance(event, Started) for event in events) == 1
+
+        on_token.append(board.unplug)
+        with pytest.raises(DeviceLost):
+            chat.ask("Tell a long story.", Job())
+        board.plug()
+        chat.reset()
+        assert chat.ask(QUESTION, Job()).text == first.text
+    wait_until(lambda: board.processes() == before)
+
+
+def test_serve_speaks_to_the_openai_client_without_a_forward(board, setup):
+    with serving(board.devices[0], setup) as (client, served):
+        assert client.base_url.host == "127.0.0.1"
+        assert [model.id for model in client.models.list()] == ["smol"]
+        whole = client.chat.completions.create(model="smol", messages=user(QUESTION))
+        assert "Paris" in whole.choices[0].message.content
+        chunks = client.chat.completions.create(model="smol", messages=user(QUESTION), stream=True)
+        assert "Paris" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        assert not board.adb("forward", "--list", capture_output=True).stdout.strip()
+        board.unplug()
+        assert isinstance(served.exception(10), DeviceLost)
