@@ -1,4 +1,5 @@
 import json
+from hashlib import sha256
 
 import pytest
 
@@ -34,7 +35,8 @@ def test_a_report_has_every_part_and_nothing_private(rig, cli, setup, tmp_path, 
     text = (tmp_path / name).read_text("utf-8")
     for part in ("SA8295P", "v68", "PowerServe", "qnn_libs/libQnnHtpV68Skel.so", "pd-signature", "31.5"):
         assert part in text
-    assert not [each for each in [*private, "99.9", "not verified", "Simulated"] if each in text]
+    assert sha256(next(board.tmp().rglob("libQnnHtpV68Skel.so")).read_bytes()).hexdigest()[:12] in text
+    assert not [each for each in [*private, "99.9", "Simulated"] if each in text]
 
     assert cli(*words, "--private", "--", "--system-prompt", "my secret plan").exit_code == 0
     text = (tmp_path / name).read_text("utf-8").replace("\\", "")

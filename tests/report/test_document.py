@@ -50,7 +50,7 @@ def elements(page):
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: found.append((tag, *sorted(name for name, _ in attributes)))
     parser.feed(page)
-    return [element for element in found if element[0] not in ("br", "code")]
+    return [element for element in found if element not in (("br",), ("code",))]
 
 
 @pytest.mark.parametrize("kind", ["html", "md"])
@@ -60,6 +60,12 @@ def test_foreign_text_adds_no_markup(kind):
     assert elements(as_page(hostile)) == elements(as_page(tame))
     assert "alert(1)" in hostile
     assert "\x1b" not in hostile
+
+
+def test_commands_in_advice_are_set_as_code():
+    report = report_with("Run `a <b>` now")
+    assert "Run <code>a &lt;b&gt;</code> now" in render(report, "html", None)
+    assert "- Fix: Run `a <b>` now" in render(report, "md", None)
 
 
 def test_the_page_fetches_nothing():

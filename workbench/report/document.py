@@ -114,7 +114,7 @@ def _with_code_spans(text: str, kind: Format) -> str:
     """Advice marks its commands with backticks."""
     span = r"`([^`\n]+)`"
     if kind == "html":
-        return re.sub(span, r"<code>\1</code>", escape(text))
+        return re.sub(span, r"<code>\1</code>", str(escape(text)))
     parts = enumerate(re.split(span, text))
     return "".join(f"`{part}`" if index % 2 else describe.markdown_text(part) for index, part in parts)
 
