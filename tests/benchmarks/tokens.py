@@ -10,7 +10,7 @@ from tests.rig.rig import CACHE, Rig
 from workbench.runtimes.llamacpp.output import speeds
 
 PROMPT = "Write a long story about a lighthouse keeper."
-PAIRS = 9
+PAIRS = 7
 
 
 def rows():
@@ -30,7 +30,7 @@ def rows():
         yield Row("run, one token, already staged", seconds(lambda: workbench(1)), "s", "adb shell",
                   seconds(lambda: typed(short)))  # fmt: skip
 
-        for tokens in (25, 250):
+        for tokens in (20, 200):
             # In turns, so that both meet the same load on the machine.
             ours, theirs = [], []
             for _ in range(PAIRS):

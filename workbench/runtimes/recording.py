@@ -33,21 +33,22 @@ class Recording:
 
     def prompt_taken(self) -> None:
         self._asked_at = time.monotonic()
+        self._sample_now.set()
 
     def take(self, answer: Iterable[str]) -> None:
         for piece in trimmed(answer):
             now = time.monotonic()
             if self._asked_at is None:
                 self._asked_at = now
+                self._sample_now.set()
             if not self._pieces:
                 self._first_token = now - self._asked_at
-                self._sample_now.set()
             self._pieces.append(piece)
             self._listener(Token(piece, now - self._asked_at, self.speeds.decode_tps))
 
     @contextmanager
     def sampling(self, pid: int) -> Iterator[None]:
-        """At the first token, now and then, and at the end."""
+        """Once the model is loaded, now and then, and at the end."""
         done = threading.Event()
 
         def keep_sampling() -> None:
