@@ -66,6 +66,8 @@ class LogLines(Styled, ScrollView, can_focus=True):
         self._styled: LRUCache[tuple[int, int], list[list[Segment]]] = LRUCache(500)
         self._to_paint: list[tuple[int, list[Segment]]] = []
         self._widest = 0
+        self._held_selection: int | None = None
+        """A selection that was started by key outlasts plain moves; one made with Shift or the mouse does not."""
 
     @property
     def selected_rows(self) -> Sequence[int]:
@@ -116,7 +118,14 @@ class LogLines(Styled, ScrollView, can_focus=True):
         self._fit(self._top_for(index, height // 2) if centre else min(max(top, self._top_for(index, height)), index))
         self.post_message(self.Moved())
 
-    def action_move(self, step: int) -> None:
+    def toggle_selecting(self) -> None:
+        self.step(0)
+        self.selected_from = None if self.selected_from else self.cursor
+        self._held_selection = self.selected_from
+        self.refresh()
+
+    def step(self, step: int) -> None:
+        """The cursor's first step only makes it appear."""
         if self.cursor is not None:
             index = self._index(self.cursor) + step
         elif on_screen := self.selected_rows:
@@ -125,13 +134,18 @@ class LogLines(Styled, ScrollView, can_focus=True):
             return
         self.go_to(self._rows[max(0, min(index, self.count - 1))] if self.count else 0)
 
+    def action_move(self, step: int) -> None:
+        if self.selected_from != self._held_selection:
+            self.selected_from = None
+        self.step(step)
+
     def action_extend(self, step: int) -> None:
-        self.action_move(0)
+        self.step(0)
         self.selected_from = self.selected_from or self.cursor
-        self.action_move(step)
+        self.step(step)
 
     def action_page(self, direction: int) -> None:
-        self.action_move(0)
+        self.step(0)
         self.action_move(direction * max(1, len({number for number, _ in self._visible()}) - 1))
 
     def action_first(self) -> None:
@@ -223,6 +237,7 @@ class LogLines(Styled, ScrollView, can_focus=True):
         if not self.wrap:
             self._widest = max([self._widest, *(Segment.get_line_length(row) for _, row in self._visible())])
         self.virtual_size = Size(self._widest, self.virtual_size.height)
+        self.scroll_target_x = self.scroll_x = min(self.scroll_x, self.max_scroll_x)
 
     def _forget(self) -> None:
         self._styled.clear()

@@ -78,7 +78,7 @@ class LogPane(Styled, Vertical):
         self.lens = Lens()
         self._filter = QueryField("Filter", "tag:adsprpc  level:warn  -tag:chatty  is:npu  line~:regex")
         self._search = QueryField("Search", "text or a query; then n and N")
-        self._empty = Static(classes="empty")
+        self._empty = Static(classes="why-empty")
         self._viewer: Viewer | None = None
         self._update: Update | None = None
         self._findings: list[Finding] = []
@@ -216,10 +216,7 @@ class LogPane(Styled, Vertical):
             self.app.push_screen(ShowText(f"Line {number:,}", details(line, mark)))
 
     def action_select(self) -> None:
-        self.lines.action_move(0)
-        self.lines.selected_from = None if self.lines.selected_from else self.lines.cursor
-        self.lines.refresh()
-        self._describe()
+        self.lines.toggle_selecting()
 
     def action_copy(self) -> None:
         rows = self.lines.selected_rows
@@ -260,7 +257,7 @@ class LogPane(Styled, Vertical):
             self._viewer.change(self.lens)
 
     def _line_under_cursor(self) -> str:
-        self.lines.action_move(0)
+        self.lines.step(0)
         return self.lines.view.store.line(self.lines.cursor) if self.lines.view and self.lines.cursor else ""
 
     def _find(self, query: Query, backwards: bool, otherwise: str) -> None:

@@ -23,6 +23,8 @@ _LEVEL_PARTS = {"W": "warning", "E": "error", "F": "error"}
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d(?:\.\d{3})?")
 # FastRPC starts each message with the path of its source file, which alone can fill a narrow pane.
 _SOURCE_FOLDERS = re.compile(r"^(?:[\w.+-]*/){2,}(?=[\w.+-]+:\d+:)")
+_SOURCE = re.compile(r"^[\w.+/-]+\.c:\d+:(?:0x[0-9a-f]+:\d+:|:)? *")
+_ROOM_FOR_SOURCE = 96
 # From each width of pane: the room for the time, whether the pid shows, and the room for the tag.
 _COLUMNS = ((130, (12, True, 18)), (96, (12, False, 12)), (64, (8, False, 8)), (0, (0, False, 0)))
 _MOST_HIGHLIGHTS = 50
@@ -74,7 +76,7 @@ class LogText:
             add(f"×{repeats:,} ", "code")
         if kind == "harmless":
             add("harmless ", "harmless")
-        message, copied = _SOURCE_FOLDERS.sub("…/", record.message), 0
+        message, copied = self._shortened(record.message), 0
         for code in sorted(annotate(message), key=lambda code: code.end):
             if code.name not in message:
                 text += message[copied : code.end]
@@ -83,6 +85,9 @@ class LogText:
         text += message[copied:]
         matches = (span for pattern in self.highlights for span in islice(pattern.spans(text), _MOST_HIGHLIGHTS))
         return text, [*spans, *((start, end, "match") for start, end in matches)]
+
+    def _shortened(self, message: str) -> str:
+        return _SOURCE_FOLDERS.sub("…/", message) if self.width >= _ROOM_FOR_SOURCE else _SOURCE.sub("… ", message)
 
     def _margin(self, record: Record, kind: str) -> list[Segment]:
         clock_room, with_pid, tag_room = next(columns for least, columns in _COLUMNS if self.width >= least)

@@ -41,7 +41,7 @@ async def test_one_key_shows_what_the_default_view_hides():
     async with showing(line("no route"), size=SMALL) as user:
         await user.sees("No line is about the NPU or GPU")
         user.log.add(line("fastrpc_apps_user.c:750: Error 0x80000406", "E", "./my-app"))
-        await user.sees("fastrpc_apps_user")
+        await user.sees("Error 0x80000406 ‹AEE_EUNABLETOLOAD›")
         assert "no route" not in user.screen
         await user.press("a")
         await user.sees("no route")
@@ -50,6 +50,7 @@ async def test_one_key_shows_what_the_default_view_hides():
 async def test_a_filter_applies_to_the_past_and_a_wrong_one_is_explained():
     async with showing(line("first", tag="vold"), line("second", "W")) as user:
         await user.press("f")
+        await user.sees("Filter tag:adsprpc")
         await user.type("level:warn")
         await user.sees("second")
         assert "first" not in user.screen
