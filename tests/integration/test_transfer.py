@@ -73,7 +73,7 @@ def test_a_model_is_not_read_before_it_is_sent(bench, tmp_path):
     parts = {f"models/{name}.bin": write(tmp_path / f"{name}.bin", 2 * MB) for name in "ab"}
     labels = []
     stage(bench, parts, job=Job(lambda progress: progress.total and labels.append(progress.label)))
-    assert set(labels) == {"Sending a.bin", "Sending b.bin"}
+    assert set(labels) == {"Sending 2 files"}
 
 
 def test_setups_share_a_model_and_copy_their_code(bench, files, tmp_path):

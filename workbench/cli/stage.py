@@ -108,7 +108,8 @@ def _show(result: _Result) -> None:
         for name, value in plan.env.items():
             click.echo(f"  {click.style('env      ', dim=True)} {plain(name)}={plain(value)}")
         work = f"{len(waiting.files)} of {counted(len(plan.files), 'file')} to stage"
-        click.secho(f"\nDry run of {label}: {work}, {size(waiting.send_bytes)} to send", bold=True)
+        least = f", at least {size(waiting.send_bytes)} to send" if waiting.send_bytes else ""
+        click.secho(f"\nDry run of {label}: {work}{least}", bold=True)
         click.echo(f"  into {plain(plan.folder)}")
     elif staged:
         changed = [("sent", path, "") for path in staged.sent] + [("reused", path, "") for path in staged.reused]
@@ -120,7 +121,8 @@ def _show(result: _Result) -> None:
         click.secho(f"✓ Staged {label}: {counted(len(plan.files), 'file')}, {work}", fg="green", bold=True)
         click.echo(f"  in {plain(plan.folder)}")
     else:
-        click.secho(f"✗ Did not stage {label}. To go on in spite of the check, add --force.", fg="red")
+        full = any(finding.cause == "disk-full" for finding in plan.findings)
+        click.secho(f"✗ Did not stage {label}.{'' if full else ' To stage it anyway, add --force.'}", fg="red")
 
 
 def _list(plan: Plan, rows: list[tuple[str, str, str]]) -> None:

@@ -127,6 +127,8 @@ class ShellDevice:
 
         with closing(self._transport.open_shell(scripts.HOLD_LOCK)) as channel:
             reply = channel.read(scripts.LEASE_SECONDS)
+            if reply is None:
+                raise DeviceTimeout(f"{self.serial} did not answer", "Try again, or restart the device.")
             if isinstance(reply, Output) and reply.stream == "stderr":
                 rest = self._finish(channel, scripts.LEASE_SECONDS, end_input=True).stderr
                 raise scripts.refusal(ROOT, Result(1, b"", reply.data.decode(errors="replace") + rest))

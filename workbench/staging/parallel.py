@@ -1,8 +1,8 @@
-"""The same work on several devices at once."""
+"""Work on several threads, and on several devices at once."""
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import TypeVar
 
@@ -12,6 +12,16 @@ from workbench.job import Job, Progress
 from workbench.text import counted
 
 T = TypeVar("T")
+
+
+def results_of(futures: Sequence[Future[T]]) -> list[T]:
+    """Raises the first failure at once. It waits in steps, since Windows delivers Ctrl+C only between them."""
+    running = set(futures)
+    while running:
+        done, running = wait(running, 0.5, FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+    return [future.result() for future in futures]
 
 
 def on_each(devices: Sequence[Device], work: Callable[[Device, Job], T], job: Job) -> list[T | WorkbenchError]:
@@ -36,7 +46,7 @@ def on_each(devices: Sequence[Device], work: Callable[[Device, Job], T], job: Jo
     parts = [Job(partial(report, number)) for number in range(len(devices))]
     with ThreadPoolExecutor(len(devices)) as pool:
         try:
-            results = list(pool.map(attempt, devices, parts))
+            results = results_of([pool.submit(attempt, *each) for each in zip(devices, parts, strict=True)])
         finally:
             # After Ctrl+C, the pool would otherwise wait for every transfer.
             for part in parts:

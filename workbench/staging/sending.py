@@ -7,7 +7,7 @@ import tarfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 from workbench.device.protocol import Device
 from workbench.device.requests import ROOT, FreeSpace, Hash, Reason, Refused, Remove, Stat, Unpack
@@ -15,6 +15,7 @@ from workbench.errors import DeviceTimeout, WorkbenchError
 from workbench.job import Job
 from workbench.staging.difference import deadline_for
 from workbench.staging.holdings import DRAFTS, Holdings
+from workbench.staging.parallel import results_of
 from workbench.staging.parcels import Parcel
 from workbench.text import counted
 
@@ -40,10 +41,13 @@ class Shipment:
 
     def __init__(self, device: Device, large: Sequence[Parcel], small: Sequence[Parcel], job: Job) -> None:
         self.sent_bytes = 0
-        self._device, self._large, self._small, self._job = device, large, small, job
+        self._device, self._small, self._job = device, small, job
+        self._large = sorted(large, key=lambda parcel: -parcel.size)
         self._digests = {parcel: hashlib.sha256() for parcel in large}
         self._arrived = dict.fromkeys(large, 0)
-        self._total = sum(parcel.size for parcel in (*large, *small))
+        parcels = (*large, *small)
+        self._total = sum(parcel.size for parcel in parcels)
+        self._label = f"Sending {parcels[0].source.name if len(parcels) == 1 else counted(len(parcels), 'file')}"
         self._counting = threading.Lock()
 
     def resume(self, held: Holdings) -> None:
@@ -76,24 +80,21 @@ class Shipment:
         streams = Job()
         with ThreadPoolExecutor(_STREAMS) as pool, self._job.on_cancel(streams.cancel):
             try:
-                largest_first = sorted(self._large, key=lambda parcel: -parcel.size)
-                for done in as_completed([pool.submit(self._stream, p, streams) for p in largest_first]):
-                    done.result()
+                results_of([pool.submit(self._stream, parcel, streams) for parcel in self._large])
             finally:
                 streams.cancel()
 
     def send_small(self) -> None:
         """These go straight to their destinations."""
         for bundle in _bundles(self._small):
-            label = f"Sending {counted(len(bundle), 'small file')}"
-            self._count(label, 0)
+            self._count(0)
             names = tuple(posixpath.relpath(parcel.destination, ROOT) for parcel in bundle)
             archive = _tar(dict(zip(names, bundle, strict=True)))
             chunks = (archive[at : at + _CHUNK_BYTES] for at in range(0, len(archive), _CHUNK_BYTES))
             if self._device.send(_BUNDLE, chunks, job=self._job) != hashlib.sha256(archive).hexdigest():
                 raise Damaged(bundle[0].source.name)
             self._device.ask(Unpack(_BUNDLE, ROOT, names), deadline=120, job=self._job).check()
-            self._count(label, sum(parcel.size for parcel in bundle))
+            self._count(sum(parcel.size for parcel in bundle))
 
     def _stream(self, parcel: Parcel, job: Job) -> None:
         job.check()
@@ -110,7 +111,7 @@ class Shipment:
                 for digest in {whole, rest}:
                     digest.update(chunk)
                 yield chunk
-                self._count(f"Sending {parcel.source.name}", len(chunk))
+                self._count(len(chunk))
 
         if self._device.send(parcel.draft, chunks(), append=True, job=job) != rest.hexdigest():
             raise Damaged(parcel.source.name)
@@ -130,10 +131,10 @@ class Shipment:
             job.sleep(0.05)
         raise DeviceTimeout(f"{self._device.serial} stopped writing {parcel.source.name}", "Stage again.")
 
-    def _count(self, label: str, count: int) -> None:
+    def _count(self, count: int) -> None:
         with self._counting:
             self.sent_bytes += count
-            self._job.report(label, self.sent_bytes, self._total)
+            self._job.report(self._label, self.sent_bytes, self._total)
 
 
 def _bundles(parcels: Sequence[Parcel]) -> Iterator[list[Parcel]]:
