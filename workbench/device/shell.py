@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 
 from workbench.device import journal, scripts, strays
 from workbench.device.protocol import Command, Output
-from workbench.device.requests import ROOT, Answers, Request, require_ours
+from workbench.device.requests import ROOT, Answers, FreeSpace, Reason, Refused, Request, Stat, require_ours
 from workbench.device.scripts import Result
 from workbench.errors import DeviceLost, DeviceTimeout
 from workbench.job import Job
@@ -20,6 +20,8 @@ from workbench.job import Job
 _INLINE_SCRIPT_BYTES = 32_000
 _CONFIRM_SECONDS = 2.0
 _FLUSH_SECONDS = 120.0
+_WINDOW_BYTES = 30 << 20
+"""How far `send` may run ahead of the device's disk. adbd 34 would hold any amount in memory."""
 _POLL_SECONDS = 0.5
 """Windows delivers Ctrl+C only between blocking calls."""
 
@@ -104,9 +106,14 @@ class ShellDevice:
         journal.note_send(self, path)
         job = job or Job()
         script = scripts.receive(path, append)
+        before = self.ask(Stat(path), job=job).get(Stat(path)) if append else None
+        sent = written = before.size if before else 0
         with closing(self._transport.open_shell(script)) as channel, job.on_cancel(channel.close):
             for chunk in chunks:
+                if sent - written >= _WINDOW_BYTES:
+                    written = self._grown(path, sent - _WINDOW_BYTES // 2, job)
                 channel.write(chunk)
+                sent += len(chunk)
                 # Any word before the end is a complaint, such as a full disk.
                 if isinstance(early := channel.read(0), Output):
                     rest = self._finish(channel, _FLUSH_SECONDS, end_input=True)
@@ -141,6 +148,19 @@ class ShellDevice:
     def connect(self, port: int) -> socket.socket:
         journal.note_connect(self, port)
         return self._transport.connect(port)
+
+    def _grown(self, path: str, size: int, job: Job) -> int:
+        """Wait for the device's disk to catch up with the cable. Returns the file's size."""
+        file, space = Stat(path), FreeSpace()
+        give_up = time.monotonic() + _FLUSH_SECONDS
+        while time.monotonic() < give_up:
+            answers = self.ask(file, space, deadline=_FLUSH_SECONDS, job=job)
+            if (entry := answers.get(file)) and entry.size >= size:
+                return entry.size
+            if answers.get(space) == 0:
+                raise Refused(path, Reason.DISK_FULL)
+            job.sleep(0.05)
+        raise DeviceTimeout(f"{self.serial} stopped writing {path}", "Try again.")
 
     def _run_script(self, script: str, deadline: float, job: Job) -> Result:
         encoded = script.encode(errors="surrogateescape")

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from workbench.device.protocol import Device
-from workbench.device.requests import ROOT, FreeSpace, Hash, Reason, Refused, Remove, Stat, Unpack
-from workbench.errors import DeviceTimeout, WorkbenchError
+from workbench.device.requests import ROOT, Hash, Remove, Stat, Unpack
+from workbench.errors import WorkbenchError
 from workbench.job import Job
 from workbench.staging.difference import deadline_for
 from workbench.staging.holdings import DRAFTS, Holdings
@@ -21,8 +21,6 @@ from workbench.text import counted
 
 _STREAMS = 3
 """While one file is being opened or confirmed, the others keep the cable full."""
-_WINDOW_BYTES = 30 << 20
-"""How far a stream may run ahead of the device's disk. adbd 34 would hold any amount in memory."""
 _BUNDLE = f"{DRAFTS}/bundle.tar"
 _BUNDLE_BYTES = 8 << 20
 _CHUNK_BYTES = 1 << 20
@@ -102,34 +100,16 @@ class Shipment:
         rest = hashlib.sha256() if start else whole
 
         def chunks() -> Iterator[bytes]:
-            sent = written = start
             for chunk in parcel.chunks(start):
                 job.check()
-                if sent - written >= _WINDOW_BYTES:
-                    written = self._written(parcel, sent - _WINDOW_BYTES // 2, job)
-                sent += len(chunk)
                 for digest in {whole, rest}:
                     digest.update(chunk)
                 yield chunk
                 self._count(len(chunk))
 
-        if self._device.send(parcel.draft, chunks(), append=True, job=job) != rest.hexdigest():
+        if self._device.send(parcel.draft, chunks(), append=start > 0, job=job) != rest.hexdigest():
             raise Damaged(parcel.source.name)
         parcel.sha256 = whole.hexdigest()
-
-    def _written(self, parcel: Parcel, at_least: int, job: Job) -> int:
-        """Wait for the device to catch up with the cable."""
-        draft, space = Stat(parcel.draft), FreeSpace()
-        give_up = time.monotonic() + deadline_for(_WINDOW_BYTES)
-        while time.monotonic() < give_up:
-            answers = self._device.ask(draft, space, deadline=120, job=job)
-            entry = answers.get(draft)
-            if entry and entry.size >= at_least:
-                return entry.size
-            if answers.get(space) == 0:
-                raise Refused(parcel.destination, Reason.DISK_FULL)
-            job.sleep(0.05)
-        raise DeviceTimeout(f"{self._device.serial} stopped writing {parcel.source.name}", "Stage again.")
 
     def _count(self, count: int) -> None:
         with self._counting:
