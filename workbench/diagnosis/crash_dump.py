@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from workbench.text import plain
 
-_MOST_DUMPS = 32
+_MOST_DUMPS = 500
 _MOST_FRAMES = 32
 _LONGEST_GAP = 300
 _LONGEST_LINE = 1_000

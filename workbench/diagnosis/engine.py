@@ -90,6 +90,11 @@ class Diagnoser:
                 if match and match.rule in self._crash_rules:
                     self._crashes.begin(chunk, start, number)
 
+    @property
+    def simulated(self) -> bool:
+        """Whether the log says that it comes from a practice device."""
+        return SIMULATED in self._start
+
     def findings(self) -> list[Finding]:
         """Root causes, worst first."""
         return self._resolved()[0]
@@ -117,10 +122,10 @@ class Diagnoser:
             start = chunk.rfind(b"\n", earliest, offset) + 1 or earliest
             end = chunk.find(b"\n", offset, offset + LINE_REACH)
             end = end if end >= 0 else offset + LINE_REACH
-            self._line_number += chunk.count(b"\n", counted_to, start)
+            self._line_number += _newlines(chunk[counted_to:start])
             counted_to = start
             yield self._line_number, start, end
-        self._line_number += chunk.count(b"\n", counted_to)
+        self._line_number += _newlines(chunk[counted_to:])
 
     def _read(self, number: int, line: bytes) -> Match | None:
         message = self._floods.key(line)
@@ -133,10 +138,11 @@ class Diagnoser:
         if not (known := self._remembered[message]):
             return None
         match, alike = known
-        self._outcome = None
         if match.role is Role.RECOVERY:
             self._withdraw(match, number)
-        elif len(alike) < _KEPT_OF_EACH:
+            return match
+        self._outcome = None
+        if len(alike) < _KEPT_OF_EACH:
             alike.append(Sighting(match, number, _message(line)))
         else:
             last = alike[-1]
@@ -146,8 +152,9 @@ class Diagnoser:
     def _withdraw(self, recovery: Match, number: int) -> None:
         assert recovery.cause
         for rule in recovery.cause.symptom + recovery.cause.hint:
-            for alike in self._sightings.get(rule, {}).values():
+            for alike in filter(None, self._sightings.get(rule, {}).values()):
                 alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
+                self._outcome = None
 
     def _alike(self, match: Match) -> list[Sighting]:
         kinds = self._sightings.setdefault(match.rule, {})
@@ -187,19 +194,22 @@ def diagnose(data: bytes) -> list[Finding]:
 def diagnose_files(paths: Iterable[Path | str], skels: Sequence[Path], job: Job) -> list[Finding]:
     """The files count as one log, so that a logcat can explain a program's output. "-" is stdin."""
     diagnoser = Diagnoser([_open_skel(path) for path in skels])
-    simulated = False
     for path in paths:
-        for index, chunk in enumerate(read_chunks(path, job)):
-            simulated |= index == 0 and SIMULATED in chunk
+        for chunk in read_chunks(path, job):
             diagnoser.feed(chunk)
     label = causes()["simulated-log"]
-    return diagnoser.findings() + [Finding(label.id, label.severity, label.title)] * simulated
+    return diagnoser.findings() + [Finding(label.id, label.severity, label.title)] * diagnoser.simulated
 
 
 def _open_skel(path: Path) -> "Skel":
     from workbench.diagnosis.symbols import Skel  # pyelftools is slow to import
 
     return Skel(path)
+
+
+def _newlines(data: bytes) -> int:
+    """More than twice as fast as `count`, which does not use memchr."""
+    return len(data) - len(data.replace(b"\n", b""))
 
 
 def _harmless(match: Match) -> Mark | None:

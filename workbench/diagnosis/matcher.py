@@ -13,6 +13,8 @@ from workbench.diagnosis.catalogue import Cause, Role, Rule, downstream, rules
 from workbench.logs.formats import RUN_TAG, parse
 from workbench.text import plain
 
+# With no literal this short, Hyperscan strides over bytes, which on English text halves its speed.
+_NEVER_IN_UTF8 = b"\xff\xfe\xfd"
 _NAMES_A_RUNTIME = re.compile(
     r"qnn|htp|ggml|gguf|llama|\bllm|whisper|powerserve|genie|snpe|hexagon|[ac]dsprpc|executorch|torch|onnx"
     r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|mediapipe|sherpa|paddle|libmace|opencl|libomp"
@@ -61,7 +63,9 @@ class _Anchors:
 
     def __init__(self, literals: list[str]) -> None:
         self._database = hyperscan.Database()
-        self._database.compile([text.encode() for text in literals], flags=hyperscan.HS_FLAG_CASELESS, literal=True)
+        self._database.compile(
+            [*map(str.encode, literals), _NEVER_IN_UTF8], flags=hyperscan.HS_FLAG_CASELESS, literal=True
+        )
         self._scratch_lock = threading.Lock()
 
     def find(self, data: bytes) -> list[tuple[int, int]]:
