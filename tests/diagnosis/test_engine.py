@@ -68,6 +68,12 @@ def test_a_miss_is_withdrawn_only_by_a_later_success_with_the_same_file():
     assert causes(found + miss) == causes(miss + found.replace("libx", "liby")) == ["skel-not-found"]
 
 
+def test_a_skel_that_opened_had_its_dependencies():
+    miss = "Warning: apps_std_fopen_with_env_fd failed with 0x2 for path /a/./libc++.so.1 name ./libc++.so.1\n"
+    assert causes(miss) == ["dsp-dependency-missing"]
+    assert causes(miss + "Successfully opened handle 0xb400 for file:///libx_skel.so?_dom=cdsp\n") == []
+
+
 @pytest.mark.parametrize(
     ("tag", "line"),
     [

@@ -5,6 +5,8 @@ from workbench.diagnosis.garble import garbled, garbled_lines
 NONSENSE = [
     "G" * 40,
     "@" * 40,
+    "Once upon a time, there was a little girl named Lily, and she" + "G" * 30,
+    "opro ISS 世界 кол Bedeutung 한국 ตาม erm vid Tokyo",
     "Sure. " + "the the " * 30,
     "3,$&-1C*<>!F%6+;#(9=A)/2'?H:4.E8",
     "ocalнаи Ferr仓库 erstenлося bordelعلى Pav",

@@ -156,7 +156,8 @@ def _confirms(failure: Match, hint: Match) -> bool:
 
 def withdraws(recovery: Match, number: int, seen: Sighting) -> bool:
     """Does a later success, on the line with this number, show that `seen` was only a first try?"""
-    return number - seen.number < REACH and _same_file(recovery, seen.match)
+    about_it = recovery.cause is not seen.match.cause or _same_file(recovery, seen.match)
+    return about_it and number - seen.number < REACH
 
 
 def _names_the_file(other: Match, seen: Match) -> bool:

@@ -151,7 +151,8 @@ class Diagnoser:
 
     def _withdraw(self, recovery: Match, number: int) -> None:
         assert recovery.cause
-        for rule in recovery.cause.symptom + recovery.cause.hint:
+        cleared = [recovery.cause, *(causes()[other] for other in recovery.rule.explains or ())]
+        for rule in (rule for cause in cleared for rule in cause.symptom + cause.hint):
             for alike in filter(None, self._sightings.get(rule, {}).values()):
                 alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
                 self._outcome = None

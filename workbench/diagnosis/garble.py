@@ -11,6 +11,7 @@ from workbench.text import plain
 _SAMPLE = 4_000
 _BROKEN = re.compile(r"[\ufffd\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _LOOP = re.compile(r"(.{1,24}?)\1{9,}", re.DOTALL)
+_STUCK = re.compile(r"([G-WYZg-wyz@])\1{23}")
 _DRAWING = re.compile(r"[\s\-=_*#.|+~/,0─-▟]+")
 _FIRST_TOKENS = re.compile(r"[!-H]{32,}")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -25,7 +26,7 @@ _SPLICE = re.compile(r"[a-z]{2}[A-Z][a-z]|[a-z][,;][a-z]| [,;] |[a-z][^\x00-\u02
 
 # A line that no logger has stamped with a time, a level or a function's name.
 _BARE_LINE = re.compile(
-    rb"^(?! *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at )[^\n]{24,}", re.MULTILINE
+    rb"^(?! *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at )[^\n]{16,}", re.MULTILINE
 )
 _NOT_SPEECH = re.compile(r"(?:[^\w@!]|[\d_a-fx]|nan|inf|null|true|false)+", re.IGNORECASE)
 
@@ -61,6 +62,8 @@ def _repeats(unit: str | None) -> str | None:
 
 
 def _loop(text: str) -> str | None:
+    if stuck := _STUCK.search(text):
+        return stuck[1]
     for run in _LOOP.finditer(text):
         # Rules, tables and arrays of zeros repeat too, but never as the whole answer.
         share = 0.95 if _DRAWING.fullmatch(run[1]) or "```" in text else 0.6
@@ -79,7 +82,7 @@ def _jumbled(text: str) -> str | None:
 
 
 def _mixes_scripts(text: str) -> bool:
-    """A list of translations has many scripts too, but it does not change script inside a word."""
+    """A list of translations has many scripts too, but it has separators, and no word changes script."""
     if text.isascii():
         return False
     seen, splices = set(), 0
@@ -87,7 +90,8 @@ def _mixes_scripts(text: str) -> bool:
         scripts = [script for script in map(_script, word) if script in _SCRIPTS]
         seen.update(scripts)
         splices += any(a != b and {a, b} not in _JOINED_IN_WRITING for a, b in pairwise(scripts))
-    return len(seen) >= 3 and splices >= 2
+    is_a_list = len(re.findall(r"[,;:|\n、，]", text)) >= len(seen) - 1
+    return (len(seen) >= 3 and splices >= 2) or (len(seen) >= 4 and not is_a_list)
 
 
 def _script(letter: str) -> str:
