@@ -31,6 +31,8 @@ def line(row):
 def main():
     print("| Work | Workbench | Against | Ratio | Target | |\n|---|---|---|---|---|---|")
     missed = False
+    # Commands are timed as installed, with their bytecode cached.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for subject in sys.argv[1:] or SUBJECTS:
         with tempfile.TemporaryDirectory() as home:
             os.environ["WORKBENCH_HOME"] = home

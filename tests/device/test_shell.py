@@ -154,3 +154,10 @@ def test_a_full_disk_ends_a_send_early(rig):
 
 def test_commands_that_end_at_once_all_return(board):
     assert {run(board.devices[0], "exit 5") for _ in range(200)} == {(5, b"", b"")}
+
+
+def test_a_command_as_shown_does_the_same_when_typed(board):
+    words = ("/etc/a b", "/etcetera;$x", "\"`\\'")
+    command = Command(("sh", "-c", 'printf "%s|" "$V" "$@"', "sh", *words), {"V": "/etc;/etc/lib"}, "/etc")
+    assert "/etc/" not in str(command)
+    assert run(board.devices[0], str(command))[1].decode() == "|".join(("/etc;/etc/lib", *words, ""))

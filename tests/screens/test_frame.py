@@ -53,6 +53,15 @@ async def test_a_setup_that_will_not_load_is_not_staged_by_enter_alone():
         assert not [line for line in user.app.device.journal if " push " in line and "probe" not in line]
 
 
+async def test_a_report_is_written_and_never_replaces_a_file_unasked(own_home):
+    async with using(serial="simulated-phone") as user:
+        await user.press("R", "enter")
+        await user.sees("Wrote the report")
+        await user.press("R", "enter")
+        await user.sees("Replace the file?")
+    assert "SM8750" in (own_home / "workbench-report.html").read_text(encoding="utf-8")
+
+
 async def test_the_theme_is_remembered():
     async with using() as user:
         user.app.theme = "nord"

@@ -1,6 +1,5 @@
 """The adb commands that a device's work stands for, so that a user can do the same by hand."""
 
-import re
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from shlex import quote
 from typing import Any
 
 from workbench.device import scripts
-from workbench.device.protocol import Command, Device
+from workbench.device.protocol import Command, Device, double_quotable
 from workbench.device.requests import Request, Run, Write
 
 _LENGTH = 300
@@ -43,8 +42,7 @@ def note_connect(device: Device, port: int) -> None:
 
 def _note_shell(device: Device, script: str, flags: str = "") -> None:
     # Double quotes leave the script's own single quotes readable.
-    escaped = re.sub(r'(["$`\\])', r"\\\1", script)
-    _note(device, f'shell {flags}"{escaped}"')
+    _note(device, f'shell {flags}"{double_quotable(script)}"')
 
 
 def _note(device: Device, arguments: str) -> None:

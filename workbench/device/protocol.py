@@ -1,5 +1,6 @@
 """What the engine needs from a device, and from whatever lists devices. Paths are POSIX strings."""
 
+import re
 import shlex
 import socket
 from collections import deque
@@ -25,8 +26,18 @@ class Command:
     def __str__(self) -> str:
         """The command as it would be typed into the device's shell."""
         settings = [f"{name}={value}" for name, value in self.env.items()]
-        line = shlex.join([*(["env", *settings] if settings else []), *self.argv])
+        line = " ".join(map(self._typed, [*(["env", *settings] if settings else []), *self.argv]))
         return f"cd {shlex.quote(self.cwd)} && {line}" if self.cwd else line
+
+    def _typed(self, word: str) -> str:
+        """The working folder is in most paths, and $PWD keeps the line short enough to read."""
+        if not self.cwd or self.cwd not in word:
+            return shlex.quote(word)
+        return '"' + "${PWD}".join(map(double_quotable, word.split(self.cwd))).replace("${PWD}/", "$PWD/") + '"'
+
+
+def double_quotable(text: str) -> str:
+    return re.sub(r'(["$`\\])', r"\\\1", text)
 
 
 @dataclass(frozen=True)
