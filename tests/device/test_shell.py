@@ -161,3 +161,9 @@ def test_a_command_as_shown_does_the_same_when_typed(board):
     command = Command(("sh", "-c", 'printf "%s|" "$V" "$@"', "sh", *words), {"V": "/etc;/etc/lib"}, "/etc")
     assert "/etc/" not in str(command)
     assert run(board.devices[0], str(command))[1].decode() == "|".join(("/etc;/etc/lib", *words, ""))
+
+
+def test_a_batch_leaves_no_timer_behind(board):
+    quick = r.Run(("true",), timeout=987)
+    assert {board.devices[0].ask(quick)[quick].exit_code for _ in range(200)} == {0}
+    wait_until(lambda: not board.processes())

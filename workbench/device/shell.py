@@ -17,6 +17,7 @@ from workbench.device.scripts import Result
 from workbench.errors import DeviceLost, DeviceTimeout
 from workbench.job import Job
 
+_KILL_GROUP = "kill -s KILL -- -$$"
 _INLINE_SCRIPT_BYTES = 32_000
 _CONFIRM_SECONDS = 2.0
 _FLUSH_SECONDS = 120.0
@@ -56,7 +57,7 @@ def _supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
     tidy = f"rm -f {join(temporary)}; " if temporary else ""
     return (
         "exec 3<&0 </dev/null\n"
-        f"(trap '' HUP; read -r _ <&3; {tidy}kill -s KILL -- -$$) >/dev/null 2>&1 &\n"
+        f"(trap '' HUP; read -r _ <&3; {tidy}{_KILL_GROUP}) >/dev/null 2>&1 &\n"
         f"watchdog=$!; exec 3<&-\n{script}\n"
         # mksh can sleep through a TERM that comes just before its read, so the watchdog gets a KILL.
         f"status=$?; {tidy}trap '' TERM; kill -s KILL $watchdog; kill -s TERM -- -$$; exit $status"
@@ -78,7 +79,8 @@ class ShellDevice:
         steps = [scripts.step(request) for request in requests]
         marker = secrets.token_hex(8)
         end_of_step = f"echo {marker}$?; echo {marker} >&2"
-        script = "\n".join([scripts.PRELUDE, *(f"{step.script}\n{end_of_step}" for step in steps)])
+        # The markers carry the statuses, so the batch can end by killing whatever its steps left running.
+        script = "\n".join([scripts.PRELUDE, *(f"{step.script}\n{end_of_step}" for step in steps), _KILL_GROUP])
         whole = self._run_script(script, deadline, job or Job())
 
         outputs = re.split(marker.encode() + rb"(\d+)\n", whole.stdout)
