@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -50,6 +51,8 @@ class WorkbenchApp(App[None]):
 
     def __init__(self, session: Session, presenting: Setup | None = None) -> None:
         super().__init__()
+        # At the default of 700, painting a busy log sets off a full collection, and a stall, about once a second.
+        gc.set_threshold(20_000)
         self.session = session
         self.frame = Frame()
         self.tasks = Tasks(self, self.frame.show_activity)
