@@ -31,31 +31,27 @@ _CONTEXT_LINES = 3
 _COPY_LIMIT = 10_000
 
 
-def _key(key: str, action: str, description: str, tooltip: str, show: bool = False) -> Binding:
-    return Binding(key, action, description, show=show, tooltip=tooltip)
-
-
 class LogPane(Styled, Vertical):
     BINDINGS = [
-        _key("f", "filter", "Filter", "Show only the lines that a query selects, past ones too", show=True),
-        _key("slash", "search", "Search", "Go to a match, and keep the lines around it", show=True),
-        _key("n", "next_match(False)", "Next match", "Go to the search's next match"),
-        _key("N", "next_match(True)", "Previous match", "Go to the search's previous match"),
-        _key("e", "next_error(False)", "Error", "Go to the next error", show=True),
-        _key("E", "next_error(True)", "Previous error", "Go to the previous error"),
-        _key("space", "pause", "Pause", "Hold the lines still, or carry on. Capture continues", show=True),
-        _key("end,G", "follow", "Follow", "Go to the newest line, and stay there"),
-        _key("a", "everything", "All lines", "Show everything, or go back to the filter"),
-        _key("c", "context", "Context", f"Show {_CONTEXT_LINES} lines before and after each that the filter selects"),
-        _key("w", "wrap", "Wrap", "Wrap long lines. Unwrapped, ← and → scroll them"),
-        _key("z", "fold", "Fold repeats", "Show a line that repeats once, with a count"),
-        _key("t", "tag('')", "Only this tag", "Add the tag under the cursor to the filter"),
-        _key("T", "tag('-')", "Hide this tag", "Take the tag under the cursor out of the view"),
-        _key("enter", "details", "Line details", "The whole line under the cursor, with its codes explained"),
-        _key("v", "select", "Select", "Start or end a selection. Dragging and Shift+↑↓ select too"),
-        _key("y", "copy", "Copy", "Copy the selection, the cursor's line, or else the screenful", show=True),
-        _key("S", "save", "Save", "Write the lines that the view selects to a file", show=True),
-        _key("ctrl+l", "clear", "Clear", "Forget the lines so far and their findings. The device keeps its own"),
+        Binding("f", "filter", "Filter", tooltip="Show only the lines that a query selects, past ones too"),
+        Binding("slash", "search", "Search", tooltip="Go to a match, and keep the lines around it"),
+        Binding("n", "next_match(False)", "Next match", show=False, tooltip="Go to the search's next match"),
+        Binding("N", "next_match(True)", "Previous match", show=False, tooltip="Go to the search's previous match"),
+        Binding("e", "next_error(False)", "Error", tooltip="Go to the next error"),
+        Binding("E", "next_error(True)", "Previous error", show=False, tooltip="Go to the previous error"),
+        Binding("space", "pause", "Pause", tooltip="Hold the lines still, or carry on. Capture continues"),
+        Binding("end,G", "follow", "Follow", show=False, tooltip="Go to the newest line, and stay there"),
+        Binding("a", "everything", "All lines", show=False, tooltip="Show everything, or go back to the filter"),
+        Binding("c", "context", "Context", show=False, tooltip="Show the lines around each that matches"),
+        Binding("w", "wrap", "Wrap", show=False, tooltip="Wrap long lines. Unwrapped, ← and → scroll them"),
+        Binding("z", "fold", "Fold repeats", show=False, tooltip="Show a line that repeats once, with a count"),
+        Binding("t", "tag('')", "Only this tag", show=False, tooltip="Add the tag under the cursor to the filter"),
+        Binding("T", "tag('-')", "Hide this tag", show=False, tooltip="Take the tag under the cursor out of the view"),
+        Binding("enter", "details", "Line details", show=False, tooltip="The whole line, with its codes explained"),
+        Binding("v", "select", "Select", show=False, tooltip="Start or end a selection; or drag, or Shift+↑↓"),
+        Binding("y", "copy", "Copy", tooltip="Copy the selection, the cursor's line, or else the screenful"),
+        Binding("S", "save", "Save", tooltip="Write the lines that the view selects to a file"),
+        Binding("ctrl+l", "clear", "Clear", show=False, tooltip="Forget the lines so far, here but not on the device"),
     ]
 
     @dataclass

@@ -60,7 +60,9 @@ def saved_log(path, name):
     def lnav(*commands):
         words = [word for each in commands for word in ("-c", each)]
         env = {**os.environ, "HOME": str(path.parent), "XDG_CONFIG_HOME": str(path.parent)}
-        return seconds(command("lnav", "-nNq", *words, path, env=env), repeats=3 if name == "1M" else 1)
+        # Its filter's time is a difference of two runs, so each must be as free of noise as can be.
+        run = command("lnav", "-nNq", *words, path, env=env)
+        return min(seconds(run, repeats=1) for _ in range(4 if name == "1M" else 2))
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         opening, filtering, memory = pool.submit(open_and_filter, path).result()

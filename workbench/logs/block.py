@@ -117,8 +117,9 @@ class Block:
         if not ends:
             return 0
         flags, offsets = bytearray(self.count + 1), self.offsets
+        searchable = offsets.tolist() if len(ends) > self.count // 10 else offsets  # A list is quicker to search.
         for end in ends:
-            flags[bisect_left(offsets, end)] = 1
+            flags[bisect_left(searchable, end)] = 1
         return int.from_bytes(flags[1:])
 
 
