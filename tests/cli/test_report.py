@@ -17,7 +17,8 @@ def test_an_unknown_extension_writes_nothing(cli, tmp_path):
     assert not (tmp_path / "r.pdf").exists()
 
 
-def test_a_saved_log_needs_no_device(cli):
+def test_a_saved_log_needs_no_device(rig, cli):
+    rig()
     assert cli("report").exit_code == 3
     result = cli("report", "--log", "-", stdin=CASCADE)
     assert result.exit_code == 0

@@ -15,7 +15,7 @@ from workbench.inventory.verdicts import judge
 from workbench.job import Job
 from workbench.report.charts import charts
 from workbench.report.contents import Examined, Report, StagedFile
-from workbench.report.document import make_report, render
+from workbench.report.document import make_report, render, write_report
 from workbench.report.privacy import Redactor
 from workbench.simulator.hub import PracticeHub
 
@@ -104,3 +104,9 @@ def test_a_simulated_device_is_labelled_and_has_no_speeds(kind):
     assert "Simulated SA8295P" in text
     assert "Nothing here was measured on hardware" in text
     assert "123.4" not in text
+
+
+def test_the_app_adds_what_it_has_seen(tmp_path):
+    seen = Finding("dsp-ssr", Severity.ERROR, "The DSP restarted")
+    write_report(tmp_path / "r.md", PracticeHub(paced=False).open("simulated-phone"), Job(), last_run=[seen])
+    assert "The DSP restarted" in (tmp_path / "r.md").read_text("utf-8")

@@ -8,9 +8,10 @@ from workbench.cli.options import optional_setup_options
 from workbench.cli.output import progress
 from workbench.device.protocol import Device
 from workbench.errors import NoDevice
-from workbench.report.document import make_report, write_report
+from workbench.report.document import format_of, make_report
 from workbench.session import Session
 from workbench.setups.setup import Setup
+from workbench.storage import write_whole
 
 
 @click.command()
@@ -33,14 +34,15 @@ def report(
 
     With a setup, it also has what `doctor` finds. Without -o, Markdown goes to stdout.
     """
+    kind = format_of(output) if output else "html" if html else "md"
     device = _device(session, optional=bool(logs) and not setup and not session.serials)
     with progress() as job:
-        if output:
-            write_report(output, device, job, setup=setup, logs=logs, private=private)
-            text = f"Wrote {click.format_filename(output)}\n"
-        else:
-            text = make_report("html" if html else "md", device, job, setup=setup, logs=logs, private=private)
-    click.echo(text, nl=False, err=bool(output))
+        text = make_report(kind, device, job, setup=setup, logs=logs, private=private)
+    if output:
+        write_whole(output, text.encode())
+        click.echo(f"Wrote {click.format_filename(output)}", err=True)
+    else:
+        click.echo(text, nl=False)
 
 
 def _device(session: Session, optional: bool) -> Device | None:

@@ -30,6 +30,7 @@ START = 256_000
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
 _MOST_REMEMBERED = 4_096
+_STAMP = b"0123456789-:.[] "
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,16 @@ class Mark:
 
 
 class _Floods:
-    """Gives lines that must mean the same one key, so that a flood of them is matched once."""
+    """Gives lines that differ only in handles and addresses one key, so that they are matched once."""
 
-    _STAMP = b"0123456789-:.[] "
     _ERROR_CODE = re.compile(rb"(?:rror|err|ailed|code)[ :=,]+(-?[0-9]\w*)")
     _FLOOD = 200
 
     def __init__(self) -> None:
         self._counts: dict[bytes, int] = {}
 
-    def key(self, line: bytes) -> Hashable:
-        """Times and process ids never matter. In a flood, no number does but the error code."""
+    def key(self, line: bytes) -> Hashable | None:
+        """None until the wording has become a flood. From then on no number matters but the error code."""
         wording = line.translate(None, b"0123456789abcdef ")
         count = self._counts.get(wording, 0)
         if count >= self._FLOOD:
@@ -57,7 +57,7 @@ class _Floods:
         if len(self._counts) >= _MOST_REMEMBERED:
             self._counts.clear()
         self._counts[wording] = count + 1
-        return line.lstrip(self._STAMP)
+        return None
 
 
 class Diagnoser:
@@ -128,7 +128,9 @@ class Diagnoser:
         self._line_number += _newlines(chunk[counted_to:])
 
     def _read(self, number: int, line: bytes) -> Match | None:
-        message = self._floods.key(line)
+        message: Hashable = line.lstrip(_STAMP)
+        if message not in self._remembered:
+            message = self._floods.key(line) or message
         if message not in self._remembered:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()

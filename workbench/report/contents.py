@@ -95,13 +95,14 @@ def gather(
     foreseen = report.plan.findings if report.plan else ()
     if report.plan:
         report.examined.append(Examined(f"The setup {report.plan.setup.label}", foreseen))
-    if news := [finding for finding in last_run if finding not in foreseen]:
-        report.examined.append(Examined("The last run", news))
     if logs:
         names = ", ".join("Standard input" if str(log) == "-" else Path(log).name for log in logs)
         report.examined.append(Examined(names, settle(in_files, foreseen)))
     if device:
         report.examined.append(_recent_log(device, job))
+    told = {finding.title for examined in report.examined for finding in examined.findings}
+    if news := [finding for finding in last_run if finding.title not in told]:
+        report.examined.append(Examined("Also seen in the app", news))
     return report
 
 

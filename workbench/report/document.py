@@ -53,18 +53,10 @@ def make_report(
 
 
 def write_report(
-    path: Path,
-    device: Device | None,
-    job: Job,
-    *,
-    setup: Setup | None = None,
-    logs: Sequence[Path | str] = (),
-    last_run: Sequence[Finding] = (),
-    private: bool = False,
+    path: Path, device: Device | None, job: Job, *, setup: Setup | None = None, last_run: Sequence[Finding] = ()
 ) -> None:
     """In the format that the file's extension names."""
-    text = make_report(format_of(path), device, job, setup=setup, logs=logs, last_run=last_run, private=private)
-    storage.write_whole(path, text.encode())
+    storage.write_whole(path, make_report(format_of(path), device, job, setup=setup, last_run=last_run).encode())
 
 
 def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
