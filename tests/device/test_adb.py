@@ -1,5 +1,7 @@
 import os
 import socket
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -170,3 +172,14 @@ def test_one_of_several_devices_must_be_chosen(rig, monkeypatch):
         Session(serials=["absent"]).device()
     monkeypatch.setenv("ANDROID_SERIAL", attached.serials[1])
     assert Session().device().serial == attached.serials[1]
+
+
+def test_only_the_light_part_of_adbutils_is_loaded_and_the_rest_still_can_be(monkeypatch):
+    program = (
+        "import os, sys, workbench.device.adb\n"
+        "assert not {'requests', 'PIL'} & set(sys.modules)\n"
+        "del os.environ['ANDROID_ADB_SERVER_PORT']\n"
+        "import adbutils; print(adbutils.AdbClient.__name__, adbutils.errors.AdbError.__name__)"
+    )
+    monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", "")
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"AdbClient", b"AdbError"]

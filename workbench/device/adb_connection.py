@@ -1,20 +1,33 @@
-"""adbutils' connection to the server, less its traps. Imported late, because adbutils is slow to load."""
+"""adbutils' connection to the server, less its traps."""
 
-import os
 import socket
 import struct
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec, module_from_spec
 
 from workbench.device.adb_address import ServerAddress
 from workbench.errors import BadInput
 
-# adbutils reads this variable as it is imported, and fails if it is empty.
-_port = os.environ.pop("ANDROID_ADB_SERVER_PORT", None)
-from adbutils import AdbConnection, AdbError, AdbTimeout  # noqa: E402
-from adbutils import adb_path as adb_path  # noqa: E402
 
-if _port is not None:
-    os.environ["ANDROID_ADB_SERVER_PORT"] = _port
+@contextmanager
+def _without_init(package: str) -> Iterator[None]:
+    """Import a package's modules without running its __init__. A later import of it starts afresh."""
+    spec = None if package in sys.modules else find_spec(package)
+    if spec:
+        sys.modules[package] = module_from_spec(spec)
+    yield
+    if spec:
+        for name in [name for name in list(sys.modules) if name.partition(".")[0] == package]:
+            del sys.modules[name]
+
+
+# Its __init__ loads requests and Pillow, a third of a short command's time, and fails on an empty port variable.
+with _without_init("adbutils"):
+    from adbutils._adb import AdbConnection
+    from adbutils._utils import adb_path as adb_path
+    from adbutils.errors import AdbError, AdbTimeout
 
 FAILURES = (AdbError, OSError, EOFError, ValueError, struct.error)
 """All that a broken connection can raise."""
@@ -41,9 +54,7 @@ class Connection(AdbConnection):
     def request(self, service: str) -> None:
         encoded = service.encode(errors="surrogateescape")
         if len(encoded) > _LONGEST_REQUEST:
-            raise BadInput(
-                "The command is longer than the 64 kB that adb carries", "Put long text in a file."
-            )
+            raise BadInput("The command is longer than the 64 kB that adb carries", "Put long text in a file.")
         self.conn.sendall(b"%04x%b" % (len(encoded), encoded))
         try:
             self.check_okay()  # type: ignore[no-untyped-call]

@@ -3,10 +3,9 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from workbench.device.adb_address import DEFAULT_PORT, ServerAddress
 from workbench.device.adb_connection import adb_path
@@ -60,27 +59,28 @@ def not_adb(address: ServerAddress) -> NoDevice:
 
 def rivals(address: ServerAddress) -> list[str]:
     """Other adb servers on this host. Whichever sees a USB device first keeps it."""
-    found = []
-    for process in psutil.process_iter(["name"]):
-        if Path(process.info["name"] or "").stem.lower() in ("adb", "hd-adb", "nox_adb"):
-            ports = _listening_ports(process)
-            if ports and address.port not in ports:
-                found.append(f"{process.info['name']} (pid {process.pid}, port {ports[0]})")
-    return found
+    return [
+        f"{name} (pid {pid}, port {ports[0]})"
+        for name, pid, ports in _listeners(only=("adb", "hd-adb", "nox_adb"))
+        if address.port not in ports
+    ]
 
 
 def _port_holder(port: int) -> str | None:
+    return next((f"{name} (pid {pid})" for name, pid, ports in _listeners() if port in ports), None)
+
+
+def _listeners(only: tuple[str, ...] = ()) -> Iterator[tuple[str, int, list[int]]]:
+    """The name, pid and ports of each listening process. Each is asked, since macOS gives root alone the table."""
+    import psutil
+
     for process in psutil.process_iter(["name"]):
-        if port in _listening_ports(process):
-            return f"{process.info['name']} (pid {process.pid})"
-    return None
-
-
-def _listening_ports(process: psutil.Process) -> list[int]:
-    # Asked of each process, since macOS gives the whole table to root alone.
-    try:
-        return [
-            each.laddr.port for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN
-        ]
-    except psutil.Error:
-        return []
+        name = process.info["name"] or ""
+        if only and Path(name).stem.lower() not in only:
+            continue
+        try:
+            connections = process.net_connections("tcp")
+        except psutil.Error:
+            continue
+        if ports := [each.laddr.port for each in connections if each.status == psutil.CONN_LISTEN]:
+            yield name, process.pid, ports

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from workbench.device.protocol import Device
 from workbench.diagnosis.catalogue import causes
-from workbench.diagnosis.engine import diagnose
 from workbench.diagnosis.findings import Finding, Severity, blocks, worst_first
 from workbench.diagnosis.settle import settle
 from workbench.logs import capture, lines
@@ -20,6 +19,8 @@ _CHECKED_DSP_FILES = {"skel-not-found", "dsp-dependency-missing", "stub-skel-mis
 
 
 def in_logs(log: Sequence[str], system_log: bytes = b"") -> list[Finding]:
+    from workbench.diagnosis.engine import diagnose  # Slow to load, and a run that works has no use for it.
+
     return diagnose(b"".join(lines.chunks(["".join(f"{line}\n" for line in log).encode()])) + system_log)
 
 
@@ -85,5 +86,5 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
         title = f"The program failed with exit code {exit_code}"
     else:
         title = "The program gave no answer"
-    fix = "No known cause is in its log. Read that with --verbose, and the device's with `workbench logs`."
+    fix = "No known cause is in its output (--verbose shows a runtime's). Read the device's log with `workbench logs`."
     return Finding("runtime-failed", Severity.ERROR, title, last_lines, fix)

@@ -4,11 +4,10 @@ import hashlib
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 
 from workbench import storage
+from workbench.artifacts.source import Source
 from workbench.device.protocol import Command, Device
-from workbench.device.requests import Find
 from workbench.errors import DeviceTimeout
 from workbench.job import Job
 from workbench.staging.plan import Plan
@@ -57,7 +56,7 @@ class Questions:
     def ask(self, *argv: str) -> str:
         """Nothing, if it cannot run. The launch itself then fails in the same way, and is diagnosed."""
         if argv not in self._answers:
-            key = hashlib.sha256(repr((self._device.serial, argv, self._stamps)).encode()).hexdigest()
+            key = hashlib.sha256(repr((self._device.serial, argv, self._code())).encode()).hexdigest()
             cached = storage.cache_folder() / "help" / f"{key[:32]}.txt"
             try:
                 answer = cached.read_bytes()
@@ -68,13 +67,10 @@ class Questions:
             self._answers[argv] = storage.decode(answer)
         return self._answers[argv]
 
-    @cached_property
-    def _stamps(self) -> list[str]:
-        """In recent llama.cpp builds, the flags live in a library."""
-        code = {file.destination for file in self._plan.files if file.executable or ".so" in file.destination}
-        listing = Find(self._plan.folder, depth=2)
-        entries = self._device.ask(listing, job=self._job).get(listing) or []
-        return [entry.stamp for entry in entries if entry.path in code]
+    def _code(self) -> list[object]:
+        """What was staged, libraries too: in recent llama.cpp builds, the flags live in one."""
+        contents = [file.content for file in self._plan.files if file.executable or ".so" in file.destination]
+        return [each.identity if isinstance(each, Source) else each for each in contents]
 
     def _run(self, argv: tuple[str, ...]) -> bytes:
         self._job.report("Asking the runtime about itself")
