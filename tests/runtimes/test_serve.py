@@ -49,7 +49,9 @@ def test_no_request_aborts_powerserve(phone, setups):
         ("chat/completions", {"messages": []}, 400),
         ("chat/completions", {"messages": user(QUESTION), "temperature": -1}, 400),
         ("chat/completions", {"messages": user("word " * 5000), "stream": True}, 400),
+        ("chat/completions", {"messages": user(QUESTION), "n": 2}, 400),
         ("completions", {"prompt": QUESTION}, 200),
+        ("completions", {"prompt": QUESTION, "stop": ""}, 200),
         ("completions", {"prompt": ""}, 400),
         ("completions", "[[[", 400),
         ("embeddings", {}, 404),
@@ -68,6 +70,16 @@ def test_no_request_aborts_powerserve(phone, setups):
         with ThreadPoolExecutor(4) as pool:
             assert set(pool.map(lambda _: ask(client).choices[0].message.content, range(4))) == {ANSWER}
         assert not served.done()
+
+
+def test_powerserve_answers_end_at_a_stop_sequence(phone, setups):
+    with serving(phone, setups["phone-powerserve"]) as (client, _):
+        (cut,) = ask(client, stop=["never", "ance is"]).choices
+        assert (cut.message.content, cut.finish_reason) == ("The capital of Fr", "stop")
+        streamed = ask(client, stop=" of", stream=True)
+        assert "".join(chunk.choices[0].delta.content for chunk in streamed) == "The capital"
+        uncut = ask(client, stop="never", max_tokens=2)
+        assert (uncut.choices[0].finish_reason, uncut.usage.completion_tokens) == ("length", 2)
 
 
 def test_a_taken_port_is_refused_before_anything_is_staged(phone, setups):

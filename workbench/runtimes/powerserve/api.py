@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -15,9 +15,11 @@ from workbench.errors import WorkbenchError
 from workbench.job import Job
 from workbench.runtimes.launcher import Message, Speeds
 from workbench.runtimes.powerserve.client import Client, Reply, Sampling
+from workbench.runtimes.scanner import Scanner
 from workbench.runtimes.server import Rejected, TooLong
 
 _LARGEST_REQUEST = 4 << 20
+_Stop = Annotated[str, msgspec.Meta(max_length=1000)]
 
 
 class _TextPart(msgspec.Struct):
@@ -40,10 +42,16 @@ class _Request(Sampling, kw_only=True):
 
     stream: bool | None = None
     max_completion_tokens: int | None = None
+    stop: _Stop | Annotated[list[_Stop], msgspec.Meta(max_length=16)] | None = None
+    n: Literal[1] | None = None
 
     def __post_init__(self) -> None:
         if self.max_completion_tokens is not None:
             self.max_tokens = max(self.max_completion_tokens, 1)
+
+    @property
+    def stops(self) -> list[str]:
+        return [stop for stop in (self.stop if isinstance(self.stop, list) else [self.stop]) if stop]
 
 
 class _ChatRequest(_Request, kw_only=True):
@@ -119,6 +127,8 @@ class _Exchange(BaseHTTPRequestHandler):
     def _complete(self, request: _ChatRequest | _CompletionRequest) -> None:
         prompt = request.prompt if isinstance(request, _CompletionRequest) else [m.plain() for m in request.messages]
         reply, is_chat = self._api.client.generate(prompt, request, Job()), isinstance(prompt, list)
+        if request.stops:
+            reply = _cut_at(request.stops, reply)
         if request.stream:
             return self._stream(reply, is_chat)
         text = "".join(reply.pieces)
@@ -156,6 +166,19 @@ class _Exchange(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+
+def _cut_at(stops: list[str], whole: Reply) -> Reply:
+    """The server knows no stop sequences. It finishes the answer unheard, so a cut one has no token counts."""
+
+    def pieces() -> Iterator[str]:
+        text = Scanner(whole.pieces)
+        yield from text.until(*stops)
+        if not text.peek():
+            cut.finish_reason, cut.speeds = whole.finish_reason, whole.speeds
+
+    cut = Reply(pieces())
+    return cut
 
 
 def _usage(speeds: Speeds) -> dict[str, int] | None:
