@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from textual.binding import Binding
 from textual.dom import DOMNode
+from textual.widget import Widget
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,10 @@ class Action:
     @property
     def key(self) -> str:
         return self.node.app.get_key_display(self.binding)
+
+    @property
+    def is_available(self) -> bool:
+        return bool(self.node.check_action(self.binding.action, ()))
 
     async def run(self) -> None:
         await self.node.app.run_action(self.binding.action, self.node)
@@ -32,6 +37,12 @@ def actions_of(*nodes: DOMNode) -> Iterator[Action]:
                     yield Action(node, binding)
 
 
-def actions_within(root: DOMNode) -> Iterator[Action]:
-    shown = (node for node in root.walk_children() if all(each.display for each in node.ancestors_with_self))
-    return actions_of(root, *shown)
+def sections_within(root: Widget) -> dict[str, list[Action]]:
+    """By where they work. A panel whose keys need the focus says what it is called in KEYS_HEADING."""
+    nodes: dict[str, list[DOMNode]] = {"On this page": []}
+    for node in root.walk_children(Widget):
+        shown = all(each.display for each in node.ancestors_with_self)
+        if shown and any(each.focusable for each in node.walk_children(Widget, with_self=True)):
+            nodes.setdefault(getattr(node, "KEYS_HEADING", "On this page"), []).append(node)
+    sections = {heading: list(actions_of(*each)) for heading, each in nodes.items()}
+    return {heading: actions for heading, actions in sections.items() if actions}

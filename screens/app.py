@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from textual.app import App, SystemCommand
@@ -20,7 +21,7 @@ from workbench.setups.setup import Setup
 from workbench.text import plain
 
 from . import themes
-from .actions import actions_of, actions_within
+from .actions import actions_of, sections_within
 from .frame import Frame
 from .tasks import Tasks
 
@@ -47,7 +48,7 @@ class WorkbenchApp(App[None]):
     setup: var[Setup | None] = var(None, init=False)
     """Assign to it to change the setup everywhere."""
     plan: var[Plan | WorkbenchError | None] = var(None, init=False, always_update=True)
-    """The setup, checked against the selected device, or why it could not be. None until both are there."""
+    """The setup, checked against the selected device, or why it could not be read or checked. None until then."""
 
     def __init__(self, session: Session, presenting: Setup | None = None) -> None:
         super().__init__()
@@ -93,6 +94,8 @@ class WorkbenchApp(App[None]):
     def recheck(self) -> None:
         """Make the plan again, as after a change to the files."""
         device, setup = self.device, self.setup
+        if setup is None and self.serial and isinstance(self.plan, WorkbenchError):
+            self._offer_setup(self.serial)
         if device is None or setup is None:
             return
 
@@ -103,6 +106,10 @@ class WorkbenchApp(App[None]):
 
         keep = partial(setattr, self, "plan")
         self.tasks.start(None, check, keep, keep, group="plan")
+
+    def get_key_display(self, binding: Binding) -> str:
+        """Hints spell it out, and not every font has Textual's symbol."""
+        return super().get_key_display(binding).replace("⏎", "enter")
 
     def get_default_screen(self) -> Screen[None]:
         return self.frame
@@ -146,9 +153,12 @@ class WorkbenchApp(App[None]):
         self.recheck()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        in_frame = screen is self.frame
-        for action in (*actions_within(self.frame.workspace), *actions_of(screen)) if in_frame else actions_of(screen):
-            yield SystemCommand(action.binding.description, f"{action.key}  {action.binding.tooltip}", action.run)
+        sections = sections_within(self.frame.workspace) if screen is self.frame else {}
+        actions = [*chain.from_iterable(sections.values()), *actions_of(screen)]
+        by_words = {(action.binding.description, action.binding.tooltip): action for action in actions}
+        for (name, tooltip), action in by_words.items():
+            if action.is_available and action.binding.key != self.COMMAND_PALETTE_BINDING:
+                yield SystemCommand(name, f"{action.key}  {tooltip}", action.run)
         yield SystemCommand("Theme", "Change the colours", self.action_change_theme)
 
     def _offer_setup(self, serial: str) -> None:
@@ -157,5 +167,12 @@ class WorkbenchApp(App[None]):
         def offer(setup: Setup | None) -> None:
             if self.setup == self.offered:
                 self.setup = self.offered = setup
+            if self.setup is None:
+                self.plan = None
 
-        self.tasks.start(None, lambda _: self.session.usual_setup(serial), offer, group="offer")
+        def unreadable(error: WorkbenchError) -> None:
+            self.tasks.complain(error)
+            if self.setup is None:
+                self.plan = error
+
+        self.tasks.start(None, lambda _: self.session.usual_setup(serial), offer, unreadable, group="offer")

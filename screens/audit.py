@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
-from textual.widgets import Footer
 
 from workbench.errors import BadInput, WorkbenchError
 from workbench.job import Job
@@ -21,6 +20,7 @@ from .dialogs import Ask, Dialog
 from .widgets.cells import cell, path_end
 from .widgets.dependencies import DependencyTree
 from .widgets.findings import FindingsList, summary
+from .widgets.keys import KeyBar
 
 if TYPE_CHECKING:
     from .app import WorkbenchApp
@@ -66,7 +66,7 @@ class AuditDialog(Dialog[None]):
     def compose(self) -> ComposeResult:
         with Vertical(id="audit"):
             yield Horizontal(DependencyTree(classes="panel"), FindingsList(classes="panel"), id="result")
-            yield Footer(compact=True, show_command_palette=False)
+            yield KeyBar()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "accept" or self._corrected is not None

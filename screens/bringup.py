@@ -13,7 +13,7 @@ from textual.widgets.option_list import Option
 from workbench.bringup import actions
 from workbench.bringup.checklist import assess, without_device
 from workbench.bringup.partial import EMPTY, is_whole, with_picked
-from workbench.bringup.steps import Checklist, Step
+from workbench.bringup.steps import Checklist, State, Step
 from workbench.device.protocol import Device
 from workbench.errors import NoDevice, WorkbenchError
 from workbench.job import Job
@@ -24,6 +24,7 @@ from workbench.text import plain
 from .browse import Browse
 from .page import Page
 from .setup_form import SetupForm
+from .widgets.findings import FindingsList
 from .widgets.step_view import STYLES, StepKeys, StepView, for_display
 
 
@@ -42,10 +43,11 @@ is saved under a name of its own.
         Binding("f", "act", show=False),
         Binding("o", "pick", "Pick", show=False, tooltip="Point at this step's folder or file"),
         Binding("c", "copy", "Copy", show=False, tooltip="Copy this step's command"),
+        Binding("x", "explain", "Explain", show=False, tooltip="What this step's fault means"),
         Binding("k", "check", "Check again", tooltip="Look at the files and the device again"),
         Binding("e", "edit", "Edit setup", tooltip="Change any part of the setup"),
         Binding("n", "start_over", "Start over", tooltip="Begin again; saved setups and staged files stay"),
-        Binding("pagedown", "page(1)", "Read on", priority=True, show=False, tooltip="Scroll the step's text"),
+        Binding("pagedown", "page(1)", "More", priority=True, show=False, tooltip="Scroll the step's text"),
         Binding("pageup", "page(-1)", priority=True, show=False),
     ]
 
@@ -101,13 +103,17 @@ is saved under a name of its own.
 
     def action_act(self) -> None:
         step, setup, app = self.step, self._setup, self.app
-        if not (step and step.action and setup):
+        if step and step.pick and not step.action:
             self.action_pick()
+        elif not (step and step.action and setup):
+            self._nothing_to("do")
         elif step.action.kind == "probe" and app.serial:
             # The new inventory reaches every page, and has this one check again.
             ask = app.fleet.survey if app.serial in app.state.chosen else app.fleet.choose
             ask(app.serial)
-        elif not self._acting:
+        elif self._acting:
+            app.say("A step is still at work. Escape stops it.")
+        else:
 
             def hear(event: Event) -> None:
                 if isinstance(event, LogLine):
@@ -116,7 +122,9 @@ is saved under a name of its own.
             self._work(step.title, lambda device, job: actions.carry_out(device, setup, step, app.session, job, hear))
 
     def action_pick(self) -> None:
-        if not ((step := self.step) and (pick := step.pick) and (setup := self._setup)):
+        pick, setup = self.step and self.step.pick, self._setup
+        if not (pick and setup):
+            self._nothing_to("choose")
             return
 
         def use(path: Path | None) -> None:
@@ -132,6 +140,14 @@ is saved under a name of its own.
     def action_copy(self) -> None:
         if self.step and self.step.command:
             self.app.copy(self.step.command, "the command")
+        else:
+            self._nothing_to("copy")
+
+    def action_explain(self) -> None:
+        if findings := self.query(FindingsList):
+            findings.first().action_explain()
+        else:
+            self._nothing_to("explain")
 
     def action_edit(self) -> None:
         self.app.push_screen(SetupForm(self._setup), lambda setup: self._change(setup) if setup else None)
@@ -147,6 +163,10 @@ is saved under a name of its own.
     def action_page(self, direction: int) -> None:
         view = self.query_one(StepView)
         view.scroll_relative(y=direction * (view.size.height - 1), animate=False)
+
+    def _nothing_to(self, verb: str) -> None:
+        if step := self.step:
+            self.app.say(step.summary, f"This step has nothing to {verb}")
 
     def _change(self, setup: Setup) -> None:
         self._work("Checking", lambda device, job: actions.change(device, setup, self.app.session, job))
@@ -171,6 +191,8 @@ is saved under a name of its own.
             self._acting = False
             if isinstance(error, NoDevice):
                 self._show(without_device(error, self._setup or EMPTY))
+            elif self.checklist is None:
+                self._show_obstacle(error)
             else:
                 self.app.tasks.complain(error)
                 if title:
@@ -180,7 +202,7 @@ is saved under a name of its own.
         self.app.tasks.start(title, lambda job: work(device, job), done, failed, group="bringup")
 
     def _say_there_is_more(self, scrolls: bool) -> None:
-        self.query_one("#step").border_subtitle = "pgdn Read on" if scrolls else ""
+        self.query_one("#step").border_subtitle = "pgdn More" if scrolls else ""
 
     def _forget(self) -> None:
         self._setup, self._acting = None, False
@@ -214,6 +236,18 @@ is saved under a name of its own.
         options.border_subtitle = "simulated" if checklist.simulated else ""
         self._show_step()
         self.refresh_bindings()
+
+    def _show_obstacle(self, error: WorkbenchError) -> None:
+        """Such as a mistake in workbench.toml, which keeps every step from being checked."""
+        self.query_one(OptionList).border_title = "Not checked"
+        self.query_one(StepView).step = Step(
+            key="",
+            title="",
+            state=State.FAILED,
+            summary=error.title,
+            explanation="The steps cannot be checked yet.",
+            details=(error.remedy, "Then press k to check again."),
+        )
 
     def _show_step(self) -> None:
         if self.checklist and (step := self.step):

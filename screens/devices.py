@@ -74,6 +74,9 @@ class DevicesPage(Page):
         if event.option.id:
             self.app.fleet.choose(event.option.id)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not self.has_class("-empty") or action in ("connect", "pair")
+
     def action_turn(self, pages: int) -> None:
         self._detail.scroll_relative(y=pages * (self._detail.size.height - 1), animate=False)
 
@@ -162,6 +165,8 @@ class DevicesPage(Page):
     def _show(self, state: FleetState) -> None:
         was_empty, is_empty = self.has_class("-empty"), not state.attached
         self.set_class(is_empty, "-empty")
+        if is_empty != was_empty:
+            self.refresh_bindings()
         if is_empty:
             self._empty.update(_nothing_attached(state))
             return

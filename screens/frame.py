@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Vertical
 from textual.screen import Screen
-from textual.widgets import Footer
+from textual.widget import Widget
 
-from .actions import actions_of, actions_within
+from .actions import actions_of, sections_within
 from .page import Page, Styled
-from .widgets.bars import ActivityBar, KeyBar, TopBar
+from .widgets.bars import ActivityBar, TopBar
+from .widgets.keys import FrameKeyBar
 
 if TYPE_CHECKING:
     from .launch import LaunchPage
@@ -32,16 +33,17 @@ class Frame(Styled, Screen[None]):
             _key(str(number), f"show('{name}')", title, f"Go to the {title} page")
             for number, (name, title) in enumerate(PAGES.items(), 1)
         ),
-        _key("s", "stage", "Stage", "Check the setup, then send what the device lacks"),
-        _key("r", "run", "Run", "Stage the setup and ask the model"),
-        _key("l", "dock_log", "Log pane", "Dock the live log under this page"),
-        _key("p", "present", "Present", "Presenter mode, for a projector"),
+        Binding("s", "stage", "Stage", tooltip="Check the setup, then send what the device lacks"),
+        Binding("r", "run", "Run", tooltip="Stage the setup and ask the model"),
+        Binding("l", "dock_log", "Log pane", tooltip="Dock the live log under this page, or go to the page's own"),
+        Binding("p", "present", "Present", tooltip="Presenter mode, for a projector"),
         _key("d", "next_device", "Next device", "Select the next usable device"),
         _key("A", "adb_commands", "adb commands", "The adb commands that recent actions stand for"),
         _key("R", "report", "Report", "Write a report to share"),
         _key("escape", "back", "Cancel", "Stop the work in progress, or leave a text field"),
-        _key("question_mark,f1", "help", "Help", "What this page is for, and its keys"),
-        _key("q", "app.quit", "Quit", "Stop what Workbench started, and leave"),
+        Binding("question_mark,f1", "help", "Help", tooltip="What this page is for, and its keys"),
+        Binding("ctrl+p", "app.command_palette", "Commands", tooltip="Search every action", priority=True),
+        Binding("q", "app.quit", "Quit", tooltip="Stop what Workbench started, and leave"),
     ]
 
     def __init__(self) -> None:
@@ -56,9 +58,7 @@ class Frame(Styled, Screen[None]):
         with self.workspace:
             yield Container(id="pages")
         yield self._activity
-        with Container(id="keys"):
-            yield Footer(compact=True, show_command_palette=False)
-            yield KeyBar()
+        yield FrameKeyBar()
 
     async def on_mount(self) -> None:
         await self.action_show("devices")
@@ -76,7 +76,7 @@ class Frame(Styled, Screen[None]):
             each.display = each is page
         self.set_class(name in ("launch", "logs"), "-has-own-log")
         self.query_one(TopBar).current = name
-        self.set_focus(next((widget for widget in self.focus_chain if page in widget.ancestors_with_self), None))
+        self._focus_first_in(page)
         page.on_page_shown()
         return page
 
@@ -94,7 +94,9 @@ class Frame(Styled, Screen[None]):
     async def action_dock_log(self) -> None:
         from .widgets.log_pane import LogPane
 
-        if docked := self.query("#dock"):
+        if self.page and self.has_class("-has-own-log"):
+            self._swap_focus(self.page.query_one(LogPane))
+        elif docked := self.query("#dock"):
             await docked.remove()
         else:
             await self.workspace.mount(LogPane(self.app.live_log, id="dock"))
@@ -105,13 +107,17 @@ class Frame(Styled, Screen[None]):
         if self.app.setup is None:
             self.app.say("Pick a runtime and a model on the Launch page first.", "Nothing to present")
         else:
-            if "launch" in self._pages:
-                self.app.call_later(self.app.run_action, "unload", self._pages["launch"])
+            if launch := self._pages.get("launch"):
+                cast("LaunchPage", launch).unload()
             self.app.push_screen(PresenterScreen(self.app.setup))
 
     def action_next_device(self) -> None:
         usable = [each.serial for each in self.app.state.attached if each.ready]
-        if usable:
+        if not usable:
+            self.app.tasks.complain(self.app.state.why_not_ready)
+        elif usable == [self.app.serial]:
+            self.app.say("This is the only usable device.")
+        else:
             place = usable.index(self.app.serial) if self.app.serial in usable else -1
             self.app.fleet.select(usable[(place + 1) % len(usable)])
 
@@ -122,6 +128,8 @@ class Frame(Styled, Screen[None]):
             device = self.app.session.open(self.app.serial)
             title = "adb commands" + (" that this would take on a real device" if device.simulated else "")
             self.app.push_screen(ShowText(title, "\n".join(list(device.journal)), from_end=True))
+        else:
+            self.app.say("There is no device yet, so no command has been sent.")
 
     def action_report(self) -> None:
         from .reporting import ask_for_report
@@ -140,8 +148,18 @@ class Frame(Styled, Screen[None]):
         from .help import HelpScreen
 
         if self.page:
-            sections = {"On this page": actions_within(self.workspace), "Everywhere": actions_of(self)}
+            sections = {**sections_within(self.workspace), "Everywhere": list(actions_of(self))}
             self.app.push_screen(HelpScreen(PAGES[self.page.id or ""], self.page.HELP, sections))
+
+    def _focus_first_in(self, area: Widget) -> None:
+        self.set_focus(next((widget for widget in self.focus_chain if area in widget.ancestors_with_self), None))
+
+    def _swap_focus(self, log: Widget) -> None:
+        """To the page's own log, or back from it."""
+        if not log.display:
+            self.app.say("There is no room for it here. It is on the Logs page: press 4.")
+        else:
+            self._focus_first_in(self.workspace if self.focused in log.walk_children() else log)
 
     async def _launch_page(self) -> LaunchPage:
         from .launch import LaunchPage

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Mapping
 from textwrap import dedent
 
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import HorizontalGroup, VerticalScroll
-from textual.content import Content
+from textual.color import Color
+from textual.containers import VerticalScroll
 from textual.widgets import Markdown, Static
 
 from .actions import Action
@@ -19,16 +22,22 @@ class HelpScreen(Dialog[None]):
     def __init__(self, heading: str, text: str, sections: Mapping[str, Iterable[Action]]) -> None:
         super().__init__(f"Help: {heading}")
         self._text = dedent(text)
-        self._sections = {title: list(actions) for title, actions in sections.items()}
+        self._sections = sections
 
     def compose(self) -> ComposeResult:
         with self.box("↑↓ Scroll · esc Close"), VerticalScroll():
             yield Markdown(self._text)
             for title, actions in self._sections.items():
                 yield Static(title, classes="section")
-                for action in actions:
-                    yield HorizontalGroup(
-                        Static(Content(action.key), classes="key"),
-                        Static(Content(action.binding.description), classes="name"),
-                        Static(Content(action.binding.tooltip), classes="tooltip"),
-                    )
+                yield Static(self._table(actions))
+
+    def _table(self, actions: Iterable[Action]) -> Table:
+        """One widget for all the rows, since a widget for each makes help slow to open."""
+        table = Table.grid()
+        accent = Color.parse(self.app.theme_variables["text-accent"]).rich_color
+        table.add_column(width=8, style=Style(color=accent, bold=True))
+        table.add_column(width=18)
+        table.add_column(style="dim")
+        for action in actions:
+            table.add_row(*map(Text, (action.key, action.binding.description, action.binding.tooltip)))
+        return table

@@ -1,6 +1,7 @@
 """The Launch page: pick a setup, run it or chat with it, and watch its log."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from workbench.text import counted
 from . import setups
 from .dialogs import ShowText
 from .page import Page
+from .widgets.cells import MUTED
 from .widgets.findings import FindingsList, summary
 from .widgets.log_pane import LogPane
 from .widgets.run_summary import Figures, SetupSummary
@@ -33,6 +35,7 @@ from .widgets.transcript import Transcript
 T = TypeVar("T")
 _SAMPLE_PROMPT = "What is the capital of France?"
 _SERVE_PORT = 8080
+_BUSY = "The model is busy. Escape stops it."
 
 
 class LaunchPage(Page):
@@ -46,6 +49,7 @@ class LaunchPage(Page):
     SCOPED_CSS = False
     BINDINGS = [
         Binding("enter,i", "type", "Chat", tooltip="Type a prompt"),
+        Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
         Binding("e", "edit_setup", "Edit setup", tooltip="Pick the runtime, the model and their options"),
         Binding("o", "open_setup", "Open", tooltip="Open a saved setup"),
         Binding("ctrl+s", "save_setup", "Save", tooltip="Save the setup in workbench.toml"),
@@ -63,7 +67,9 @@ class LaunchPage(Page):
         self._transcript = Transcript("Press Enter to chat, or r to run a sample prompt.")
         self._figures = Figures(classes="panel summary")
         self._findings = FindingsList(classes="panel")
-        self._input = Input(placeholder="Prompt · enter sends · esc leaves this field", compact=True, select_on_focus=False)
+        self._input = Input(
+            placeholder="Prompt · enter sends · esc leaves this field", compact=True, select_on_focus=False
+        )
         self._conversation: Conversation | None = None
         self._prompt, self._command = _SAMPLE_PROMPT, ""
         self._job: Job | None = None
@@ -79,14 +85,24 @@ class LaunchPage(Page):
     def on_mount(self) -> None:
         self.query_one("#chat").border_title = "Answer"
         self._figures.border_title = "Simulated run" if self.app.session.simulate else "Latest run"
-        self.watch(self.app, "setup", self._start_afresh)
-        self.watch(self.app, "serial", self._start_afresh)
+        self.watch(self.app, "setup", self._setup_changed, init=False)
+        self.watch(self.app, "serial", lambda: self._start_afresh(), init=False)
         self.watch(self.app, "plan", self._show_plan)
+
+    def on_page_shown(self) -> None:
+        # Textual can lose the Show event, as when a dialog opens before the page has been drawn.
+        self.query_one(LogPane).on_show()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self._input and event.value.strip():
             chatting = not isinstance(self.app.plan, Plan) or can_chat(self.app.plan)
             self._ask(event.value, self._chat if chatting else self._generate)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "fix" or (self.has_class("-trouble") and self._findings.check_action(action, parameters))
+
+    def action_fix(self) -> None:
+        self._findings.action_fix()
 
     def action_type(self) -> None:
         self._input.focus()
@@ -106,10 +122,16 @@ class LaunchPage(Page):
     def action_new_chat(self) -> None:
         if self._conversation:
             self._conversation.reset()
-        if not self._job:
+        if self._job:
+            self.app.say(_BUSY)
+        else:
             self._transcript.clear()
 
     def action_unload(self) -> None:
+        self.app.say("No model is loaded now.")
+        self.unload()
+
+    def unload(self) -> None:
         if self._job:
             self._job.cancel()
         if conversation := self._conversation:
@@ -118,7 +140,7 @@ class LaunchPage(Page):
     def action_bench(self) -> None:
         from .bench import BenchScreen
 
-        self.action_unload()
+        self.unload()
         self.app.push_screen(BenchScreen())
 
     def action_known_answer(self) -> None:
@@ -150,7 +172,10 @@ class LaunchPage(Page):
         self.app.push_screen(ShowText("On the device", self._command or "Nothing has been launched yet."))
 
     def action_copy_answer(self) -> None:
-        self.app.copy(self._transcript.last_answer, "the answer")
+        if answer := self._transcript.last_answer:
+            self.app.copy(answer, "the answer")
+        else:
+            self.app.say("There is no answer to copy yet.")
 
     def _ask(self, prompt: str, how: Callable[[str, Device, Setup, Job], Outcome]) -> None:
         if self._start(prompt, "Running", partial(how, prompt), self._answered):
@@ -160,7 +185,7 @@ class LaunchPage(Page):
         self, heading: str, title: str, work: Callable[[Device, Setup, Job], T], done: Callable[[T], None]
     ) -> bool:
         if self._job:
-            self.app.say("The model is busy. Escape stops it.")
+            self.app.say(_BUSY)
         elif self.app.setup is None:
             self.action_edit_setup()
         elif device := self.app.require_device():
@@ -195,6 +220,8 @@ class LaunchPage(Page):
         self._figures.hear(event)
         if isinstance(event, Token):
             self._transcript.add(event.text)
+            if self._job and not self._job.cancelled:
+                self._job.report("Answering")
         elif isinstance(event, Started):
             self._command = event.command
 
@@ -215,13 +242,21 @@ class LaunchPage(Page):
         else:
             self._end(f"✗ {error.title}. {error.remedy}", "$text-error")
 
-    def _end(self, remark: str, style: str = "$foreground 65%") -> None:
+    def _end(self, remark: str, style: str = MUTED) -> None:
         self._job = None
         self._transcript.end(remark, style)
 
-    def _start_afresh(self) -> None:
-        self.action_unload()
+    def _setup_changed(self, before: Setup | None, setup: Setup | None) -> None:
+        only_renamed = before and setup and replace(before, name=setup.name) == setup
+        self._start_afresh(keep_answers=bool(only_renamed))
+
+    def _start_afresh(self, *, keep_answers: bool = False) -> None:
+        """Answers and figures must not stand under another setup's or device's name."""
+        self.unload()
         self._conversation = None
+        if not keep_answers:
+            self._transcript.clear()
+            self._figures.reset()
 
     def _show_plan(self, plan: Plan | WorkbenchError | None) -> None:
         self.query_one(SetupSummary).show(self.app.setup, plan)
@@ -232,4 +267,4 @@ class LaunchPage(Page):
         self.set_class(any(finding.severity is not Severity.NOTE for finding in findings), "-trouble")
         self._findings.border_title = summary(findings)
         self._findings.show(findings)
-
+        self.refresh_bindings()

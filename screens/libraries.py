@@ -43,12 +43,12 @@ class LibrariesPage(Page):
     """
     BINDINGS = [
         Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
-        Binding("a", "add_folder", "Add libraries", tooltip="Add an SDK, a folder or an archive to the setup"),
+        Binding("a", "add_folder", "Add SDK", tooltip="Add an SDK, a folder or an archive to the setup"),
         Binding("e", "edit_setup", "Edit setup", tooltip="Pick the runtime, the model and the library folders"),
         Binding("o", "open_setup", "Open", show=False, tooltip="Open a saved setup"),
         Binding("i", "audit", "Audit", tooltip="Check a folder that was staged on the device by hand"),
         Binding("u", "space", "Space", tooltip="What uses the device's space, and freeing it"),
-        Binding("ctrl+r", "check", "Check again", show=False, tooltip="Look at the folders and the device again"),
+        Binding("k", "check", "Check again", tooltip="Look at the folders and the device again"),
     ]
 
     def __init__(self, *, id: str) -> None:
@@ -124,7 +124,7 @@ class LibrariesPage(Page):
 
         def failed(error: WorkbenchError) -> None:
             self._surveyed = None
-            self._table.say(f"{'Stopped' if isinstance(error, Cancelled) else error.title}. Ctrl+R looks again.")
+            self._table.say(f"{'Stopped' if isinstance(error, Cancelled) else error.title}. Press k to look again.")
 
         self.app.tasks.start(
             "Looking for libraries",
@@ -147,7 +147,7 @@ class LibrariesPage(Page):
             return
         self._table.mark_used(None)
         if plan:
-            why = f"✗ {plan.title}\n\n{plan.remedy}\n\nPress e to edit the setup."
+            why = f"✗ {plan.title}\n\n{plan.remedy}\n\nPress e to edit the setup, or k to check again."
         elif setup is None:
             why = "Press e to pick a runtime and a model, or o to open a saved setup."
         else:

@@ -1,5 +1,6 @@
 """Presenter mode, for a projector and a room. No serial number, path or log appears here."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,26 +11,30 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Input, Static
 
 from workbench.device.protocol import Device
+from workbench.diagnosis.findings import blocks
 from workbench.errors import WorkbenchError
 from workbench.fleet import FleetState
 from workbench.job import Job
 from workbench.present.comparison import BACKEND_NAMES, conclusion, other_backends
-from workbench.present.performer import PROMPTS, UNABLE, WAITING, Cue, Performer, perform
+from workbench.present.performer import PROMPTS, UNABLE, WAITING, Answered, Cue, Performer, perform
 from workbench.present.readiness import get_ready
 from workbench.runtimes.events import LogLine, Outcome, Planned
 from workbench.setups.setup import Backend, Setup
+from workbench.staging.plan import Plan
 from workbench.text import plain
 
 from .dialogs import Choose
 from .page import Styled
 from .widgets.bars import Bar
+from .widgets.keys import KeyBar
 from .widgets.lane import Lane
 from .widgets.large_type import large
 
 T = TypeVar("T")
+_HINT_FRAME = len(" 1  ")
 
 
 class PresenterScreen(Styled, Screen[None]):
@@ -41,7 +46,7 @@ class PresenterScreen(Styled, Screen[None]):
         Binding("v", "race", "Race", tooltip="The same prompt on two devices at once"),
         Binding("k", "get_ready", "Readiness", tooltip="Warm the model; look at heat, battery and memory"),
         Binding("space", "stop", "Stop", tooltip="Stop this answer"),
-        Binding("escape", "back", "Leave"),
+        Binding("escape", "back", "Leave", tooltip="Go back to the app"),
         Binding("q", "app.quit", "Quit", show=False),
     ]
 
@@ -53,6 +58,8 @@ class PresenterScreen(Styled, Screen[None]):
         self._cast: dict[Lane, Performer] = {}
         self._backend = setup.backend
         self._job: Job | None = None
+        self._unable = False
+        """The model would not run, so leaving goes to the page that says why."""
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="heading"):
@@ -64,7 +71,7 @@ class PresenterScreen(Styled, Screen[None]):
         yield Static(id="conclusion")
         yield _Prepared(self._prompts)
         yield Input(placeholder="Ask anything", compact=True)
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.watch(self.app, "inventory", self._show_heading)
@@ -99,6 +106,9 @@ class PresenterScreen(Styled, Screen[None]):
             self.set_focus(None)
         else:
             self.app.pop_screen()
+            if self._unable:
+                refused = not isinstance(self.app.plan, Plan) or blocks(self.app.plan.findings)
+                self.app.call_later(self.app.frame.action_show, "libraries" if refused else "logs")
 
     def action_get_ready(self) -> None:
         if self._cast:
@@ -109,18 +119,20 @@ class PresenterScreen(Styled, Screen[None]):
             self._start(partial(get_ready, performer), lane.show_checks)
 
     def action_compare(self) -> None:
+        device = self.app.device
+        if self._go_solo() or not (device and self._cast):
+            return
+
         def offer(setups: dict[str, Setup]) -> None:
             def join(name: str) -> None:
                 self._join(device, setups[name], BACKEND_NAMES.get(self._backend, "As set up"), name)
 
             self._pick("Compare with", list(setups), join, "This model has no other backend on this device.")
 
-        if not self._go_solo() and (usable := self.app.device):
-            device = usable
-            self.app.tasks.start(None, partial(other_backends, device, self._setup), offer, self._failed)
+        self.app.tasks.start(None, partial(other_backends, device, self._setup), offer, self._failed)
 
     def action_race(self) -> None:
-        if self._go_solo():
+        if self._go_solo() or not self._cast:
             return
         serials = [each.serial for each in self.app.state.attached if each.ready and each.serial != self.app.serial]
         names = {self._device_name(self.app.serial): self.app.serial or ""}
@@ -168,6 +180,7 @@ class PresenterScreen(Styled, Screen[None]):
 
     def _failed(self, error: WorkbenchError) -> None:
         if self.is_attached and self._job and not self._job.cancelled:
+            self._unable = True
             self.query(Lane).first().pause(UNABLE.line)
 
     def _pick(self, heading: str, names: list[str], then: Callable[[str], None], if_none: str) -> None:
@@ -214,6 +227,7 @@ class PresenterScreen(Styled, Screen[None]):
             elif isinstance(cue, Planned) and setup is self._setup:
                 self._backend = cue.plan.backend
             else:
+                self._unable = cue is UNABLE or (self._unable and not isinstance(cue, Answered))
                 lane.call_later(lane.hear, cue)
 
         return Performer(device, setup, hear)
@@ -246,6 +260,14 @@ class _Prepared(Bar):
         self._prompts = prompts
 
     def render(self) -> Content:
-        room = self.size.width // len(self._prompts) - 4
-        labels = (Content(" ".join(plain(prompt).split())).truncate(room, ellipsis=True) for prompt in self._prompts)
-        return Content("").join(self.hint(str(n), label.plain, f"prepared({n})") for n, label in enumerate(labels, 1))
+        """On two rows, if one would cut them short."""
+        labels = [" ".join(plain(prompt).split()) for prompt in self._prompts]
+        width = self.screen.size.width
+        fits = sum(len(label) + _HINT_FRAME for label in labels) <= width
+        in_a_row = len(labels) if fits else math.ceil(len(labels) / 2)
+        room = width if fits else width // in_a_row - _HINT_FRAME
+        hints = [
+            self.hint(str(number), Content(label).truncate(room, ellipsis=True).plain, f"prepared({number})")
+            for number, label in enumerate(labels, 1)
+        ]
+        return Content("\n").join(Content().join(row) for row in (hints[:in_a_row], hints[in_a_row:]) if row)

@@ -32,5 +32,7 @@ def ask_for_report(app: WorkbenchApp) -> None:
             else:
                 write(path)
 
-    note = "The device's facts, this setup's findings and past benchmarks, without serial numbers, home paths or prompts."
+    note = (
+        "The device's facts, this setup's findings and past benchmarks, without serial numbers, home paths or prompts."
+    )
     app.push_screen(Ask("Report", {"File (.html or .md)": "workbench-report.html"}, note, "Write"), named)

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import HorizontalGroup, VerticalScroll
 from textual.content import Content
-from textual.suggester import SuggestFromList
+from textual.suggester import Suggester, SuggestFromList
 from textual.widgets import Button, Input, Label, Static
 
 from workbench.errors import BadInput
@@ -60,9 +60,7 @@ class SetupForm(Dialog[Setup]):
                 for key, hint in _FIELDS.items():
                     with HorizontalGroup():
                         yield Label(key.replace("_", " "))
-                        suggester = PathSuggester() if key in _PATHS else None
-                        suggester_or_backends = SuggestFromList(Backend) if key == "backend" else suggester
-                        yield Input(values.get(key), hint, suggester=suggester_or_backends, id=key, compact=True)
+                        yield Input(values.get(key), hint, suggester=_suggester(key), id=key, compact=True)
                         if key in _PATHS:
                             yield _Ellipsis("…", compact=True, action=f"screen.browse('{key}')")
             yield Static(id="mistake")
@@ -70,11 +68,15 @@ class SetupForm(Dialog[Setup]):
 
     def on_input_submitted(self) -> None:
         empty = [field for field in self.query("#runtime, #model").results(Input) if not field.value.strip()]
-        empty[0].focus() if empty else self.action_accept()
+        if empty:
+            empty[0].focus()
+        else:
+            self.action_accept()
 
     def action_browse(self, key: str = "") -> None:
         key = key or (self.focused and self.focused.id) or ""
         if key not in _PATHS:
+            self.app.say("Only a path can be browsed for: runtime, model, libs or draft model.")
             return
         field = self.query_one(f"#{key}", Input)
         adding = key == "libs" and bool(field.value.strip())
@@ -104,6 +106,12 @@ class _Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
 
 class _Ellipsis(Button, can_focus=False):
     """For the mouse."""
+
+
+def _suggester(key: str) -> Suggester | None:
+    if key in _PATHS:
+        return PathSuggester()
+    return SuggestFromList(Backend) if key == "backend" else None
 
 
 def _as_typed(setup: Setup) -> dict[str, str]:

@@ -51,7 +51,10 @@ class TopBar(Bar):
         left = Content.styled(" Workbench  ", "bold $text-primary") if self.size.width >= 120 else Content()
         for number, (name, title) in enumerate(self._pages.items(), 1):
             tab = Content.assemble(" ", (str(number), "bold $text-accent"), f" {title} ")
-            left += self.clickable(tab.stylize("bold on $primary 25%") if name == self.current else tab, f"show('{name}')")
+            if name == self.current:
+                tab = tab.stylize("bold on $primary 25%")
+            left += self.clickable(tab, f"show('{name}')")
+        left += " "
         room = self.size.width - left.cell_length - 1
         right = Content()
         for text, style in self.status:
@@ -67,7 +70,7 @@ class TopBar(Bar):
         if (selected := state.selected) is None:
             return [*parts, ("no device" if state.listed else "looking…", "dim")]
         facts = state.inventory.facts if state.inventory else None
-        name = (plain(facts and (facts.soc.value or facts.model.value) or selected.model or selected.serial), "bold")
+        name = (plain((facts and (facts.soc.value or facts.model.value)) or selected.model or selected.serial), "bold")
         if not selected.ready:
             return [(f"✗ {selected.state}", "bold $text-error"), *parts, name]
         latest = state.samples[-1] if state.samples else None
@@ -114,16 +117,3 @@ class ActivityBar(Bar):
     def _tick(self) -> None:
         self._ticks += 1
         self.refresh()
-
-
-class KeyBar(Bar):
-    def render(self) -> Content:
-        return Content.assemble(
-            self.hint("s", "Stage", "stage"),
-            self.hint("r", "Run", "run"),
-            self.hint("l", "Log pane", "dock_log"),
-            self.hint("p", "Present", "present"),
-            self.hint("?", "Help", "help"),
-            self.hint("^p", "Commands", "app.command_palette"),
-            self.hint("q", "Quit", "app.quit"),
-        )

@@ -1,11 +1,15 @@
 """Foreign text, fitted to a column."""
 
+import os
+from pathlib import Path
+
 from textual.content import Content
 
+from workbench.setups.setup import Setup
 from workbench.text import plain
 
-MUTED = "$foreground 60%"
-"""$text-muted comes out at full strength in an OptionList."""
+MUTED = "$foreground 65%"
+"""$text-muted is resolved only in CSS. In Content it comes out at full strength."""
 
 
 def cell(text: str, width: int | None = None, style: str = "") -> Content:
@@ -17,3 +21,14 @@ def cell(text: str, width: int | None = None, style: str = "") -> Content:
 def path_end(path: str, width: int) -> str:
     """The end of a path says the most."""
     return path if len(path) <= width else "…" + path[len(path) - width + 1 :]
+
+
+def short_paths(text: str, setup: Setup | None) -> str:
+    """Leaves out the folder that all the setup's parts share."""
+    places = (setup.runtime, Path(setup.model), *setup.libs) if setup else ()
+    parts = [place for place in places if place.is_absolute()]
+    # The root and the folders in it are short enough as they are.
+    for folder in parts[0].parents[:-2] if parts else ():
+        if all(folder in part.parents for part in parts):
+            return text.replace(f"{folder}{os.sep}", f"…{os.sep}")
+    return text

@@ -15,7 +15,7 @@ from workbench.text import counted
 
 from ..dialogs import ShowText
 from ..page import Styled
-from .cells import MUTED, cell, path_end
+from .cells import MUTED, cell, path_end, short_paths
 
 _VERDICTS = {True: ("✓ ", "$text-success"), False: ("! ", "$text-warning"), None: ("  ", MUTED)}
 _MOST_TITLE, _MOST_VERDICT = 24, 48
@@ -53,7 +53,9 @@ class CoverageTable(Styled, VerticalGroup):
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if event.option_index < len(self._collections):
-            self.border_subtitle = cell(path_end(self._collections[event.option_index].place, self.size.width - 4))
+            self.border_subtitle = cell(
+                path_end(self._place(self._collections[event.option_index]), self.size.width - 4)
+            )
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         chosen = self._collections[event.option_index]
@@ -65,6 +67,9 @@ class CoverageTable(Styled, VerticalGroup):
         ]
         heading = f"{chosen.title}: {counted(len(files), 'file')}"
         self.app.push_screen(ShowText(heading, "\n".join([*filter(None, lines), "", *files])))
+
+    def _place(self, collection: Collection) -> str:
+        return short_paths(collection.place, self.app.setup)
 
     def _draw(self) -> None:
         if not self._collections:
@@ -86,7 +91,7 @@ class CoverageTable(Styled, VerticalGroup):
                 *(_mark(each.lacking.get(arch), matters=own in (None, arch)) for arch in archs),
                 "  ",
                 cell(symbol + each.verdict, verdict_width, style),
-                cell(f"  {path_end(each.place, place_width)}" if place_width > 24 else "", style=MUTED),
+                cell(f"  {path_end(self._place(each), place_width)}" if place_width > 24 else "", style=MUTED),
             )
 
         self._heading.update(

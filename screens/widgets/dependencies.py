@@ -10,7 +10,7 @@ from workbench.staging.plan import Dependency
 
 from ..dialogs import ShowText
 from ..page import Styled
-from .cells import MUTED, cell, path_end
+from .cells import MUTED, cell, path_end, short_paths
 from .findings import STYLES
 
 _LEAST_ORIGIN = 20
@@ -35,7 +35,7 @@ class DependencyTree(Styled, OptionList):
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if event.option_index < len(self._rows):
-            self.border_subtitle = cell(path_end(self._rows[event.option_index][1].origin, self.size.width - 4))
+            self.border_subtitle = cell(path_end(self._origin(self._rows[event.option_index][1]), self.size.width - 4))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         _, chosen = self._rows[event.option_index]
@@ -50,17 +50,22 @@ class DependencyTree(Styled, OptionList):
             ShowText(chosen.name, "\n".join(f"{key:14} {value}" for key, value in rows.items() if value))
         )
 
+    def _origin(self, node: Dependency) -> str:
+        return short_paths(node.origin, self.app.setup)
+
     def _draw(self) -> None:
-        room = self.size.width - 3  # The symbol, and a scroll bar.
+        room = self.size.width - 4  # The symbol, two spaces and a scroll bar.
         names = max((len(guide + each.name) for guide, each in self._rows), default=0)
         details = max((len(each.detail) for _, each in self._rows), default=0)
-        origins = room - names - details - 3
+        origins = room - names - details - 2
 
         def line(guide: str, each: Dependency) -> Content:
             style = STYLES[each.problem] if each.problem else ""
             # In a narrow panel the details give way, not the names.
             width = max(min(names, room - len(each.detail)) - len(guide), len(each.name))
-            origin = f"{'':{details - len(each.detail)}}  {path_end(each.origin.removesuffix(each.name), origins)}"
+            origin = (
+                f"{'':{details - len(each.detail)}}  {path_end(self._origin(each).removesuffix(each.name), origins)}"
+            )
             return Content.assemble(
                 (guide, MUTED),
                 (f"{each.problem.symbol} ", style) if each.problem else ("✓ ", "$text-success"),

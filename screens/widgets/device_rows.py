@@ -8,13 +8,14 @@ from workbench.inventory import describe
 from workbench.inventory.survey import Inventory
 from workbench.inventory.verdicts import BACKENDS, Status, Verdict
 
+from .cells import MUTED
+
 _COLOURS = {
     Status.WORKS: "$text-success",
     Status.CAVEATS: "$text-warning",
     Status.UNKNOWN: "$text-primary",
     Status.WILL_NOT: "$text-error",
 }
-_MUTED = "$foreground 70%"
 _BLANK = (Content(),)
 
 
@@ -42,7 +43,7 @@ def verdicts(inventory: Inventory, *, roomy: bool, with_issues: bool) -> list[tu
         why = Content.assemble(
             (f"{verdict.status.capitalize()}. ", f"bold {colour}"),
             verdict.reason,
-            ("".join(f"\n{remark}" for remark in remarks), _MUTED),
+            ("".join(f"\n{remark}" for remark in remarks), MUTED),
         )
         rows += [(label, why), _BLANK] if roomy or with_issues else [(label, why)]
     return rows if rows[-1] is _BLANK else [*rows, _BLANK]
@@ -78,7 +79,7 @@ def _heading(title: str) -> tuple[Content]:
 
 
 def _label(label: str) -> Content:
-    return Content.styled(f"  {label}", _MUTED)
+    return Content.styled(f"  {label}", MUTED)
 
 
 def _status(verdict: Verdict) -> Content:
@@ -86,9 +87,9 @@ def _status(verdict: Verdict) -> Content:
 
 
 def _value(row: describe.Row) -> Content:
-    return Content(row.value) if row.value else Content.styled("unknown", f"italic {_MUTED}")
+    return Content(row.value) if row.value else Content.styled("unknown", f"italic {MUTED}")
 
 
 def _sourced(row: describe.Row) -> Content:
     doubts = "".join(f"\n! but {other}" for other in row.disagreements)
-    return Content.assemble(_value(row), (f"  {row.source}", "$foreground 55%"), (doubts, "$text-warning"))
+    return Content.assemble(_value(row), (f"  {row.source}", MUTED), (doubts, "$text-warning"))

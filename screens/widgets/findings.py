@@ -11,9 +11,11 @@ from textual.message import Message
 from textual.widgets import Static
 
 from workbench.diagnosis.findings import Finding, Severity
+from workbench.setups.setup import Setup
 from workbench.text import counted, plain
 
 from ..page import Styled
+from .cells import short_paths
 
 STYLES = {Severity.ERROR: "$text-error", Severity.WARNING: "$text-warning", Severity.NOTE: "$text-primary"}
 _MOST_SHOWN = 50
@@ -28,6 +30,7 @@ def summary(findings: Iterable[Finding]) -> str:
 class FindingsList(Styled, VerticalScroll):
     """Call `show`. With `brief`, only the finding under the cursor shows its details."""
 
+    KEYS_HEADING = "In the findings"
     BINDINGS = [
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
@@ -66,7 +69,7 @@ class FindingsList(Styled, VerticalScroll):
         if not self.findings:
             yield Static(Content(plain(self._empty_text)), classes="empty")
         for index, finding in enumerate(self.findings):
-            yield _Card(index, finding).set_class(index == self._cursor, "-current")
+            yield _Card(index, finding, self.app.setup).set_class(index == self._cursor, "-current")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "fix":
@@ -95,7 +98,7 @@ class FindingsList(Styled, VerticalScroll):
         in_order = self.findings[self._cursor :] + self.findings[: self._cursor]
         if remedy := next((finding.remedy for finding in in_order if finding.remedy), None):
             self.app.setup = remedy.setup
-            self.app.say(remedy.label, "Setup changed")
+            self.app.say(short_paths(remedy.label, remedy.setup), "Setup changed")
 
     def action_copy(self) -> None:
         if self.current and self.current.command:
@@ -111,22 +114,29 @@ class FindingsList(Styled, VerticalScroll):
 
         if self.current and (cause := causes().get(self.current.cause)):
             self.app.push_screen(ShowText(cause.id, f"{cause.title}\n\n{cause.explanation}\n\n{cause.fix}"))
+        else:
+            self.app.say("There is nothing more to explain here.")
 
 
 class _Card(VerticalGroup):
-    def __init__(self, index: int, finding: Finding) -> None:
+    def __init__(self, index: int, finding: Finding, setup: Setup | None) -> None:
         super().__init__()
-        self.index, self._finding = index, finding
+        self.index, self._finding, self._setup = index, finding, setup
 
     def compose(self) -> ComposeResult:
         finding, style = self._finding, f"bold {STYLES[self._finding.severity]}"
         symbol, title = Content.styled(finding.severity.symbol, style), Content.styled(plain(finding.title), style)
         yield HorizontalGroup(Static(symbol, classes="symbol"), Static(title, classes="text"))
-        rows = [(label, Content(plain(text))) for label, text in finding.details()]
+        # The one-key fix comes first, so that a short panel shows it.
         if finding.remedy:
-            rows.append(("press f", Content.styled(plain(finding.remedy.label), "bold $text-success")))
-        for label, text in rows:
-            yield HorizontalGroup(Static(label, classes="label"), Static(text, classes="text"), classes="detail")
+            yield self._row("press f", finding.remedy.label, "bold $text-success")
+        for label, text in finding.details():
+            yield self._row(label, text)
+
+    def _row(self, label: str, text: str, style: str = "") -> HorizontalGroup:
+        shown = text if label == "command" else short_paths(text, self._setup)
+        value = Static(Content.styled(plain(shown), style), classes="text")
+        return HorizontalGroup(Static(label, classes="label"), value, classes="detail")
 
     def on_click(self) -> None:
         findings = self.query_ancestor(FindingsList)

@@ -14,9 +14,10 @@ from workbench.runtimes.events import Loaded, Sampled, Shares, Token
 from workbench.text import plain
 
 from ..page import Styled
+from .cells import MUTED
 from .large_type import large
 
-_MARKS = {True: ("✓", "$text-success"), False: ("!", "$text-warning"), None: ("?", "$foreground 65%")}
+_MARKS = {True: ("✓", "$text-success"), False: ("!", "$text-warning"), None: ("?", MUTED)}
 _CHART_POINTS = 60
 
 
@@ -66,7 +67,7 @@ class Lane(Styled, Vertical):
 
     def wipe(self, text: str = "…") -> None:
         self._text = ""
-        self.query_one("#answer", Static).update(Content.styled(text, "not bold $foreground 65%"))
+        self.query_one("#answer", Static).update(Content.styled(text, f"not bold {MUTED}"))
         self.query_one(VerticalScroll).anchor()
         self._show_figure("#speed", None, 0)
         self._show_figure("#wait", None, 0)

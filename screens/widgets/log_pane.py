@@ -32,6 +32,7 @@ _COPY_LIMIT = 10_000
 
 
 class LogPane(Styled, Vertical):
+    KEYS_HEADING = "In the log"
     BINDINGS = [
         Binding("f", "filter", "Filter", tooltip="Show only the lines that a query selects, past ones too"),
         Binding("slash", "search", "Search", tooltip="Go to a match, and keep the lines around it"),
@@ -138,6 +139,8 @@ class LogPane(Styled, Vertical):
         self._describe()
 
     @on(LogLines.Moved)
+    @on(events.DescendantFocus)
+    @on(events.DescendantBlur)
     def _describe(self) -> None:
         if self._update:
             title = log_status.title(self.source, self.file_name, self._update, self.lines)

@@ -36,7 +36,7 @@ def title(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
 
 
 def switches(lens: Lens, lines: LogLines) -> str:
-    """Markup, in which each can be clicked."""
+    """Markup, in which each can be clicked. The keys show only while they work."""
     each = (
         ("a", "All", "everything", lens.query is EVERYTHING),
         ("c", "Context", "context", lens.context),
@@ -44,7 +44,8 @@ def switches(lens: Lens, lines: LogLines) -> str:
         ("z", "Fold", "fold", lens.fold),
     )
     return " · ".join(
-        f"[@click={action}]{key} {label}[/]{'[b $text-success] ✓[/]' if on else ''}" for key, label, action, on in each
+        f"[@click={action}]{f'{key} ' if lines.has_focus else ''}{label}[/]{'[b $text-success] ✓[/]' if on else ''}"
+        for key, label, action, on in each
     )
 
 
@@ -59,7 +60,8 @@ def why_empty(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> 
         return "Paused. Press Space to carry on."
     if len(store) > labels and update.view.query is not EVERYTHING:
         what = "is about the NPU or GPU" if update.view.query is NPU_AND_GPU else "matches the filter"
-        return f"No line {what}.\nPress a to show all lines."
+        how = "Press a" if lines.has_focus else "Tab to this pane and press a"
+        return f"No line {what}.\n{how} to show all lines."
     if file_name:
         return "No lines have been read from this file."
     if log.state is None:

@@ -10,16 +10,20 @@ from workbench.setups.setup import Setup
 from workbench.staging.plan import Plan
 from workbench.text import duration, plain, size
 
+from .cells import MUTED
+
 
 def _rows(*rows: tuple[str, str]) -> Content:
-    return Content("\n").join(Content.assemble((f"{label:9}", "$foreground 65%"), plain(text)) for label, text in rows)
+    return Content("\n").join(Content.assemble((f"{label:9}", MUTED), plain(text)) for label, text in rows)
 
 
 class SetupSummary(Static):
     def show(self, setup: Setup | None, plan: Plan | WorkbenchError | None) -> None:
         self.border_title = Content(plain(f"Setup: {setup.label}" if setup else "Setup"))
-        if setup is None:
-            self.update(Content.styled("There is no setup yet. Press e to pick a runtime and a model.", "$foreground 65%"))
+        if setup is None and isinstance(plan, WorkbenchError):
+            self.update(Content.styled(plain(f"✗ {plan.title}\n{plan.remedy}"), "$text-error"))
+        elif setup is None:
+            self.update(Content.styled("There is no setup yet. Press e to pick a runtime and a model.", MUTED))
         elif isinstance(plan, Plan):
             weights = f" ({size(plan.model_bytes)})" if plan.model_bytes else ""
             backend = f"{plan.backend}. {plan.why}" if plan.why else plan.backend
@@ -61,7 +65,7 @@ class Figures(Static):
         values = [self._values.get(name, "–") for name in self._NAMES]
         widths = [max(len(name), len(value), 6) + 3 for name, value in zip(self._NAMES, values, strict=True)]
         names, figures = ("".join(map(str.ljust, row, widths)).rstrip() for row in (self._NAMES, values))
-        self.update(Content.assemble((names, "$foreground 65%"), "\n", (figures, "bold")))
+        self.update(Content.assemble((names, MUTED), "\n", (figures, "bold")))
 
 
 def _speed(tokens_a_second: float | None) -> str:

@@ -1,8 +1,6 @@
 """One step of the bring-up: what it is about, what was found, and the keys that move it on."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
@@ -15,6 +13,7 @@ from workbench.setups.setup import Setup
 from workbench.text import plain
 
 from ..page import Page, Styled
+from .cells import short_paths
 from .findings import FindingsList
 
 STYLES = {
@@ -29,19 +28,13 @@ STYLES = {
 
 
 def for_display(step: Step, setup: Setup) -> Step:
-    """The folder that all the setup's parts share is left out of paths. Remedies and commands have their own keys."""
-    parts = [place for place in (setup.runtime, Path(setup.model), *setup.libs) if place.is_absolute()]
-    shared = [folder for part in parts[:1] for folder in part.parents[:-2] if all(folder in p.parents for p in parts)]
-
-    def short(text: str) -> str:
-        return text.replace(f"{shared[0]}{os.sep}", f"…{os.sep}") if shared else text
-
+    """Remedies and commands have their own keys."""
     return replace(
         step,
-        details=tuple(map(short, step.details)),
-        action=step.action and replace(step.action, label=short(step.action.label)),
+        details=tuple(short_paths(detail, setup) for detail in step.details),
+        action=step.action and replace(step.action, label=short_paths(step.action.label, setup)),
         findings=tuple(
-            replace(each, evidence=tuple(map(short, each.evidence)), remedy=None, command=None)
+            replace(each, evidence=tuple(short_paths(line, setup) for line in each.evidence), remedy=None, command=None)
             for each in step.findings
         ),
     )

@@ -7,6 +7,7 @@ from textual.widgets import Static
 from workbench.text import plain
 
 from ..page import Styled
+from .cells import MUTED
 
 _LONGEST_PROMPT_SHOWN = 2000
 _MOST_ENTRIES = 300
@@ -35,7 +36,7 @@ class Transcript(Styled, VerticalScroll):
         self._text += piece
         self._answer.update(Content(plain(self._text)))
 
-    def end(self, remark: str, style: str = "$foreground 65%") -> None:
+    def end(self, remark: str, style: str = MUTED) -> None:
         self._answer.display = bool(self._text)
         self._entries.mount(Static(Content.styled(plain(remark), style), classes="remark"))
 

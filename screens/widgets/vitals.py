@@ -12,6 +12,8 @@ from workbench.device.telemetry import THERMAL_STATUSES, Sample
 from workbench.fleet import FleetState
 from workbench.text import size
 
+from .cells import MUTED
+
 _BARS = "▁▂▃▄▅▆▇"
 """Without the full block, which would touch the line above."""
 _LABEL, _FIGURE = 12, 10
@@ -53,7 +55,7 @@ class Vitals(Widget):
 
     def _row(self, label: str, field: str, word: Callable[[Any], str], colour: str, low: int, high: int) -> Content:
         values = [getattr(sample, field) for sample in self._samples]
-        name = (label.ljust(_LABEL), "$foreground 70%")
+        name = (label.ljust(_LABEL), MUTED)
         if values[-1] is None:
             return Content.assemble(name, ("not readable", "dim italic"))
         room = max(1, self.size.width - _LABEL - _FIGURE)
