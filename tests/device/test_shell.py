@@ -59,6 +59,13 @@ def test_a_background_child_does_not_hold_the_call_open(board):
 
 
 @pytest.mark.parametrize("pty", [False, True])
+def test_nor_does_one_that_ignores_signals(board, pty):
+    script = "trap '' HUP TERM; sleep 987 & printf done; exit 3"
+    assert run(board.devices[0], script, pty=pty) == (3, b"done", b"")
+    wait_until(lambda: not board.processes())
+
+
+@pytest.mark.parametrize("pty", [False, True])
 @pytest.mark.parametrize("ending", ["stop", "cable", "server"])
 def test_a_program_that_ignores_signals_still_ends(board, ending, pty):
     with board.devices[0].start(Command(("sh", "-c", STUBBORN), pty=pty)) as process:

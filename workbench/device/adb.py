@@ -63,16 +63,12 @@ class AdbHub:
     def connect(self, address: str, pairing_code: str | None = None) -> str:
         address = address.strip()
         if not re.fullmatch(r"[\w.:%\[\]-]+", address):
-            raise BadInput(
-                f"{address!r} is not an address", "Type HOST:PORT, as Wireless debugging shows it."
-            )
+            raise BadInput(f"{address!r} is not an address", "Type HOST:PORT, as Wireless debugging shows it.")
         request = f"host:pair:{pairing_code.strip()}:{address}" if pairing_code else f"host:connect:{address}"
         reply = plain(self._ask(request, 30)).strip()
         # The server reports these failures as successful replies.
         if not reply.startswith(("connected", "already connected", "Successfully paired")):
-            remedy = (
-                "Both must be on one network. Pairing and connecting use different ports, and both change."
-            )
+            remedy = "Both must be on one network. Pairing and connecting use different ports, and both change."
             raise NoDevice(reply or f"No answer from {address}", remedy)
         return reply
 

@@ -20,9 +20,7 @@ class ServerAddress:
     """The user gave it. Even on the loopback it may then be a tunnel, so no server is started there."""
 
     def __str__(self) -> str:
-        return self.socket_file or (
-            f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-        )
+        return self.socket_file or (f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}")
 
     @property
     def on_this_host(self) -> bool:

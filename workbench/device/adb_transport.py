@@ -62,9 +62,7 @@ class AdbTransport:
 
     def open_shell(self, script: str, pty: bool = False) -> AdbChannel:
         with _as_lost(self._serial):
-            return AdbChannel(
-                self._serial, self._open(f"shell,v2,TERM=dumb,{'pty' if pty else 'raw'}:{script}")
-            )
+            return AdbChannel(self._serial, self._open(f"shell,v2,TERM=dumb,{'pty' if pty else 'raw'}:{script}"))
 
     def connect(self, port: int) -> socket.socket:
         """No forward is made, so none can be left behind, and it works through a remote server."""

@@ -78,9 +78,7 @@ class Device(Protocol):
     def start(self, command: Command) -> Process:
         """Start a command, as the low-memory killer's first choice."""
 
-    def send(
-        self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None
-    ) -> str:
+    def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
         """Stream into a file under ROOT, making its folder. What arrived stays if this is interrupted.
 
         Returns the SHA-256 of the bytes of this call, as the device received them. Raises Refused.

@@ -15,6 +15,7 @@ from shlex import join, quote
 from typing import Any, Literal
 
 from workbench.device import requests as r
+from workbench.device.channel import Result
 from workbench.device.requests import Completed, Entry, Reason, Refused, Request, Running
 
 OWNER_VARIABLE = "WORKBENCH_OWNER"
@@ -59,17 +60,6 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Result:
-    status: int
-    stdout: bytes
-    stderr: str
-
-    @property
-    def text(self) -> str:
-        return self.stdout.decode(errors="replace")
-
-
-@dataclass(frozen=True)
 class Step:
     subject: str
     script: str
@@ -81,19 +71,19 @@ class Step:
         """What was read, or a Refused."""
         try:
             if result.status and not self.may_fail:
-                raise refusal(self.subject, result)
+                raise refusal(self.subject, result.stderr, result.status)
             return self.read(result)
         except Refused as refused:
             return refused
 
 
-def refusal(subject: str, result: Result) -> Refused:
+def refusal(subject: str, complaint: str, status: int = 1) -> Refused:
     # A tool that is missing says nothing about the file that it was to read.
-    if result.status != _NO_SUCH_PROGRAM:
+    if status != _NO_SUCH_PROGRAM:
         for message, reason in _REASONS.items():
-            if message in result.stderr:
+            if message in complaint:
                 return Refused(subject, reason)
-    return Refused(subject, Reason.FAILED, result.stderr.strip().partition("\n")[0])
+    return Refused(subject, Reason.FAILED, complaint.strip().partition("\n")[0])
 
 
 def step(request: Request[Any]) -> Step:

@@ -1,0 +1,122 @@
+"""Commands that cannot outlive their connection, nor leave children behind."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from shlex import join, quote
+from typing import Self
+
+from workbench.device import scripts, strays
+from workbench.device.channel import POLL_SECONDS, Transport
+from workbench.device.protocol import Command, Output
+from workbench.device.requests import require_ours
+from workbench.errors import DeviceLost, DeviceTimeout
+
+KILL_GROUP = "kill -s KILL -- -$$"
+_CONFIRM_SECONDS = 2.0
+
+# Whatever stayed would hold the output open, but the shell must live to give the status. So the rest are killed one
+# by one (toybox's `pgrep -g` finds nothing), or without pgrep, asked to end. mksh can sleep through a TERM, so the
+# watchdog always gets a KILL.
+_SUPERVISOR = """\
+exec 3<&0 </dev/null
+(trap '' HUP; read -r _ <&3; {tidy}{kill_group}) >/dev/null 2>&1 &
+watchdog=$!; exec 3<&-
+{script}
+status=$?; {tidy}exec 2>/dev/null; trap '' TERM; kill -s KILL $watchdog; kill -s TERM -- -$$
+for pid in $(pgrep -s $$); do [ $pid = $$ ] || kill -s KILL $pid; done; exit $status"""
+
+
+def supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
+    """Kill the script and its children when a line, or the connection's end, reaches its input.
+
+    adbd itself only sends SIGHUP, to one pid, which a runtime can ignore or never see.
+    """
+    require_ours(*temporary)
+    tidy = f"rm -f {join(temporary)}; " if temporary else ""
+    return _SUPERVISOR.format(script=script, tidy=tidy, kill_group=KILL_GROUP)
+
+
+def _launch_script(command: Command, owner: str) -> str:
+    settings = [f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()]
+    # adbd's children begin nearly immune to the low-memory killer, which would then take the system's services.
+    launch = (
+        f"echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; cd {quote(command.cwd or '.')} && "
+        f"export {join(settings)} && exec {join(command.argv)}"
+    )
+    return supervised(f"sh -c {quote(launch)}", command.temporary)
+
+
+class ShellProcess:
+    def __init__(self, serial: str, transport: Transport, command: Command) -> None:
+        self.exit_code: int | None = None
+        self._serial, self._command, self._owner = serial, command, strays.claim()
+        self._channel = transport.open_shell(_launch_script(command, self._owner), command.pty)
+        self._reading = threading.Lock()
+        self._confirm_by = float("inf")
+        self._early: list[Output] = []
+        try:
+            self.pid = self._read_pid()
+        except BaseException:
+            self._close()
+            raise
+
+    def output(self, deadline: float | None = None) -> Iterator[Output]:
+        while self._early:
+            yield self._early.pop(0)
+        yield from self._receive(deadline)
+
+    def stop(self) -> None:
+        if self.exit_code is None and self._confirm_by == float("inf"):
+            self._confirm_by = time.monotonic() + _CONFIRM_SECONDS
+            with suppress(DeviceLost):
+                self._channel.write(b"\n")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        with suppress(DeviceLost):
+            for _ in self._receive(None):
+                pass
+        self._close()
+
+    def _receive(self, deadline: float | None) -> Iterator[Output]:
+        give_up = time.monotonic() + (float("inf") if deadline is None else deadline)
+        while True:
+            with self._reading:
+                if self.exit_code is not None:
+                    return
+                if time.monotonic() > self._confirm_by:
+                    raise DeviceLost(self._serial)
+                if (left := give_up - time.monotonic()) <= 0:
+                    self.stop()
+                    raise DeviceTimeout(f"{self._command.argv[0]} did not finish in {deadline:g} s, and was ended")
+                event = self._channel.read(min(left, POLL_SECONDS))
+                if isinstance(event, int):
+                    self.exit_code = event
+                    self._close()
+            if isinstance(event, Output):
+                yield event
+
+    def _read_pid(self) -> int:
+        """The launch script's first line. What came with it is kept for `output`."""
+        seen = b""
+        for output in self._receive(30):
+            if output.stream == "stderr":
+                self._early.append(output)
+                continue
+            seen += output.data
+            if found := re.search(rb"^(\d+)\r?\n", seen, re.MULTILINE):
+                if rest := seen[found.end() :]:
+                    self._early.append(Output("stdout", rest))
+                return int(found[1])
+        complaint = seen + b"".join(output.data for output in self._early)
+        raise scripts.refusal(self._command.argv[0], complaint.decode(errors="replace"))
+
+    def _close(self) -> None:
+        self._channel.close()
+        strays.release(self._owner)
