@@ -98,6 +98,7 @@ def test_a_skel_that_opened_had_its_dependencies():
 )
 def test_androids_everyday_errors_raise_nothing(tag, line):
     assert causes(logcat(line, tag)) == []
+    assert causes(f"2025-11-02 09:14:03.120  4242-4250  {tag:23} {'com.example.mail':35}  E  {line}") == []
 
 
 def test_an_everyday_message_counts_when_a_runtime_prints_it_or_an_app_dies_of_it():
@@ -118,6 +119,38 @@ def test_an_everyday_message_counts_when_a_runtime_prints_it_or_an_app_dies_of_i
 def test_weights_left_on_the_cpu(offloaded, buffers, expected):
     lines = [f"load_tensors: {name:>12} model buffer size = {size:8.2f} MiB" for name, size in buffers.items()]
     assert causes("\n".join([f"load_tensors: offloaded {offloaded}/17 layers to GPU", *lines])) == expected
+
+
+def test_each_load_is_judged_alone_however_late_it_comes():
+    def load(npu):
+        sizes = f"CPU model buffer size = {700 - npu:.2f} MiB\nHTP0 model buffer size = {npu:.2f} MiB\n"
+        return f"load_tensors: offloaded 17/17 layers to GPU\n{sizes}"
+
+    (finding,) = diagnose((load(600) + NOISE * 5_000 + load(1) + load(600)).encode())
+    assert (finding.cause, finding.lines) == ("cpu-fallback", (5_005, 5_006))
+
+
+@pytest.mark.parametrize("form", ["> {}", ">> {}", "`{}`", "**{}**"])
+def test_markdown_changes_nothing(form):
+    assert causes(form.format("Killed")) == ["out-of-memory"]
+    assert causes(form.format(logcat('dlopen failed: library "libpenguin.so" not found', "mail").strip())) == []
+
+
+def test_a_killed_program_is_not_taken_for_the_result_of_an_npu_error():
+    assert causes("<E> Failed to map weights buffer to device!\nKilled\n") == ["dsp-memory", "out-of-memory"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        'Failed to load OpenCL library from path libOpenCL.so error code: library "libOpenCL.so" not found',
+        'dlopen failed: library "libOpenCL-pixel.so" not found\nINFO: Loaded OpenCL library with dlopen.',
+        "tensor 'a' (q4_K) cannot be used with preferred buffer type Vulkan_Host, OpenCL too, using CPU instead",
+        "SIGILL is the signal for an illegal instruction.",
+    ],
+)
+def test_a_first_try_or_an_answer_about_errors_raises_nothing(log):
+    assert causes(log) == []
 
 
 def test_marks_say_what_each_line_is():
@@ -146,6 +179,16 @@ def test_a_flood_is_counted_in_bounded_memory_and_hides_no_other_code():
     assert [finding.occurrences for finding in diagnoser.findings()] == [25_000]
     diagnoser.feed(flood(100, code=0x80000402))
     assert diagnoser.findings()[0].cause == "dsp-memory"
+
+
+def test_what_interrupts_a_flood_is_found_on_its_own_line():
+    flood = "QnnDsp <E> Request feature arch with value 75 unsupported\n" * 500
+    chunks = [flood, flood + NOISE + crash() + flood, NOISE + NO_LIBCXX, NOISE]
+    diagnoser = Diagnoser()
+    for chunk in chunks:
+        diagnoser.feed(chunk.encode())
+    assert len(diagnoser.findings()) == 3
+    assert diagnoser.findings() == diagnose("".join(chunks).encode())
 
 
 def test_a_message_is_found_inside_a_huge_line():

@@ -1,6 +1,8 @@
 import pytest
 
-from workbench.diagnosis.garble import garbled, garbled_lines
+from tests.diagnosis.logs import NOISE, logcat
+from workbench.diagnosis.engine import Diagnoser, diagnose
+from workbench.diagnosis.garble import garbled
 
 NONSENSE = [
     "G" * 40,
@@ -35,21 +37,36 @@ LOG_FURNITURE = [
 @pytest.mark.parametrize("text", NONSENSE)
 def test_nonsense_is_seen_in_an_answer_and_in_a_log(text):
     assert garbled(text)
-    assert [finding.lines for finding in garbled_lines(f"main: start\n{text}\n".encode())] == [(2,)]
+    assert [finding.lines for finding in diagnose(f"main: start\n{text}\n".encode())] == [(2,)]
 
 
 @pytest.mark.parametrize("text", ANSWERS)
 def test_answers_pass(text):
     assert garbled(text) is None
-    assert garbled_lines(text.encode()) == []
+    assert diagnose(text.encode()) == []
 
 
 @pytest.mark.parametrize("line", LOG_FURNITURE)
 def test_a_logs_rules_and_dumps_are_not_output(line):
-    assert garbled_lines(line.encode()) == []
+    assert diagnose(line.encode()) == []
 
 
 def test_broken_bytes_count_in_an_answer_but_not_in_a_log():
     text = "ab\ufffd\x01" * 20
     assert garbled(text)
-    assert garbled_lines(text.encode()) == []
+    assert diagnose(text.encode()) == []
+
+
+@pytest.mark.parametrize("before", [NOISE, "ggml-hex: HTP0 matmul blk.3.ffn_up.weight took 812 usec\n"])
+def test_nonsense_is_seen_at_the_end_of_a_long_log(before):
+    diagnoser = Diagnoser()
+    for _ in range(10):
+        diagnoser.feed(before.encode() * 2_000)
+        assert diagnoser.findings() == []
+    diagnoser.feed(f"{before}{NONSENSE[4]}\n{before}".encode())
+    assert [(finding.cause, finding.lines) for finding in diagnoser.findings()] == [("garbled-output", (20_002,))]
+
+
+def test_logcat_holds_an_answer_only_where_it_is_called_one():
+    assert [finding.cause for finding in diagnose(logcat(f"Response: {NONSENSE[4]}").encode())] == ["garbled-output"]
+    assert diagnose(logcat(NONSENSE[4]).encode()) == []

@@ -46,8 +46,8 @@ def explain(word: str | None, as_json: bool) -> None:
 def _look_up(word: str | None) -> tuple[list[codes.Code], list[Cause]]:
     if word is None:
         return [], list(causes().values())
-    word = word.strip(" \t\r\n,.:;()[]")
-    if cause := causes().get(word.lower().replace("_", "-")):
+    word = word.strip(" \t\r\n,.:;()[]`'\"")
+    if cause := causes().get(word.lower().replace("_", "-").replace(" ", "-")):
         return [], [cause]
     if found := codes.look_up(word):
         return found, []

@@ -1,20 +1,22 @@
 """Diagnosis of a log that is read in pieces: live, after a run or from a file."""
 
+import itertools
 import re
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from workbench.diagnosis.answers import AnswerReader
 from workbench.diagnosis.cascade import Sighting, fold, withdraws
-from workbench.diagnosis.catalogue import Role, Rule, causes
+from workbench.diagnosis.catalogue import Cause, Role, Rule, causes
 from workbench.diagnosis.crash_dump import CrashReader
 from workbench.diagnosis.crash_report import CRASH, describe
 from workbench.diagnosis.findings import Finding
-from workbench.diagnosis.garble import garbled_lines
 from workbench.diagnosis.matcher import Match, matcher
-from workbench.diagnosis.placement import left_on_the_cpu
+from workbench.diagnosis.placement import LITERALS, PlacementReader
 from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import SIMULATED, parse
@@ -25,12 +27,16 @@ if TYPE_CHECKING:
 
 LINE_REACH = 1_000
 """Of a longer line, only this many bytes on either side of a known message are read."""
-START = 256_000
-"""Garbled output and misplaced weights have no message to search for. They are seen only this far into a log."""
+_LABEL_REACH = 4_096
+_FLOOD = 200
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
 _MOST_REMEMBERED = 4_096
+_PLACEMENT = re.compile("|".join(LITERALS).encode())
 _STAMP = b"0123456789-:.[] "
+
+_Line = tuple[int, int, bytes]
+"""Its number, where it starts in its chunk, and its text."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,6 @@ class _Floods:
     """Gives lines that differ only in handles and addresses one key, so that they are matched once."""
 
     _ERROR_CODE = re.compile(rb"(?:rror|err|ailed|code)[ :=,]+(-?[0-9]\w*)")
-    _FLOOD = 200
 
     def __init__(self) -> None:
         self._counts: dict[bytes, int] = {}
@@ -52,7 +57,7 @@ class _Floods:
         """None until the wording has become a flood. From then on no number matters but the error code."""
         wording = line.translate(None, b"0123456789abcdef ")
         count = self._counts.get(wording, 0)
-        if count >= self._FLOOD:
+        if count >= _FLOOD:
             return wording, *self._ERROR_CODE.findall(line)
         if len(self._counts) >= _MOST_REMEMBERED:
             self._counts.clear()
@@ -68,32 +73,34 @@ class Diagnoser:
         self._lock = threading.Lock()
         self._line_number = 1
         self._floods = _Floods()
+        self._flooded = False
         self._remembered: dict[Hashable, tuple[Match, list[Sighting]] | None] = {}
         self._sightings: dict[Rule, dict[tuple[str, ...], list[Sighting]]] = {}
         self._crashes = CrashReader()
         self._crash_rules = set(causes()[CRASH].evidence)
-        self._start = b""
-        self._in_start: list[Finding] | None = None
+        self._placement = PlacementReader()
+        self._answers = AnswerReader()
+        self.simulated = False
+        """Whether the log says that it comes from a practice device."""
         self._skels = skels
         self._outcome: tuple[list[Finding], dict[int, Mark]] | None = None
 
     def feed(self, chunk: bytes) -> None:
         """Take the next whole lines, as UTF-8."""
         with self._lock:
-            if len(self._start) < START:
-                self._start += chunk[: START - len(self._start)]
-                self._outcome = self._in_start = None
-            if self._crashes.resume(chunk, self._line_number):
+            self.simulated = self.simulated or SIMULATED in chunk[:_LABEL_REACH]
+            if self._answers.feed(chunk, self._line_number) | self._crashes.resume(chunk, self._line_number):
                 self._outcome = None
-            for number, start, end in self._candidate_lines(chunk):
-                match = self._read(number, chunk[start:end])
-                if match and match.rule in self._crash_rules:
+            first, matched = self._line_number, 0
+            for number, start, line in self._every_line(chunk) if self._flooded else self._candidate_lines(chunk):
+                match = self._read(number, line)
+                if match is None:
+                    self._read_placement(number, line)
+                    continue
+                matched += 1
+                if match.rule in self._crash_rules:
                     self._crashes.begin(chunk, start, number)
-
-    @property
-    def simulated(self) -> bool:
-        """Whether the log says that it comes from a practice device."""
-        return SIMULATED in self._start
+            self._flooded = matched > max(_FLOOD, 0.9 * (self._line_number - first))
 
     def findings(self) -> list[Finding]:
         """Root causes, worst first."""
@@ -113,7 +120,16 @@ class Diagnoser:
             return marks.get(alike[-1].number) or _harmless(match)
         return _harmless(match)
 
-    def _candidate_lines(self, chunk: bytes) -> Iterator[tuple[int, int, int]]:
+    def _every_line(self, chunk: bytes) -> Iterator[_Line]:
+        """In a flood, searching for the lines that matter takes longer than reading them all."""
+        *lines, unfinished = chunk.split(b"\n")
+        if unfinished or max(map(len, lines), default=0) > LINE_REACH:
+            return self._candidate_lines(chunk)
+        first, self._line_number = self._line_number, self._line_number + len(lines)
+        starts = itertools.accumulate((len(line) + 1 for line in lines), initial=0)
+        return zip(itertools.count(first), starts, lines)
+
+    def _candidate_lines(self, chunk: bytes) -> Iterator[_Line]:
         counted_to, end = 0, -1
         for offset in self._matcher.candidates(chunk):
             if offset < end:
@@ -124,7 +140,7 @@ class Diagnoser:
             end = end if end >= 0 else offset + LINE_REACH
             self._line_number += _newlines(chunk[counted_to:start])
             counted_to = start
-            yield self._line_number, start, end
+            yield self._line_number, start, chunk[start:end]
         self._line_number += _newlines(chunk[counted_to:])
 
     def _read(self, number: int, line: bytes) -> Match | None:
@@ -151,11 +167,15 @@ class Diagnoser:
             last.count, last.since, last.number = last.count + 1, last.since or last.number, number
         return match
 
+    def _read_placement(self, number: int, line: bytes) -> None:
+        if _PLACEMENT.search(line):
+            self._placement.read(number, _message(line))
+            self._outcome = None
+
     def _withdraw(self, recovery: Match, number: int) -> None:
         assert recovery.cause
-        cleared = [recovery.cause, *(causes()[other] for other in recovery.rule.explains or ())]
-        for rule in (rule for cause in cleared for rule in cause.symptom + cause.hint):
-            for alike in filter(None, self._sightings.get(rule, {}).values()):
+        for rule in self._sightings.keys() & _withdrawn_by(recovery.cause, recovery.rule):
+            for alike in filter(None, self._sightings[rule].values()):
                 alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
                 self._outcome = None
 
@@ -181,9 +201,9 @@ class Diagnoser:
             marks |= {seen.number: follows for seen in incident.followed_by}
             marks |= {seen.number: Mark("evidence", found[0].title) for seen in incident.shown_by}
             findings += found
-        if self._in_start is None:
-            self._in_start = left_on_the_cpu(self._start) + garbled_lines(self._start)
-        findings += [extra for extra in self._in_start if all(extra.cause != other.cause for other in findings)]
+        for extra in (self._placement.finding(), self._answers.finding):
+            if extra and all(extra.cause != other.cause for other in findings):
+                findings.append(extra)
         marks |= {number: Mark("evidence", finding.title) for finding in findings for number in finding.lines}
         return findings, marks
 
@@ -202,6 +222,12 @@ def diagnose_files(paths: Iterable[Path | str], skels: Sequence[Path], job: Job)
             diagnoser.feed(chunk)
     label = causes()["simulated-log"]
     return diagnoser.findings() + [Finding(label.id, label.severity, label.title)] * diagnoser.simulated
+
+
+@cache
+def _withdrawn_by(cause: Cause, recovery: Rule) -> frozenset[Rule]:
+    cleared = [cause, *(causes()[other] for other in recovery.explains or ())]
+    return frozenset(rule for cause in cleared for rule in cause.symptom + cause.hint)
 
 
 def _open_skel(path: Path) -> "Skel":

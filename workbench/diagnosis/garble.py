@@ -4,10 +4,6 @@ import re
 import unicodedata
 from itertools import pairwise
 
-from workbench.diagnosis.catalogue import causes
-from workbench.diagnosis.findings import Finding
-from workbench.text import plain
-
 _SAMPLE = 4_000
 _BROKEN = re.compile(r"[\ufffd\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _LOOP = re.compile(r"(.{1,24}?)\1{9,}", re.DOTALL)
@@ -23,11 +19,6 @@ _SHORT_WORDS = re.compile(
     re.IGNORECASE,
 )
 _SPLICE = re.compile(r"[a-z]{2}[A-Z][a-z]|[a-z][,;][a-z]| [,;] |[a-z][^\x00-\u024f\u2010-\u2027\s]")
-
-# A line that no logger has stamped with a time, a level or a function's name.
-_BARE_LINE = re.compile(
-    rb"^(?! *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at )[^\n]{16,}", re.MULTILINE
-)
 _NOT_SPEECH = re.compile(r"(?:[^\w@!]|[\d_a-fx]|nan|inf|null|true|false)+", re.IGNORECASE)
 
 
@@ -40,19 +31,11 @@ def garbled(text: str) -> str | None:
     return _repeats(_loop(text)) or _jumbled(text)
 
 
-def garbled_lines(start_of_log: bytes) -> list[Finding]:
-    """The first garbled output among a log's own lines, which have rules, tables and hex dumps in them."""
-    for found in _BARE_LINE.finditer(start_of_log):
-        line = found[0][:_SAMPLE].decode(errors="replace").strip()
-        is_binary = len(_BROKEN.findall(line)) > max(3, len(line) / 20)
-        if not is_binary and (why := _garbled_line(line)):
-            cause, number = causes()["garbled-output"], start_of_log.count(b"\n", 0, found.start()) + 1
-            title = f"The model's output {why}"
-            return [Finding(cause.id, cause.severity, title, (plain(line[:160]),), cause.fix, lines=(number,))]
-    return []
-
-
-def _garbled_line(line: str) -> str | None:
+def garbled_line(line: str) -> str | None:
+    """The same for a line of a log, which may also be a rule, a table or a hex dump."""
+    line = line.strip()[:_SAMPLE]
+    if len(_BROKEN.findall(line)) > max(3, len(line) / 20):
+        return None
     unit = _loop(line)
     return _repeats(None if unit and _NOT_SPEECH.fullmatch(unit) else unit) or _jumbled(line)
 
@@ -64,6 +47,10 @@ def _repeats(unit: str | None) -> str | None:
 def _loop(text: str) -> str | None:
     if stuck := _STUCK.search(text):
         return stuck[1]
+    # A loop that counts covers the middle. Most texts are ruled out here, far faster than by the pattern.
+    middle = len(text) // 2
+    if text.count(text[middle - 2 : middle + 2]) < 3:
+        return None
     for run in _LOOP.finditer(text):
         # Rules, tables and arrays of zeros repeat too, but never as the whole answer.
         share = 0.95 if _DRAWING.fullmatch(run[1]) or "```" in text else 0.6

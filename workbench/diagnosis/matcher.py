@@ -8,13 +8,14 @@ from functools import cache, cached_property
 
 import hyperscan
 
-from workbench.diagnosis import patterns
+from workbench.diagnosis import patterns, placement
 from workbench.diagnosis.catalogue import Cause, Role, Rule, downstream, rules
 from workbench.logs.formats import RUN_TAG, parse
 from workbench.text import plain
 
 # With no literal this short, Hyperscan strides over bytes, which on English text halves its speed.
 _NEVER_IN_UTF8 = b"\xff\xfe\xfd"
+_MARKDOWN = "> `*"
 _NAMES_A_RUNTIME = re.compile(
     r"qnn|htp|ggml|gguf|llama|\bllm|whisper|powerserve|genie|snpe|hexagon|[ac]dsprpc|executorch|torch|onnx"
     r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|mediapipe|sherpa|paddle|libmace|opencl|libomp"
@@ -43,19 +44,22 @@ class _Pattern:
     role: Role
     rule: Rule
     source: str
+    position: int
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
         return patterns.regex(self.source)
 
     @cached_property
-    def rank(self) -> tuple[int, int]:
-        return list(Role).index(self.role), -len(downstream(self.cause.id)) if self.cause else 0
+    def rank(self) -> tuple[int, int, int]:
+        depth = len(downstream(self.cause.id)) if self.cause else 0
+        return list(Role).index(self.role), -depth, self.position
 
-    def excused(self, line: str) -> bool:
-        if self.rule.unless and re.search(self.rule.unless, line, re.IGNORECASE):
+    def excused(self, text: str, line: str) -> bool:
+        """`line` is as it was logged, since Android Studio's columns are told apart by their padding."""
+        if self.rule.unless and re.search(self.rule.unless, text, re.IGNORECASE):
             return True
-        return self.rule.everyday and _from_a_bystander(line)
+        return self.rule.everyday and _from_a_bystander(plain(line).lstrip(_MARKDOWN))
 
 
 class _Anchors:
@@ -78,12 +82,14 @@ class _Anchors:
 
 class Matcher:
     def __init__(self) -> None:
-        everything = [_Pattern(*entry, source) for entry in rules() for source in entry[2].match]
-        anchored = [(text, pattern) for pattern in everything for text in patterns.anchors(pattern.source)]
-        self.literals = [text for text, _ in anchored]
-        """A line that holds none of these, in any letter case, meets no rule."""
-        self._patterns = [pattern for _, pattern in anchored]
-        self._anchors = _Anchors(self.literals)
+        listed = [(cause, role, rule, source) for cause, role, rule in rules() for source in rule.match]
+        by_anchor: dict[str, list[_Pattern]] = {text.lower(): [] for text in placement.LITERALS}
+        for position, entry in enumerate(listed):
+            pattern = _Pattern(*entry, position)
+            for text in patterns.anchors(pattern.source):
+                by_anchor.setdefault(patterns.without_common_ending(text.lower()), []).append(pattern)
+        self._patterns = list(by_anchor.values())
+        self._anchors = _Anchors(list(by_anchor))
 
     def candidates(self, chunk: bytes) -> list[int]:
         """Offsets that lie in the lines which may meet a rule."""
@@ -91,22 +97,21 @@ class Matcher:
 
     def match(self, line: str) -> Match | None:
         """Of the rules that match, the strongest role wins, then the deepest cause, then the first listed."""
-        line = tidy(line)
-        if f" {RUN_TAG} : " in line and (record := parse(line)).tag == RUN_TAG:
-            line = record.message
-        possible = dict.fromkeys(self._patterns[index] for index, _ in sorted(self._anchors.find(line.encode())))
-        matches = [
-            (pattern, found)
-            for pattern in possible
-            if (found := pattern.regex.search(line)) and not pattern.excused(line)
-        ]
-        if not matches:
-            return None
-        pattern, found = min(matches, key=lambda pair: pair[0].rank)
-        fields = {name: value for name, value in found.groupdict().items() if value}
-        if "library" in fields:
-            fields["library"] = fields["library"].rpartition("/")[2]
-        return Match(pattern.cause, pattern.role, pattern.rule, pattern.source, fields)
+        text = tidy(line)
+        if f" {RUN_TAG} : " in text and (record := parse(text)).tag == RUN_TAG:
+            text = line = record.message
+        possible = {pattern for index, _ in self._anchors.find(text.encode()) for pattern in self._patterns[index]}
+        for pattern in sorted(possible, key=lambda pattern: pattern.rank):
+            if (found := pattern.regex.search(text)) and not pattern.excused(text, line):
+                return Match(pattern.cause, pattern.role, pattern.rule, pattern.source, _fields(found))
+        return None
+
+
+def _fields(found: re.Match[str]) -> dict[str, str]:
+    fields = {name: value for name, value in found.groupdict().items() if value}
+    if "library" in fields:
+        fields["library"] = fields["library"].rpartition("/")[2]
+    return fields
 
 
 def _from_a_bystander(line: str) -> bool:
@@ -117,8 +122,8 @@ def _from_a_bystander(line: str) -> bool:
 
 
 def tidy(line: str) -> str:
-    """Without colour codes, padding or a line ending."""
-    return " ".join((line if line.isprintable() else plain(line)).split())
+    """Without colour codes, padding, a line ending, or the Markdown that quotes it."""
+    return " ".join((line if line.isprintable() else plain(line)).split()).lstrip(_MARKDOWN).rstrip("`*")
 
 
 @cache

@@ -16,6 +16,9 @@ _REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
 _ATOM_AND_REPEAT = re.compile(rf"({_TEXT}+(?!{_REPEAT})|{_CHOICE}|\\.|\[(?:\\.|[^\]])+\]|\{{[a-z]+\}}|.)({_REPEAT})?")
 _LITERAL = re.compile(rf'{_TEXT}+|[^.^$"()|]')
 _RARE_ENOUGH = 14
+_COMMON_ENDING = re.compile(
+    r"(?<=.{12})(?:\W+(?:fail|failed|error|for|to|of|in|on|the|with|from|not|found|buffer|session))*\W*$"
+)
 
 
 def regex(pattern: str) -> re.Pattern[str]:
@@ -32,6 +35,11 @@ def anchors(pattern: str) -> list[str]:
     atoms = _ATOM_AND_REPEAT.findall(pattern)
     plain = _longest_run(atoms, spell_out_choices=False)
     return plain if len(plain[0]) >= _RARE_ENOUGH else _longest_run(atoms, spell_out_choices=True)
+
+
+def without_common_ending(anchor: str) -> str:
+    """Hyperscan stops wherever a literal's last few bytes are, so one that ends in "failed" slows it on any log."""
+    return _COMMON_ENDING.sub("", anchor, count=1)
 
 
 def _longest_run(atoms: list[tuple[str, str]], spell_out_choices: bool) -> list[str]:

@@ -94,8 +94,9 @@ _KERNEL_LEVELS = "FFFEWIID"
 @lru_cache(maxsize=256)  # A flood repeats one line.
 def parse(line: str) -> Record:
     """Never fails: a line in no known format is all message."""
+    start = len(line) - len(line.lstrip("> ")) if line.startswith(">") else 0  # Quoted in Markdown.
     for pattern in _FORMATS:
-        if found := pattern.match(line, 0, _PREFIX_LIMIT):
+        if found := pattern.match(line, start, _PREFIX_LIMIT):
             return _record(found.groupdict(""), line[found.end() :])
     return Record(line, level=stated_level(line))
 

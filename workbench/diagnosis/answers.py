@@ -1,0 +1,69 @@
+"""Finding a model's garbled answer among a log's lines. No message announces it, so no rule can."""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+
+import hyperscan
+
+from workbench.diagnosis.catalogue import causes
+from workbench.diagnosis.findings import Finding
+from workbench.diagnosis.garble import garbled_line
+from workbench.text import plain
+
+STAMPED_LINES = 2_000
+"""Lines that a logger has stamped are read only this far into a log, since a long logcat has no other kind."""
+MOST_WORDINGS = 50_000
+
+_STAMPED = re.compile(rb" *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at ")
+_LABELLED = re.compile(rb"\b(?:response|answer|reply|assistant|(?:generated|output)(?: text)?)\W{0,2}[:=] *(.+)", re.I)
+_SHORTEST = 16
+_NUMBERS = b"0123456789abcdef"
+
+
+class AnswerReader:
+    def __init__(self) -> None:
+        self.finding: Finding | None = None
+        """For the first garbled line."""
+        self._seen: set[int] = set()
+
+    @cached_property
+    def _unstamped(self) -> hyperscan.Database:
+        database = hyperscan.Database()
+        database.compile([rb"\n[^0-9]"])
+        return database
+
+    def feed(self, chunk: bytes, first_number: int) -> bool:
+        """Whether this chunk gave the finding."""
+        if self.finding or len(self._seen) >= MOST_WORDINGS:
+            return False
+        if first_number > STAMPED_LINES and self._is_all_stamped(chunk):
+            return False
+        wordings = list(map(hash, chunk.translate(None, _NUMBERS).split(b"\n")))
+        if self._seen.issuperset(wordings):
+            return False
+        for number, (wording, line) in enumerate(zip(wordings, chunk.split(b"\n"), strict=True), first_number):
+            if wording in self._seen or len(answer := _answer(line, number)) < _SHORTEST:
+                continue
+            self._seen.add(wording)
+            if why := garbled_line(answer):
+                cause, title = causes()["garbled-output"], f"The model's output {why}"
+                evidence = (plain(answer.strip()[:160]),)
+                self.finding = Finding(cause.id, cause.severity, title, evidence, cause.fix, lines=(number,))
+                return True
+        return False
+
+    def _is_all_stamped(self, chunk: bytes) -> bool:
+        """Whether each line starts with a digit, as in logcat's usual formats."""
+        with suppress(hyperscan.ScanTerminated):
+            self._unstamped.scan(chunk, lambda *_: True)
+            return chunk[:1].isdigit()
+        return False
+
+
+def _answer(line: bytes, number: int) -> str:
+    """The part of a line that a model may have written."""
+    if _STAMPED.match(line):
+        labelled = _LABELLED.search(line) if number <= STAMPED_LINES else None
+        line = labelled[1] if labelled else b""
+    return line.decode(errors="replace")
