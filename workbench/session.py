@@ -1,6 +1,7 @@
 """What the app and the commands start from: where devices come from, which are meant, and the saved setups."""
 
 import dataclasses
+import itertools
 import os
 import re
 import time
@@ -147,11 +148,17 @@ class Session:
         return next(iter(self.setups.values()), None)
 
     def save(self, setup: Setup) -> Setup:
-        """Save it under its name, or its model's, and return it as saved."""
-        name = setup.name or re.sub(r"[^\w.-]+", "-", setup.model_name).strip(".-")[:64]
-        named = dataclasses.replace(setup, name=name)
+        """Save it under its name, or else a free one after its model. Returns it as saved."""
+        named = dataclasses.replace(setup, name=setup.name or self.free_name(setup.model_name))
         setups_file.save(self.setups_path, named)
         return named
+
+    def free_name(self, wanted: str) -> str:
+        """A valid name like this one, which no saved setup has."""
+        stem = re.sub(r"[^\w.-]+", "-", wanted).strip(".-")[:56] or "setup"
+        taken = {name.lower() for name in self.setups}
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(name for name in names if name.lower() not in taken)
 
     def _awaited(self, attached: list[Attached]) -> Attached | None:
         """The device that stands in the way, if one does."""

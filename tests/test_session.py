@@ -1,0 +1,17 @@
+from dataclasses import replace
+
+from workbench.session import Session
+from workbench.setups.setup import Setup
+
+
+def test_an_unnamed_setup_never_replaces_a_saved_one(own_home):
+    session, setup = Session(), Setup(runtime=own_home / "pkg", model=str(own_home / "My Model.gguf"))
+    first, second = session.save(setup), session.save(replace(setup, threads=2))
+    assert session.setups == {"My-Model": first, "My-Model-2": second}
+
+
+def test_practice_setups_stay_out_of_the_project(own_home):
+    session = Session(simulate=True)
+    session.save(replace(session.setup("phone"), name="mine"))
+    assert "mine" in Session(simulate=True).setups
+    assert Session().setups == {}
