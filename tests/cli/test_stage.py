@@ -35,13 +35,14 @@ def test_every_file_is_listed_whether_or_not_it_is_sent(rig, stage):
     assert (code, first["sent_bytes"], states(first)) == (0, dry["pending_bytes"], {"sent"})
     assert "ADSP_LIBRARY_PATH" in first["env"]
     for file in first["files"]:
-        if file["source"] != "generated":
-            assert on_device(bench, file["destination"]).read_bytes() == Path(file["source"]).read_bytes()
+        assert Path(file["source"]).is_absolute()
+        assert on_device(bench, file["destination"]).read_bytes() == Path(file["source"]).read_bytes()
 
     code, again = stage()
     assert (code, again["sent_bytes"], states(again)) == (0, 0, {"unchanged"})
     assert len(again["files"]) == len(first["files"])
     assert on_device(bench, f"{again['folder']}/run.sh").exists()
+    assert [file["source"] for file in dry["files"]] == [file["source"] for file in again["files"]]
 
 
 def test_an_error_stops_it_unless_forced(rig, stage):
@@ -71,7 +72,9 @@ def test_clean_frees_only_when_asked(cli):
         return cli("--simulate", "-s", "simulated-phone", "clean", *words)
 
     assert "✓ Staged phone (SIMULATED)" in cli("--simulate", "stage", "phone").stdout
-    assert "Nothing was removed" in clean().stdout
+    assert cli("--simulate", "run", "phone", "-p", "Hi").exit_code == 0
+    shown = clean().stdout
+    assert ("Nothing was removed" in shown, "prompts" in shown, " \n" in shown) == (True, False, False)
     used = json.loads(clean("--json").stdout)["used_bytes"]
     assert (clean("phnoe").exit_code, used > 0) == (2, True)
     result = json.loads(clean("--all", "--json").stdout)

@@ -19,6 +19,7 @@ from workbench.runtimes.events import Outcome
 
 VERSION = 1
 _LOCK_SECONDS = 10
+_NAMES = ("device", "soc", "setup", "runtime", "build", "model", "tensor_type", "backend", "kind")
 
 Speed = Annotated[float, msgspec.Meta(gt=0)]
 
@@ -152,18 +153,7 @@ def matching(runs: Iterable[Run], words: Iterable[str]) -> list[Run]:
     wanted = [word.casefold() for word in words]
 
     def names(run: Run) -> str:
-        fields = (
-            run.device,
-            run.soc,
-            run.setup,
-            run.runtime,
-            run.build,
-            run.model,
-            run.tensor_type,
-            run.backend,
-            run.kind,
-        )
-        return "\n".join(filter(None, fields)).casefold()
+        return "\n".join(getattr(run, field) or "" for field in _NAMES).casefold()
 
     return [run for run in runs if all(word in names(run) for word in wanted)]
 

@@ -63,6 +63,9 @@ def clean(session: Session, setups: tuple[str, ...], unused: bool, everything: b
 
 def _show(items: Sequence[space.Item]) -> None:
     for item in items:
-        use = f"used by {', '.join(item.used_by)}" if item.used_by else "unused" if item.unused else ""
-        kind, note = (click.style(plain(text), dim=True) for text in (item.kind.ljust(6), use))
-        click.echo(f"  {size(item.size):>8}  {kind} {plain(item.name)}  {note}".rstrip())
+        line = f"  {size(item.size):>8}  {click.style(item.kind.ljust(6), dim=True)} {plain(item.name)}"
+        if item.used_by:
+            line += click.style(f"  used by {plain(', '.join(item.used_by))}", dim=True)
+        elif item.unused:
+            line += click.style("  unused", dim=True)
+        click.echo(line)

@@ -15,6 +15,7 @@ from workbench.runtimes.prepare import check
 from workbench.session import Session
 from workbench.setups.setup import Setup
 from workbench.staging.parallel import on_each
+from workbench.staging.parcels import source_path
 from workbench.staging.plan import Placement, Plan
 from workbench.staging.transfer import Pending, Staged, pending
 from workbench.text import counted, plain, size
@@ -29,6 +30,10 @@ class _Result:
     staged: Staged | None = None
     waiting: Pending | None = None
     """For a dry run."""
+
+    @property
+    def exit_code(self) -> int:
+        return int(blocks(self.plan.findings))
 
     def state(self, file: Placement) -> str:
         if self.waiting:
@@ -77,25 +82,28 @@ def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere
             _show(result)
     if as_json:
         emit_json(records if several else records[0])
-    codes = (r.exit_code if isinstance(r, WorkbenchError) else int(blocks(r.plan.findings)) for r in results)
-    raise click.exceptions.Exit(max(codes))
+    raise click.exceptions.Exit(max(result.exit_code for result in results))
 
 
 def _record(result: _Result) -> dict[str, object]:
     plan, changes = result.plan, result.staged or Staged()
-    return {
+    record: dict[str, object] = {
         "serial": result.device.serial,
         "simulated": result.device.simulated,
         "findings": plan.findings,
         "folder": plan.folder,
         "backend": plan.backend,
         "files": [
-            {"source": file.origin, "destination": file.destination, "state": result.state(file)} for file in plan.files
+            {"source": source_path(file), "destination": file.destination, "state": result.state(file)}
+            for file in plan.files
         ],
         "env": plan.env,
         "sent_bytes": changes.sent_bytes,
         "removed": changes.removed,
-    } | ({"pending_bytes": result.waiting.send_bytes, "stale": result.waiting.stale} if result.waiting else {})
+    }
+    if result.waiting:
+        record |= {"pending_bytes": result.waiting.send_bytes, "stale": result.waiting.stale}
+    return record
 
 
 def _show(result: _Result) -> None:
@@ -103,7 +111,7 @@ def _show(result: _Result) -> None:
     show_findings(plan.findings)
     label = plain(plan.setup.label) + (" (SIMULATED)" if result.device.simulated else "")
     if waiting:
-        rows = [(result.state(file), file.destination, file.origin) for file in plan.files]
+        rows = [(result.state(file), file.destination, source_path(file)) for file in plan.files]
         _list(plan, [*rows, *(("stale", path, "") for path in waiting.stale)])
         for name, value in plan.env.items():
             click.echo(f"  {click.style('env      ', dim=True)} {plain(name)}={plain(value)}")

@@ -75,7 +75,8 @@ class Difference:
         """
         destinations = {file.destination for file in self.plan.files}
         folders = {folder for path in destinations for folder in _folders_above(path)}
-        in_use = {*self.links.values(), *{self.plan.model, self.plan.draft_model} - destinations - folders}
+        unstaged_models = {self.plan.model, self.plan.draft_model} - destinations - folders
+        in_use = {*self.links.values(), *unstaged_models}
 
         def unwanted(entry: Entry) -> bool:
             path = entry.path
@@ -119,13 +120,7 @@ class Difference:
             doubtful = self.holders(parcel) or self.may_be_in_place(parcel) or twins[parcel.size] > 1
             if parcel.sha256 is None and doubtful:
                 unread.append(parcel)
-        done, total = 0, sum(parcel.size for parcel in unread)
-        for parcel in unread:
-            digest = hashlib.sha256()
-            for chunk in parcel.chunks():
-                digest.update(chunk)
-                job.report(f"Comparing {parcel.source.name}", done := done + len(chunk), total)
-            parcel.sha256 = digest.hexdigest()
+        _hash_on_host(unread, job)
 
     def _hash_on_device(self, entries: list[Entry], job: Job) -> None:
         unknown = {entry.stamp: entry for entry in entries if entry.stamp not in self.hashes}.values()
@@ -148,6 +143,17 @@ class Difference:
         if self.held.entries[parcel.destination].kind == "link":
             return parcel.shared
         return here.executable or not parcel.executable
+
+
+def _hash_on_host(parcels: list[Parcel], job: Job) -> None:
+    done, total = 0, sum(parcel.size for parcel in parcels)
+    for parcel in parcels:
+        digest = hashlib.sha256()
+        for chunk in parcel.chunks():
+            digest.update(chunk)
+            done += len(chunk)
+            job.report(f"Comparing {parcel.source.name}", done, total)
+        parcel.sha256 = digest.hexdigest()
 
 
 def _folders_above(path: str) -> list[str]:

@@ -4,15 +4,17 @@ import hashlib
 import io
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO
 
+from workbench import storage
 from workbench.artifacts.source import HostFile, Source
 from workbench.errors import BadInput, WorkbenchError
 from workbench.staging.holdings import DRAFTS
+from workbench.staging.plan import Placement
 
 SMALL_BYTES = 256 << 10
 """Up to this size, a round trip costs more than the file does."""
@@ -37,6 +39,19 @@ class Generated(Source):
 
     def open(self) -> IO[bytes]:
         return io.BytesIO(self._data)
+
+
+def source_path(file: Placement) -> str:
+    """Where a user can read it. A file that Workbench makes up is written to the cache for that."""
+    if isinstance(file.content, bytes):
+        made = Generated(file.destination, file.content)
+        path = storage.cache_folder().absolute() / "generated" / made.identity[:16] / made.name
+        # A full host is no reason not to stage.
+        with suppress(OSError):
+            if not (path.exists() and path.read_bytes() == file.content):
+                storage.write_whole(path, file.content)
+            return str(path)
+    return file.origin
 
 
 @dataclass(eq=False)

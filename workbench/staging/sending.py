@@ -136,10 +136,7 @@ def _tar(members: dict[str, Parcel]) -> bytes:
             data = b"".join(parcel.chunks())
             parcel.sha256 = hashlib.sha256(data).hexdigest()
             member = tarfile.TarInfo(name)
-            member.size, member.mode, member.mtime = (
-                len(data),
-                0o755 if parcel.executable else 0o644,
-                int(time.time()),
-            )
+            member.size, member.mtime = len(data), int(time.time())
+            member.mode = 0o755 if parcel.executable else 0o644
             tar.addfile(member, io.BytesIO(data))
     return archive.getvalue()

@@ -45,7 +45,7 @@ class Usage:
 def usage(device: Device, job: Job | None = None) -> Usage:
     """Only reads."""
     held = look(device, job)
-    return Usage(tuple(sorted(_items(held), key=lambda item: -item.size)), held.free_bytes)
+    return Usage(_largest_first(held), held.free_bytes)
 
 
 def clean(
@@ -54,7 +54,8 @@ def clean(
     """Remove the named setups, with the models that only they use. Returns what was removed."""
     names = set(setups)
     with locked(device, job):
-        items = usage(device, job).items
+        held = look(device, job)
+        items = _largest_first(held)
         staged = {item.name for item in items if item.kind == "setup"}
         if unknown := sorted(names - staged):
             remedy = nearest(unknown[0], staged) or "Nothing is staged there."
@@ -66,10 +67,15 @@ def clean(
             return (unused and item.unused) or bool(item.used_by and names.issuperset(item.used_by))
 
         removed = [item for item in items if everything or goes(item)]
-        paths = [item.path for item in removed] + ([SETUPS, STORE, DRAFTS, manifest.PATH] if everything else [])
+        top_level = [path for path in held.entries if posixpath.dirname(path) == ROOT]
+        paths = top_level if everything else [item.path for item in removed]
         job.report("Removing")
         device.ask(Remove(tuple(paths)), deadline=300, job=job).check()
     return removed
+
+
+def _largest_first(held: Holdings) -> tuple[Item, ...]:
+    return tuple(sorted(_items(held), key=lambda item: -item.size))
 
 
 def _items(held: Holdings) -> Iterable[Item]:
@@ -85,7 +91,9 @@ def _items(held: Holdings) -> Iterable[Item]:
             links = [link for link in held.links_to(entry) if inside(link, SETUPS)]
             users = {link.removeprefix(f"{SETUPS}/").partition("/")[0] for link in links}
             yield Item("model", name.partition("-")[2] or name, path, entry.size, tuple(sorted(users)))
-        elif path == DRAFTS and held.files_in(path):
+        elif folder != ROOT or (entry.kind == "folder" and not held.files_in(path)):
+            continue
+        elif path == DRAFTS:
             yield Item("drafts", "unfinished transfers", path, size_of(path))
-        elif folder == ROOT and path not in (SETUPS, STORE, DRAFTS, manifest.PATH):
+        elif path not in (SETUPS, STORE, manifest.PATH):
             yield Item("other", name, path, size_of(path))

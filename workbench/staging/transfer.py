@@ -109,6 +109,7 @@ class _Staging:
         difference = self.difference
         difference.resolve(self.job)
         missing = difference.missing()
+        # Where on the device each file's contents are to be had: in a file that it held, or soon in a draft.
         supply = {parcel: found[0].path for parcel in missing if (found := difference.holders(parcel))}
         small = [parcel for parcel in missing if parcel.small and parcel not in supply]
         carriers = _carriers([parcel for parcel in missing if not parcel.small and parcel not in supply])
@@ -157,9 +158,11 @@ class _Staging:
         moves = {}
         for path, parcel in files.items():
             draft = supply[parcel]
-            if draft not in unclaimed:
-                copies.append(Copy(draft, draft := f"{DRAFTS}/copy-{len(copies)}"))
-            unclaimed.discard(draft)
+            if draft in unclaimed:
+                unclaimed.remove(draft)
+            else:
+                draft = f"{DRAFTS}/copy-{len(copies)}"
+                copies.append(Copy(supply[parcel], draft))
             moves[parcel] = Move(draft, path, parcel.executable)
         self.job.report("Putting files in place")
         listing = Find(DRAFTS)
@@ -181,15 +184,15 @@ class _Staging:
         }
         records = {path: record for path, record in difference.records.items() if path in now.entries}
         records |= {path: Record("", "", "") for path in difference.links}
-        verified = {parcel.sha256: parcel.origin for parcel in difference.parcels}
-        ours = {parcel.destination: parcel for parcel in difference.parcels}
-        for path, parcel in ours.items():
-            entry = now.targets.get(path)
+        for parcel in difference.parcels:
+            entry = now.targets.get(parcel.destination)
             if entry and parcel.sha256 and hashes.get(entry.stamp) == parcel.sha256:
-                records[path] = Record(parcel.sha256, entry.stamp, parcel.origin)
+                records[parcel.destination] = Record(parcel.sha256, entry.stamp, parcel.origin)
+        origins = {parcel.sha256: parcel.origin for parcel in difference.parcels}
         for entry in now.files_in(STORE):
-            if (sha256 := hashes.get(entry.stamp)) in verified:
-                records[entry.path] = Record(sha256 or "", entry.stamp, verified[sha256])
+            sha256 = hashes.get(entry.stamp)
+            if sha256 and sha256 in origins:
+                records[entry.path] = Record(sha256, entry.stamp, origins[sha256])
         replaced = _replaced(difference, now)
         kept = {path: record for path, record in records.items() if path not in replaced}
         self.device.ask(Remove(replaced), Write(manifest.PATH, manifest.dump(kept)), job=self.job).check()
