@@ -21,6 +21,12 @@ def test_json(rig, cli):
     assert all(fact["source"] != "not asked yet" for each in listed.values() for fact in each["facts"].values())
 
 
+def test_no_line_ends_in_spaces(cli):
+    lines = cli("devices", "--simulate", "-v").stdout.splitlines()
+    assert len(lines) > 50
+    assert lines == [line.rstrip() for line in lines]
+
+
 def test_only_the_device_named_is_probed(rig, cli):
     attached = rig("sm8750", "xr2")
     assert "XR2" not in cli("devices", "-s", attached.serials[0]).stdout

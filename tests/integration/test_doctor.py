@@ -16,6 +16,7 @@ from workbench.runtimes.prepare import check, check_program
 from workbench.session import Session
 from workbench.simulator.builders import elf, write_gguf
 from workbench.simulator.kit import BIONIC, make_kit
+from workbench.staging.view import View
 
 PROJ = "/data/local/tmp/proj"
 
@@ -121,6 +122,32 @@ def test_libcxx_beside_the_program_loads_with_a_note(rig, kit, doctor):
     assert any(f"only when started from {PROJ}/bin" in each["title"] for each in doctor.findings)
 
 
+def test_a_script_says_where_powerserve_starts_and_which_libraries_it_takes(rig, kit, doctor):
+    work = by_hand(rig("sa8295").tmp(), kit)
+    shutil.copytree(work / "qnn_libs", work / "other")
+    for file in (work / "qnn_libs").glob("libc++*"):
+        file.rename(work / file.name)
+    for script, expected in (
+        ("bin/powerserve-run -d .", []),
+        ("cd bin && ./powerserve-run -d ..", ["dsp-dependency-missing"]),
+        ("cd bin && ./powerserve-run -d .. --lib-folder ../other", []),
+    ):
+        (work / "run.sh").write_text(script)
+        assert doctor("--on-device", PROJ) == expected
+
+    for program in (work / "bin").iterdir():
+        table.cut_short(program)
+    assert doctor("--on-device", PROJ) == ["not-executable"] * 2
+
+
+def test_a_large_folder_is_listed_whole_once_another_name_is_sought(rig):
+    rig("sa8295")
+    view = View(Session().device(), Job())
+    view.look_into(["/system/lib64"], large=["/system/lib64"], names=["libc.so", "absent.so"])
+    assert view.names("/system/lib64") == ["libc.so"]
+    assert [view.has(f"/system/lib64/{name}") for name in ("libc.so", "absent.so", "libm.so")] == [True, False, True]
+
+
 def test_the_corrected_copy_that_is_offered_is_right_and_leaves_the_original(rig, kit, cli, doctor):
     work = by_hand(rig("sa8295").tmp(), kit)
     shutil.copytree(kit / "decoys/arm64", work / "qnn_libs", dirs_exist_ok=True)
@@ -142,6 +169,13 @@ def test_llama_cpp_by_hand_goes_by_its_script_or_the_given_variables(rig, kit, d
     (folder / "run.sh").write_text("export LD_LIBRARY_PATH=$PWD/lib\nexport ADSP_LIBRARY_PATH=./lib:/vendor/dsp\n")
     assert doctor("--on-device", PROJ) == ["skel-not-found"]
     assert doctor("--on-device", PROJ, "--env", "ADSP_LIBRARY_PATH=lib;/vendor/dsp") == []
+
+    (folder / "run.sh").write_text("LD_LIBRARY_PATH=lib bin/llama-cli")
+    assert doctor("--on-device", PROJ) == []
+    assert "Could not tell that run.sh sets ADSP_LIBRARY_PATH" in [each["title"] for each in doctor.findings]
+
+    (folder / "run.sh").write_text("LD_LIBRARY_PATH=lib ADSP_LIBRARY_PATH=/nowhere bin/llama-cli --device none")
+    assert doctor("--on-device", PROJ) == []
 
     table.cut_short(write_gguf(folder / "model.gguf"))
     assert doctor("--on-device", "proj/", "--env", "ADSP_LIBRARY_PATH=lib") == ["model-file-invalid"]

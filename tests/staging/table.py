@@ -51,6 +51,11 @@ def skel(arch, build):
     return elf(arch, soname=name, exports=["qnn_skel_handle_invoke"], strings=[build])
 
 
+def stale_skel_with_needs():
+    contents = {"exports": ["qnn_skel_handle_invoke"], "needs": ["libc++.so.1"], "strings": [OLD_SDK]}
+    return elf("v68", soname="libQnnHtpV68Skel.so", **contents)
+
+
 def cut_short(path):
     path.write_bytes(path.read_bytes()[:-100])
 
@@ -222,7 +227,53 @@ def a_program_for_the_host(kit):
     return llama(kit, backend=Backend.CPU)
 
 
+# One file under another's name
+
+
+@case("sa8295", "skel-not-found")
+def the_other_hexagon_library_as_the_skel(kit):
+    shutil.copy(kit.sdk / V68 / "libQnnHtpV68.so", kit.sdk / V68 / "libQnnHtpV68Skel.so")
+    return sa8295(kit)
+
+
+@case("sa8295", "host-library-missing")
+def another_archs_stub_as_this_ones(kit):
+    shutil.copy(kit.sdk / ARM / "libQnnHtpV79Stub.so", kit.sdk / ARM / "libQnnHtpV68Stub.so")
+    return sa8295(kit)
+
+
+@case("sa8295", "dsp-dependency-missing")
+def libcxxabi_as_libcxx(kit):
+    folder = kit.hexagon_tools / LIBCXX.format("v68")
+    shutil.copy(folder / "libc++abi.so.1", folder / "libc++.so.1")
+    return sa8295(kit, libs=(kit.sdk, folder))
+
+
+@case("sa8295")
+def renamed_programs(kit):
+    for number, file in enumerate(sorted((kit / "powerserve-sa8295").rglob("powerserve-*"))):
+        file.rename(file.with_name(f"program{number}"))
+    return sa8295(kit)
+
+
+@case("sa8295", "stub-skel-mismatch", files={"/vendor/lib/rfsa/adsp/libQnnHtpV68Skel.so": stale_skel_with_needs()})
+def a_stale_vendor_skel_is_not_also_a_missing_libcxx(kit):
+    (kit.sdk / V68 / "libQnnHtpV68Skel.so").unlink()
+    return sa8295(kit)
+
+
+@case("sm8750", "opencl-missing-subgroups?")
+def clvk_as_the_opencl_driver(kit):
+    return llama(kit, "llama.cpp-clvk", backend=Backend.OPENCL)
+
+
 # The model and the chip
+
+
+@case("sa8295", "model-file-invalid")
+def a_models_json_cut_short(kit):
+    cut_short(kit / "models/practice-8295/model.json")
+    return sa8295(kit)
 
 
 @case("sa8295", "context-binary-incompatible")

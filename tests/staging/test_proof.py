@@ -63,6 +63,11 @@ def test_the_tree_shows_where_the_fault_is(kit):
     ]
 
 
+def test_the_tree_says_what_a_decoy_is(kit):
+    plan = plan_for("sa8295", table.only_arm_and_x86_libcxx(kit))
+    assert [need.detail for need in plan.tree[-1].needs] == ["ARM64 Android"] * 2
+
+
 def test_what_cannot_be_read_is_a_note(kit):
     plan = plan_for("sm8635", powerserve(kit, "8G2"), denied=["/vendor/lib64"])
     notes = {each.cause: each.evidence[0] for each in plan.findings}

@@ -1,8 +1,10 @@
-"""What earlier scans found, on disk, by each file's identity."""
+"""What was learnt from files before, kept on disk by each file's identity."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -10,12 +12,14 @@ from workbench import storage
 from workbench.artifacts.kinds import Broken, Elf, Flaw, WindowsBinary
 from workbench.artifacts.source import Source
 
+T = TypeVar("T")
 Found = Elf | WindowsBinary | Broken
 
 _READERS = " ".join(sorted(str(module.stat().st_mtime_ns) for module in Path(__file__).parent.glob("*.py")))
 """Part of every key, so that another release of Workbench reads the files again."""
 _KINDS: dict[str, type[Found]] = {kind.__name__: kind for kind in (Elf, WindowsBinary, Broken)}
 _Records = dict[bytes, tuple[str, bytes] | None]
+_QUICKER_TO_READ = 256 << 10
 
 
 class ScanCache:
@@ -51,6 +55,25 @@ class ScanCache:
         if records != self._earlier:
             with suppress(OSError):  # A full or read-only cache folder only costs time.
                 storage.write_whole(self._path, msgspec.msgpack.encode(records))
+
+
+def remembered(question: str, sources: Sequence[Source], kind: type[T], work_out: Callable[[], T]) -> T:
+    """The answer to a question about some files, worked out again only when one of them has changed.
+
+    Of the files, the answer may refer to the first alone.
+    """
+    if sum(source.size for source in sources) < _QUICKER_TO_READ:
+        return work_out()
+    path = storage.cache_folder() / "answers" / _digest(" ".join([question, *map(str, sources)])).hex()
+    keys = b"".join(map(_key, sources))
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        kept = path.read_bytes()
+        if kept.startswith(keys):
+            return msgspec.msgpack.decode(kept[len(keys) :], type=kind, dec_hook=lambda *_: sources[0])
+    answer = work_out()
+    with suppress(OSError, OverflowError):
+        storage.write_whole(path, keys + msgspec.msgpack.encode(answer, enc_hook=lambda source: 0))
+    return answer
 
 
 def _key(source: Source) -> bytes:

@@ -28,8 +28,9 @@ _MARKS = {
     Mark.GGML_OPENCL: (b"ggml_opencl: ",),
     Mark.GGML_VULKAN: (b"ggml_vulkan: ",),
     Mark.POWERSERVE_SERVER: (b"/v1/models",),
+    Mark.CLVK: (b"\0clvk\0", b"CLVK on Vulkan"),
 }
-_OF_INTEREST = (b"Qnn", b"qnn", b"Genie", b"getBuildId", b"HtpPrepare", b"Snpe", b"ggml", b"llama")
+_OF_INTEREST = (b"Qnn", b"qnn", b"Genie", b"getBuildId", b"HtpPrepare", b"Snpe", b"ggml", b"llama", b"clGetPlatformIDs")
 _SEARCHED_WHOLE = 256 << 10
 _CHUNK = 4 << 20
 _OVERLAP = 128

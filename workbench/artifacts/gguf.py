@@ -5,6 +5,7 @@ import re
 import struct
 from typing import IO, Any
 
+from workbench.artifacts.cache import remembered
 from workbench.artifacts.kinds import Gguf, Tensor
 from workbench.artifacts.reading import CutOff, Damaged
 from workbench.artifacts.source import Source
@@ -107,6 +108,10 @@ class _Header:
 
 
 def read_gguf(source: Source, file: IO[bytes]) -> Gguf:
+    return remembered("GGUF header", [source], Gguf, lambda: _read_header(source, file))
+
+
+def _read_header(source: Source, file: IO[bytes]) -> Gguf:
     header = _Header(file, source.size)
     version, tensor_count, key_count = header.numbers("4xIQQ")
     if version == 1:

@@ -10,6 +10,7 @@ from workbench.artifacts.elf_tables import Symbols, read_symbols
 from workbench.artifacts.source import Folder, Source
 
 Version = tuple[int, ...]
+_QNN_SET_NAME = re.compile(r"libQnn(System|Htp(Prepare|V\d+(Stub|Skel)?)?)\.so|libc\+\+(abi)?\.so\.1")
 
 
 def version_of(text: str | None) -> Version | None:
@@ -59,6 +60,8 @@ class Mark(StrEnum):
     """Its Hexagon backend reads GGML_HEXAGON_DEVICES, which came when the kernels for Q4_K and the like did."""
     GGML_OPENCL = "ggml-opencl"
     GGML_VULKAN = "ggml-vulkan"
+    CLVK = "clvk"
+    """OpenCL on top of Vulkan."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +99,10 @@ class Elf:
     @property
     def arch(self) -> str | None:
         return self.hexagon_arch or self.stub_arch
+
+    def poses_as(self, name: str) -> bool:
+        """It is one of the libraries that a QNN set is made of, and `name` is another's."""
+        return name != self.name and all(map(_QNN_SET_NAME.fullmatch, (name, self.name)))
 
     def symbols(self) -> Symbols:
         """Read on demand, and remembered. Raises OSError."""

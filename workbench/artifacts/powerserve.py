@@ -112,7 +112,7 @@ class _Contents:
             # Unlike msgspec's, json's errors name the line.
             value = msgspec.convert(json.loads(decoded, parse_float=_number), shape)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
-            what = f"not the JSON that PowerServe expects: {error}"
+            what = "cut off" if _ends_early(error) else f"not the JSON that PowerServe expects: {error}"
             self.problems.append(Problem(path, what, "Correct the file, or restore the original."))
             return None
         if decoded.encode() != saved:
@@ -121,6 +121,12 @@ class _Contents:
 
     def _broken(self, path: str, found: Broken) -> None:
         self.problems.append(Problem(path, found.what, found.fix, certain=found.flaw is not Flaw.UNREADABLE))
+
+
+def _ends_early(error: Exception) -> bool:
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.doc.lstrip().startswith("{") and "}" not in error.doc[error.pos :] and error.msg != "Extra data"
 
 
 def _number(written: str) -> float:

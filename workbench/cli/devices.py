@@ -106,10 +106,20 @@ def _show(entries: list[Inventory | _Unusable], verbose: bool) -> None:
         for table in (_verdicts(entry, verbose), _facts(entry, verbose)):
             if table.row_count:
                 out().print()
-                out().print(table)
+                _print_trimmed(table)
         out().print()
     if not verbose and any(isinstance(entry, Inventory) for entry in entries):
         click.secho("Add -v for every fact with its source, and the known issues.", dim=True, err=True)
+
+
+def _print_trimmed(table: Table) -> None:
+    """Rich pads each cell to its column's width, and the spaces would end up in whatever is pasted."""
+    from rich.text import Text
+
+    for segments in out().render_lines(table, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out().print(line)
 
 
 def _grid() -> Table:

@@ -9,7 +9,7 @@ from workbench.artifacts.kinds import Broken, ContextBinary, Elf, Mark, Role
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.diagnosis.findings import Finding
 from workbench.setups.setup import Backend
-from workbench.staging.by_hand import likely_env
+from workbench.staging.by_hand import assumed_dsp_path, likely_env, stated_launch
 from workbench.staging.draft import Draft
 from workbench.staging.layout import Materials
 from workbench.staging.models import check_contexts, not_the_model
@@ -68,17 +68,20 @@ def audit(materials: Materials) -> Plan:
     names = {elf.source.name for elf in materials.elves}
     has_qnn = any(elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL) for elf in materials.elves)
     skels = [elf for elf in _skels(materials.package) if not _is_qnns(elf)]
+    fitting = [elf for elf in skels if target.takes(elf, "DSP")]
+    stated = stated_launch(materials)
     start = Start(
         programs=tuple(elf.source.path for elf in programs),
-        cwd=materials.folder.path,
-        env=likely_env(materials),
+        cwd=stated.cwd or materials.folder.path,
+        env=likely_env(materials, stated),
         opens=(BACKEND, *(name for name in (SYSTEM, PREPARE) if name in names)) if has_qnn else (),
-        skels=tuple({elf.source.name: None for elf in [e for e in skels if target.takes(e, "DSP")] or skels}),
+        skels=tuple(dict.fromkeys(elf.source.name for elf in fitting or skels)),
     )
     target = target.running(programs[0]) if programs and not has_qnn else target
     proof = prove(start, target, materials.view, materials.shelf)
     plan = _plan(materials, start, proof)
-    return replace(plan, findings=(*plan.findings, *_check_models(materials, proof.qnn_backend)))
+    findings = (*plan.findings, *_check_models(materials, proof.qnn_backend), *assumed_dsp_path(stated, start))
+    return replace(plan, folder=materials.folder.path, findings=findings)
 
 
 def _add_qnn(draft: Draft, program_name: str) -> bool:

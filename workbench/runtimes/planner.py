@@ -13,7 +13,7 @@ from workbench.artifacts.places import usual_places
 from workbench.artifacts.scan import scan_all, scan_device
 from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
 from workbench.device.protocol import Device
-from workbench.device.requests import Find, Refused
+from workbench.device.requests import Find, Reason, Refused
 from workbench.diagnosis.findings import Finding, Severity, worst_first
 from workbench.errors import BadInput
 from workbench.inventory.facts import Fact, Facts
@@ -23,10 +23,13 @@ from workbench.setups.setup import ON_DEVICE, Setup
 from workbench.staging.layout import Absent, Layout, Materials
 from workbench.staging.loaders import system_folders, vendor_dsp_folders
 from workbench.staging.plan import Plan
+from workbench.staging.qnn_set import core_parts
 from workbench.staging.shelf import Shelf
 from workbench.staging.target import Target, describe
 from workbench.staging.view import View
 
+PROGRAM_PREFIXES = ("llama", "powerserve")
+"""A file that is too broken to be read can be known only by its name."""
 _DEVICE_CLOUD_LIBCXX = "/data/local/tmp/qxa.qa_adsplib"
 """Where the automotive boards of Qualcomm Device Cloud keep Hexagon's libc++."""
 _DEEPEST_ON_DEVICE = 4
@@ -63,9 +66,10 @@ class Planner:
         target = Target.of(facts)
         dsp = [f"{base}{sub}" for base in vendor_dsp_folders(target) for sub in ("/cdsp", "")]
         dsp += [_DEVICE_CLOUD_LIBCXX, *map(posixpath.dirname, facts.hexagon_libcxx.value or ())]
-        device_folders = list(dict.fromkeys([*system_folders(self._view, target), *dsp]))
+        system = system_folders(self._view, target)
+        device_folders = list(dict.fromkeys([*system, *dsp]))
         self._job.report("Following the device's loaders")
-        self._view.look_into(device_folders)
+        self._view.look_into(device_folders, large=system, names=_likely_sought(given, target))
         self._view.remember(given)
         return Materials(
             setup=setup,
@@ -108,6 +112,8 @@ class Planner:
         try:
             self._device.ask(Find(path)).check()
         except Refused as refusal:
+            if refusal.reason is Reason.FAILED:
+                raise
             raise BadInput(f"Cannot open {path} on the device: {refusal.reason}", "Give a folder.") from refusal
         return []
 
@@ -134,6 +140,13 @@ def layout_for(materials: Materials) -> Layout | None:
     return next((each.layout for each in RUNTIMES.values() if each.layout.find_programs(materials)), None)
 
 
+def _likely_sought(given: Iterable[Found], target: Target) -> set[str]:
+    """What a plan asks of the system's folders, unless something is amiss."""
+    needs = {name for found in given if isinstance(found, Elf) for name in found.needs}
+    qnn = [part.name for part in core_parts(target.arch)] if target.arch else []
+    return {*needs, *qnn, "libcdsprpc.so"}
+
+
 def _bundled(model: Artifact | Absent | None) -> Iterable[Elf]:
     """PowerServe's converter leaves a QNN set in the model's folder."""
     if isinstance(model, WorkFolder):
@@ -143,7 +156,7 @@ def _bundled(model: Artifact | Absent | None) -> Iterable[Elf]:
 
 def _no_runtime(setup: Setup, package: Iterable[Found]) -> BadInput:
     unusable = (found for found in package if isinstance(found, Broken | WindowsBinary))
-    suspect = next((found for found in unusable if found.source.name.startswith(("llama", "powerserve"))), None)
+    suspect = next((found for found in unusable if found.source.name.startswith(PROGRAM_PREFIXES)), None)
     return BadInput(
         f"{setup.runtime} holds no program of {' or '.join(RUNTIMES)}",
         f"{suspect.source.name} is {describe(suspect)}."

@@ -2,13 +2,14 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Broken, Elf, Role, Unknown, WindowsBinary
+from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, Unknown, WindowsBinary
 from workbench.artifacts.scan import host_file, identify_all
 from workbench.artifacts.source import DeviceFile, HostFolder
 from workbench.device.protocol import Device
@@ -17,7 +18,7 @@ from workbench.errors import BadInput
 from workbench.inventory.survey import take
 from workbench.job import Job
 from workbench.runtimes import fastrpc_layout
-from workbench.runtimes.planner import Planner, layout_for
+from workbench.runtimes.planner import PROGRAM_PREFIXES, Planner, layout_for
 from workbench.runtimes.remedies import faults, with_remedies
 from workbench.setups.setup import ON_DEVICE, Setup
 from workbench.staging import capacity
@@ -70,7 +71,8 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
         raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
     layout = layout_for(materials)
     plan = (layout or fastrpc_layout).audit(materials)
-    plan = planner.finish(replace(plan, findings=(*_not_executable(plan, materials.elves), *plan.findings)))
+    findings = (*_not_executable(plan, materials.elves), *_broken_programs(plan, materials.package), *plan.findings)
+    plan = planner.finish(replace(plan, findings=findings))
     if not (layout and plan.setup.model and faults(plan)):
         return plan
     env = {name: value for name, value in setup.env.items() if name not in SEARCH_PATHS}
@@ -91,8 +93,7 @@ def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
     if any(path.startswith(f"{plan.folder}/") for path in (*linked, plan.setup.model.removeprefix(ON_DEVICE))):
         raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
     job.report("Comparing with what is staged")
-    findings = [*plan.findings, *capacity.disk(pending(device, plan))]
-    return replace(plan, findings=tuple(worst_first(findings)))
+    return replace(plan, findings=tuple(worst_first([*plan.findings, *capacity.disk(pending(device, plan))])))
 
 
 def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
@@ -111,3 +112,13 @@ def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
             f"adb shell {shlex.quote(shlex.join(['chmod', '+x', *paths]))}",
         )
     ]
+
+
+def _broken_programs(plan: Plan, files: Iterable[Found]) -> Iterator[Finding]:
+    """Left by a push that was interrupted. Beside a runtime's good program, it may never be started."""
+    severity = Severity.WARNING if plan.programs else Severity.ERROR
+    for found in files:
+        name = found.source.name
+        is_runtimes = name.startswith(PROGRAM_PREFIXES) and "." not in name
+        if is_runtimes and isinstance(found, Broken) and found.flaw is not Flaw.UNREADABLE:
+            yield Finding("not-executable", severity, f"{name} is {found.what}", (found.source.path,), found.fix)

@@ -1,10 +1,11 @@
 """Findings for what the system's dynamic linker would not load."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from workbench.artifacts.kinds import Broken, Elf, WindowsBinary, dotted
 from workbench.diagnosis.findings import Finding, Severity
-from workbench.staging.evidence import is_at_hand, listed, names_are, unreadable, what_became_of
+from workbench.staging.evidence import is_at_hand, listed, names_are, namesakes, unreadable, what_became_of
 from workbench.staging.loaders import LD_PATH, Lookup
 from workbench.staging.qnn_set import BACKEND
 from workbench.staging.shelf import Reach, Shelf, folder_of
@@ -70,12 +71,12 @@ def _built_for_another_system(
 ) -> list[Lookup]:
     """An SDK always holds namesakes for x86 and the DSP. They count only if they stand in the right one's place."""
     in_use = {folder_of(lookup.elf) for lookup in process if lookup.elf}
+    any_chip = replace(target, arch=None)
     with_namesakes, mistaken = [], False
     for lookup in failed:
-        if not lookup.found and is_at_hand(lookup, target, shelf):
-            continue
         files = [lookup.found] if lookup.found else shelf.at(Reach.GIVEN, lookup.name)
-        if others := [found for found in files if isinstance(found, Elf | WindowsBinary)]:
+        others = [found for found in files if isinstance(found, Elf | WindowsBinary)]
+        if others and not any(any_chip.takes(found, "ARM") for found in others):
             with_namesakes.append(lookup)
             mistaken |= bool(lookup.found) or lookup.name == BACKEND
             mistaken |= any(folder_of(found) in in_use or found.machine in ("aarch64", "arm") for found in others)
@@ -99,8 +100,7 @@ def _wrong_program(program: Lookup, severity: Severity, target: Target, start: S
 
 def _wrong_abi(lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf) -> Finding:
     first = lookups[0]
-    namesakes = sorted(shelf.at(Reach.GIVEN, first.name), key=lambda f: getattr(f, "machine", "") != "aarch64")
-    found = first.found or namesakes[0]
+    found = first.found or namesakes(first.name, shelf)[0]
     if first.name.startswith("libQnn"):
         fix = f"Use the copy in the QAIRT SDK's {_sdk_folder(target)}."
         if isinstance(found, Elf) and found.machine == "hexagon":
@@ -131,10 +131,11 @@ def _missing(lookups: Sequence[Lookup], severity: Severity, target: Target, shel
             fixes.append(_WHERE_TO_GET.get(lookup.name, "Add it to the package, or pass its folder with --libs."))
     if absent := [lookup for lookup in lookups if not lookup.found]:
         evidence.append(f"searched for {absent[0].name}: {' '.join(absent[0].searched)}")
+    is_damaged = all(isinstance(lookup.found, Broken) for lookup in lookups)
     return Finding(
         "host-library-missing",
         severity,
-        f"{names_are(lookups)} {'missing' if absent else 'damaged'}",
+        f"{names_are(lookups)} {'damaged' if is_damaged else 'missing'}",
         tuple(dict.fromkeys(evidence)),
         " ".join(dict.fromkeys(fixes)),
     )

@@ -1,51 +1,67 @@
-"""The environment that a folder which someone staged by hand is likely to be started in."""
+"""How a folder that someone staged by hand is likely to be started."""
 
 import posixpath
 import re
 import shlex
+from dataclasses import dataclass
 
 from workbench import storage
+from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging.layout import Materials
-from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH, SEARCH_PATHS
+from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.staging.shell_script import Script, read_script
+from workbench.staging.start import Start
 
-_HERE = re.compile(r"\$PWD\b|\$\{PWD\}|\$\(pwd\)|`pwd`")
 _MOST_READ = 64 << 10
 
 
-def likely_env(materials: Materials, overwrites_adsp: bool = False) -> dict[str, str]:
-    """What is stated, or else each folder of libraries on its own loader's path, this chip's first."""
-    folders: dict[bool, dict[str, None]] = {False: {}, True: {}}
-    for elf in sorted(materials.elves, key=lambda elf: elf.arch not in (None, materials.target.arch)):
-        if not elf.interpreter:
-            folders[elf.machine == "hexagon"][posixpath.dirname(elf.source.path).removesuffix("/cdsp")] = None
-    stated = stated_env(materials)
-    dsp_variable = DSP_PATH if overwrites_adsp and ADSP_PATH not in stated else ADSP_PATH
-    return {LD_PATH: ":".join(folders[False]), dsp_variable: ";".join(folders[True])} | stated
-
-
-def stated_env(materials: Materials) -> dict[str, str]:
+@dataclass(frozen=True)
+class Stated:
     """What the folder's run.sh says, and over that, what the user does."""
-    script = materials.folder.files().get("run.sh")
+
+    env: dict[str, str]
+    cwd: str | None = None
+    script: Script | None = None
+
+    def option(self, *flags: str) -> str | None:
+        return self.script.option(*flags) if self.script else None
+
+
+def stated_launch(materials: Materials) -> Stated:
+    given = dict(materials.setup.env)
+    file = materials.folder.files().get("run.sh")
     try:
-        text = storage.decode(script.head(_MOST_READ)) if script else ""
+        script = file and read_script(storage.decode(file.head(_MOST_READ)), materials.folder.path)
     except OSError:
-        text = ""
-    return search_paths_in(text, materials.folder.path) | dict(materials.setup.env)
+        script = None
+    if not script:
+        return Stated(given)
+    # A relative entry means nothing where the working folder is unknown.
+    paths = {name: value for name, value in script.search_paths.items() if script.cwd or _is_absolute(value)}
+    return Stated(paths | given, script.cwd, script)
 
 
-def search_paths_in(script: str, folder: str) -> dict[str, str]:
-    """Only the plain assignments: a value that needs a shell to work it out is left unknown."""
-    values: dict[str, str] = {}
-    for line in script.splitlines():
-        try:
-            words = shlex.shlex(line, posix=True, punctuation_chars=";&|")
-            words.whitespace_split = True
-            settings = [word.partition("=") for word in words]
-        except ValueError:
-            continue
-        for name, equals, value in settings:
-            if equals and name in SEARCH_PATHS:
-                so_far = values.get(name, "")
-                value = value.replace(f"${{{name}}}", so_far).replace(f"${name}", so_far)
-                values[name] = _HERE.sub(lambda _: folder, value)
-    return {name: value for name, value in values.items() if "$" not in value and "`" not in value}
+def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
+    """What is stated, or else each folder of libraries on its own loader's path, this chip's first."""
+    libraries = [elf for elf in materials.elves if not elf.interpreter]
+    libraries.sort(key=lambda elf: elf.arch not in (None, materials.target.arch))
+    arm: dict[str, None] = {}
+    dsp: dict[str, None] = {}
+    for elf in libraries:
+        folders = dsp if elf.machine == "hexagon" else arm
+        folders[posixpath.dirname(elf.source.path).removesuffix("/cdsp")] = None
+    dsp_variable = DSP_PATH if overwrites_adsp and ADSP_PATH not in stated.env else ADSP_PATH
+    return {LD_PATH: ":".join(arm), dsp_variable: ";".join(dsp)} | stated.env
+
+
+def assumed_dsp_path(stated: Stated, start: Start) -> list[Finding]:
+    """Forgetting the variable is a common fault, which the audit would hide by assuming the right value."""
+    if not (stated.script and start.env.get(ADSP_PATH)) or stated.env.keys() & {ADSP_PATH, DSP_PATH}:
+        return []
+    title = f"Could not tell that run.sh sets {ADSP_PATH}"
+    fix = f"If the skel fails to load, export {ADSP_PATH}={shlex.quote(start.env[ADSP_PATH])} first."
+    return [Finding("skel-not-found", Severity.NOTE, title, ("it was checked as if that were set",), fix)]
+
+
+def _is_absolute(search_path: str) -> bool:
+    return all(entry.startswith("/") for entry in re.split("[:;]", search_path) if entry)

@@ -50,7 +50,8 @@ def _candidates(name: str, shelf: Shelf, vendor: DspLoader) -> Iterator[Elf]:
         yield own
     older: list[Elf] = []
     for reach in Reach:
-        files = [elf for elf in shelf.at(reach, name) if isinstance(elf, Elf) and vendor.target.takes(elf, "DSP")]
+        elves = (found for found in shelf.at(reach, name) if isinstance(found, Elf))
+        files = [elf for elf in elves if vendor.target.takes(elf, "DSP", name)]
         for elf in sorted(files, key=_merit, reverse=True):
             if name in LIBCXX and elf.arch != vendor.target.arch:
                 older.append(elf)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Elf
 from workbench.staging.loaders import Lookup
 from workbench.staging.shelf import Reach, Shelf
@@ -29,13 +30,16 @@ def what_became_of(lookup: Lookup, target: Target, shelf: Shelf) -> list[str]:
     if lookup.found:
         lines.append(f"{lookup.found.source} is found first, and is {describe(lookup.found)}")
     seen = lookup.found and str(lookup.found.source)
-    namesakes = [found for found in shelf.at(Reach.GIVEN, lookup.name) if str(found.source) != seen]
     if good := shelf.fitting(lookup.name, lookup.side, target):
         newest = max(good, key=lambda elf: elf.sdk or ())
         return [*lines, f"{newest.source} would do, but the loader does not reach it"]
-    # Of an SDK's many namesakes, the one for ARM is the one that people mistake for the right one.
-    namesakes.sort(key=lambda found: isinstance(found, Elf) and found.machine != "aarch64")
-    return [*lines, *(f"{found.source} is {describe(found)}" for found in namesakes[:1])]
+    others = [found for found in namesakes(lookup.name, shelf) if str(found.source) != seen]
+    return [*lines, *(f"{found.source} is {describe(found)}" for found in others[:1])]
+
+
+def namesakes(name: str, shelf: Shelf) -> list[Found]:
+    """The setup's files of that name. Of an SDK's many, the one for ARM is what people take for the right one."""
+    return sorted(shelf.at(Reach.GIVEN, name), key=lambda found: isinstance(found, Elf) and found.machine != "aarch64")
 
 
 def is_at_hand(lookup: Lookup, target: Target, shelf: Shelf) -> bool:

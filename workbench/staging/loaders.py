@@ -104,7 +104,7 @@ class Loader(ABC):
             elif isinstance(found := self.view.at(path), Broken) and found.flaw is Flaw.UNREADABLE:
                 lookup.hidden += (path,)
             elif found and not self._passes_over(found):
-                return Lookup(name, self.side, path, found, self.target.takes(found, self.side))
+                return Lookup(name, self.side, path, found, self.target.takes(found, self.side, name))
         return lookup
 
     def _is_trusted(self, path: str) -> bool:

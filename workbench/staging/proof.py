@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from workbench.artifacts.kinds import Elf, Role, dotted
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging import arm_faults, dsp_faults
+from workbench.staging.evidence import is_at_hand, namesakes
 from workbench.staging.loaders import ADSP_PATH, DSP_BUILT_IN, DSP_PATH, ArmLoader, DspLoader, Lookup, walk
 from workbench.staging.plan import Dependency
 from workbench.staging.qnn_set import BACKEND, skel_name, stub_name
@@ -57,9 +58,8 @@ def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
     given, own = start.env.get(ADSP_PATH), start.own_adsp_path
     if given and own and given != start.env.get(DSP_PATH) and own not in given.split(";"):
         findings.append(dsp_faults.overwritten(given, own))
-    tree = [_branch(root, Severity.ERROR) for root in required]
-    tree += [_branch(root, Severity.WARNING) for root in optional]
-    tree += [_branch(root, Severity.ERROR) for root in on_dsp]
+    groups = ((required, Severity.ERROR), (optional, Severity.WARNING), (on_dsp, Severity.ERROR))
+    tree = [_branch(root, severity, target, shelf) for roots, severity in groups for root in roots]
     return Proof(tuple(tree), tuple(findings), backend.elf if backend else None)
 
 
@@ -100,18 +100,32 @@ def _mixed_builds(lookups: list[Lookup]) -> Iterator[Finding]:
     )
 
 
-def _branch(lookup: Lookup, severity: Severity) -> Dependency:
+def _branch(lookup: Lookup, severity: Severity, target: Target, shelf: Shelf) -> Dependency:
     found, problem = lookup.found, None
     if lookup.lacking:
         detail, problem = f"{len(lookup.lacking)} unresolved", severity
+    elif lookup.hidden:
+        detail, problem = "not readable", Severity.NOTE
     elif not lookup.usable:
-        detail = built_for(found) if isinstance(found, Elf) else found.kind if found else "missing"
-        detail, problem = ("not readable", Severity.NOTE) if lookup.hidden else (detail, severity)
+        detail, problem = _in_its_place(lookup, target, shelf), severity
     elif isinstance(found, Elf):
         detail = dotted(found.sdk) if found.sdk else found.hexagon_arch or ""
         problem = severity if lookup.out_of_step else None
     else:
         detail = "system"
     origin = str(found.source) if found else f"device:{lookup.path}" if lookup.path else ""
-    needs = tuple(_branch(need, severity) for need in lookup.needs)
+    needs = tuple(_branch(need, severity, target, shelf) for need in lookup.needs)
     return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs)
+
+
+def _in_its_place(lookup: Lookup, target: Target, shelf: Shelf) -> str:
+    """What the loader finds, or else what the user gave under that name."""
+    if not lookup.found and is_at_hand(lookup, target, shelf):
+        return "out of reach"
+    match lookup.found or next(iter(namesakes(lookup.name, shelf)), None):
+        case None:
+            return "missing"
+        case Elf() as elf:
+            return f"really {elf.name}" if elf.poses_as(lookup.name) else built_for(elf)
+        case other:
+            return other.kind

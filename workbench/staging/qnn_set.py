@@ -49,7 +49,7 @@ def choose_set(parts: Sequence[Part], shelf: Shelf, target: Target, least_minor:
         if best and merit(best)[:2] == (True, len(required)):
             return best
     for part in parts:
-        if part.required and part not in best and (others := _fitting(part, shelf, Reach.USUAL, target)):
+        if part.required and part not in best and (others := _nearest(part, shelf, target)):
             best[part] = max(others, key=lambda elf: elf.sdk or ())
     return best
 
@@ -57,6 +57,12 @@ def choose_set(parts: Sequence[Part], shelf: Shelf, target: Target, least_minor:
 def _fitting(part: Part, shelf: Shelf, reach: Reach, target: Target) -> list[Elf]:
     files = shelf.fitting(part.name, part.side, target, reach)
     return [elf for elf in files if elf.arch in (None, target.arch)]
+
+
+def _nearest(part: Part, shelf: Shelf, target: Target) -> list[Elf]:
+    """The vendor's skel comes last: the DSP would find it anyway, and it needs its libc++ as any other does."""
+    on_host = _fitting(part, shelf, Reach.USUAL, target)
+    return on_host or (_fitting(part, shelf, Reach.DEVICE, target) if part.side == "DSP" else [])
 
 
 def _build_of(lead: Elf, fitting: dict[Part, list[Elf]]) -> dict[Part, Elf]:

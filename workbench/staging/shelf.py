@@ -50,7 +50,7 @@ class Shelf:
 
     def fitting(self, name: str, side: Side, target: Target, reach: Reach = Reach.GIVEN) -> list[Elf]:
         """Those that the side's loader would take."""
-        return [elf for elf in self.within(reach, name) if isinstance(elf, Elf) and target.takes(elf, side)]
+        return [elf for elf in self.within(reach, name) if isinstance(elf, Elf) and target.takes(elf, side, name)]
 
     @cached_property
     def _usual(self) -> dict[str, list[Found]]:

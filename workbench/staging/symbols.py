@@ -1,8 +1,9 @@
 """Which strong imports would stay unresolved. Where a provider cannot be read, it may provide anything."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from workbench.artifacts.cache import remembered
 from workbench.artifacts.kinds import Elf, Role
 from workbench.staging.loaders import DspLoader, Lookup
 from workbench.staging.view import View
@@ -14,20 +15,16 @@ _FAMILY = re.compile(r"(?:_ZN?K?\d+)?([a-z]{3,})_|_Z.*?(__ndk1)")
 
 def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tuple[str, ...]:
     """`libraries` are all that the skel needs. The rest comes from the firmware's FastRPC shell."""
+    files = [skel, *libraries]
+    uses_libcxx = any("libc++.so.1" in elf.needs for elf in files)
     try:
-        exports = _exports([skel, *libraries])
-        wanted = skel.symbols().imports - exports
         # Only skels were measured against real firmware, so of their libraries only C++ imports count.
-        imports = wanted.union(*(library.symbols().imports for library in libraries)) - exports
-        has_libcxx = any(library.role is Role.LIBCXX for library in libraries)
-        for_libcxx = {symbol for symbol in imports if has_libcxx and _FROM_LIBCXX.match(symbol)}
-        lacking, shell_was_read = for_libcxx | wanted, False
-        for name in _SHELLS:
-            if lacking and (shell := loader.find(name).elf) and shell.role is Role.FASTRPC_SHELL:
-                lacking, shell_was_read = lacking - shell.symbols().exports, True
+        of_libcxx = {symbol for symbol in _unresolved(files, files) if uses_libcxx and _FROM_LIBCXX.match(symbol)}
+        suspects = of_libcxx | _unresolved([skel], files)
+        shells = _firmware_shells(loader) if suspects else []
+        return tuple(sorted(suspects & _unresolved(files, [*files, *shells]) if shells else of_libcxx))
     except OSError:
         return ()
-    return tuple(sorted(lacking if shell_was_read else for_libcxx))
 
 
 def note_lacking_on_arm(process: Sequence[Lookup], view: View) -> None:
@@ -37,27 +34,41 @@ def note_lacking_on_arm(process: Sequence[Lookup], view: View) -> None:
     process's own libraries, as `ggml_new_op` is when libllama and libggml are of different builds.
     """
     own = [(lookup, lookup.elf) for lookup in process if lookup.elf]
+    files = [elf for _, elf in own]
     families = {word for lookup, _ in own for word in re.findall("[a-z]+", lookup.name.removeprefix("lib"))}
-    families |= {"__ndk1"} if any(lookup.name == "libc++_shared.so" for lookup, _ in own) else set()
+    if any(lookup.name == "libc++_shared.so" for lookup, _ in own):
+        families.add("__ndk1")
     try:
-        imports = frozenset().union(*(elf.symbols().imports for _, elf in own))
-        suspects = {symbol for symbol in imports - _exports(elf for _, elf in own) if _family(symbol) in families}
+        suspects = {symbol for symbol in _unresolved(files, files) if _family(symbol) in families}
         if not suspects:
             return
         system = [view.at(lookup.path) for lookup in process if lookup.path and not lookup.elf]
-        if not all(isinstance(library, Elf) for library in system):
+        readable = [library for library in system if isinstance(library, Elf)]
+        if readable != system:
             return
-        suspects -= _exports(library for library in system if isinstance(library, Elf))
-        for lookup, elf in own:
+        suspects &= _unresolved(files, [*files, *readable])
+        for lookup, elf in own if suspects else ():
             lookup.lacking = tuple(sorted(suspects & elf.symbols().imports))
     except OSError:
         return
 
 
+def _unresolved(users: Sequence[Elf], providers: Sequence[Elf]) -> frozenset[str]:
+    """Kept on disk, since llama.cpp has 100,000 symbols, and a device's files would cross the cable each time."""
+
+    def work_out() -> frozenset[str]:
+        imports = frozenset[str]().union(*(elf.symbols().imports for elf in users))
+        return imports.difference(*(elf.symbols().exports for elf in providers))
+
+    sources = [elf.source for elf in (*users, *providers)]
+    return remembered(f"unresolved in the first {len(users)}", sources, frozenset[str], work_out)
+
+
+def _firmware_shells(loader: DspLoader) -> list[Elf]:
+    found = (loader.find(name).elf for name in _SHELLS)
+    return [shell for shell in found if shell and shell.role is Role.FASTRPC_SHELL]
+
+
 def _family(symbol: str) -> str | None:
     match = _FAMILY.match(symbol)
     return match and (match[1] or match[2])
-
-
-def _exports(files: Iterable[Elf]) -> frozenset[str]:
-    return frozenset().union(*(elf.symbols().exports for elf in files))

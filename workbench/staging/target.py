@@ -36,8 +36,9 @@ class Target:
         runs = self.machine is None or program.machine in self.other_machines
         return replace(self, machine=program.machine if runs else self.machine, os=self.os or program.os)
 
-    def takes(self, found: Found, side: Side) -> bool:
-        if not isinstance(found, Elf) or (found.machine == "hexagon") != (side == "DSP"):
+    def takes(self, found: Found, side: Side, name: str = "") -> bool:
+        """`name` is what the loader was asked for."""
+        if not isinstance(found, Elf) or (found.machine == "hexagon") != (side == "DSP") or found.poses_as(name):
             return False
         if found.role in (Role.QNN_STUB, Role.QNN_SKEL) and self.arch and found.arch != self.arch:
             return False
@@ -64,7 +65,8 @@ def describe(found: Found) -> str:
             return found.what
         case WindowsBinary():
             return "built for Windows"
-    return f"built for {built_for(found)}" + (f", to call {found.stub_arch}" if found.stub_arch else "")
+    really = f"really {found.name}, " if found.poses_as(found.source.name) else ""
+    return f"{really}built for {built_for(found)}" + (f", to call {found.stub_arch}" if found.stub_arch else "")
 
 
 def _built_for(machine: str | None, system: str | None) -> str:

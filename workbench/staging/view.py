@@ -2,7 +2,8 @@
 
 import copy
 import posixpath
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from workbench.artifacts.cache import Found
@@ -13,6 +14,8 @@ from workbench.device.protocol import Device
 from workbench.device.requests import Find, ReadEach, Reason, Refused
 from workbench.job import Job
 
+_NO_PATTERN = re.compile(r"[\w.+-]+")
+
 
 class View:
     """Only reads. Each folder is listed once, and a file is opened only when its contents matter."""
@@ -21,6 +24,7 @@ class View:
         self._device = device
         self._job = job
         self._listings: dict[str, dict[str, DeviceFile] | None] = {}
+        self._only_sought: dict[str, tuple[str, ...]] = {}
         self._contents: dict[str, Found] = {}
         self._planned_folder: str | None = None
         self._planned: Mapping[str, Found] = {}
@@ -35,18 +39,26 @@ class View:
         """Spare the cable a second reading of these device files."""
         self._contents.update({each.source.path: each for each in files if isinstance(each.source, DeviceFile)})
 
-    def look_into(self, folders: Iterable[str]) -> None:
-        """List those that are not known yet, in one round trip."""
+    def look_into(self, folders: Iterable[str], large: Collection[str] = (), names: Collection[str] = ()) -> None:
+        """List those that are not known yet, in one round trip.
+
+        The `large` ones hold thousands of files, so only `names` are sought there, until another is asked for.
+        """
         unknown = [f for f in dict.fromkeys(folders) if f not in self._listings and not self._is_planned(f)]
-        if not unknown:
+        plain_names = tuple(sorted(filter(_NO_PATTERN.fullmatch, names)))
+        requests = [Find(folder, names=plain_names if folder in large else ()) for folder in unknown]
+        if not requests:
             return
-        answers = self._device.ask(*map(Find, unknown), job=self._job)
-        for folder in unknown:
+        answers = self._device.ask(*requests, job=self._job)
+        for request in requests:
             try:
-                files = [DeviceFile(self._device, e) for e in answers[Find(folder)] if e.kind == "file"]
-                self._listings[folder] = {file.name: file for file in files}
+                files = [DeviceFile(self._device, entry) for entry in answers[request] if entry.kind == "file"]
             except Refused as refusal:
-                self._listings[folder] = {} if refusal.reason is Reason.MISSING else None
+                self._listings[request.folder] = {} if refusal.reason is Reason.MISSING else None
+            else:
+                self._listings[request.folder] = {file.name: file for file in files}
+                if request.names:
+                    self._only_sought[request.folder] = request.names
 
     def is_hidden(self, folder: str) -> bool:
         """It cannot be listed, so it may hold anything."""
@@ -57,7 +69,11 @@ class View:
 
     def has(self, path: str) -> bool:
         folder, name = posixpath.split(path)
-        return path in self._planned if self._is_planned(folder) else name in (self._listing(folder) or ())
+        if self._is_planned(folder):
+            return path in self._planned
+        if folder in self._only_sought and name not in self._only_sought[folder]:
+            del self._only_sought[folder], self._listings[folder]
+        return name in (self._listing(folder) or ())
 
     def at(self, path: str) -> Found | None:
         return self.read([path]).get(path)

@@ -117,10 +117,7 @@ def check(package: Package, backend: Backend, model: Gguf | None) -> list[Findin
         return [*findings, Finding("cpu-fallback", Severity.ERROR, title, evidence, fix)]
     if driver := package.driver_for(backend):
         findings = [replace(finding, severity=Severity.WARNING) for finding in findings]
-        cause = "opencl-not-found" if backend is Backend.OPENCL else "vulkan-driver-fault"
-        title = f"The package's own {driver.source.name} is loaded in place of the system's"
-        fix = "If llama.cpp then finds no GPU, take it out of the package."
-        findings.append(Finding(cause, Severity.NOTE, title, (str(driver.source),), fix))
+        findings.append(_own_driver(driver, backend))
     for issue in package.verdict(backend).issues if backend is not Backend.NPU else ():
         if issue.effect == "caveat" and issue.cause:
             findings.append(Finding(issue.cause, Severity.NOTE, issue.summary, (issue.source,), issue.advice))
@@ -136,3 +133,15 @@ def check(package: Package, backend: Backend, model: Gguf | None) -> list[Findin
             )
         )
     return findings
+
+
+def _own_driver(driver: Elf, backend: Backend) -> Finding:
+    name, where = driver.source.name, str(driver.source)
+    if Mark.CLVK in driver.marks:
+        title = f"The package's {name} is clvk, which hides the system's driver"
+        evidence = (where, "on Turnip, clvk is reported to lack cl_khr_subgroups, so llama.cpp drops the GPU")
+        return Finding("opencl-missing-subgroups", Severity.WARNING, title, evidence, "Take it out of the package.")
+    cause = "opencl-not-found" if backend is Backend.OPENCL else "vulkan-driver-fault"
+    title = f"The package's own {name} is loaded in place of the system's"
+    fix = "If llama.cpp then finds no GPU, take it out of the package."
+    return Finding(cause, Severity.NOTE, title, (where,), fix)

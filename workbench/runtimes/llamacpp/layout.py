@@ -13,7 +13,7 @@ from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
-from workbench.staging.by_hand import likely_env
+from workbench.staging.by_hand import assumed_dsp_path, likely_env, stated_launch
 from workbench.staging.draft import Draft
 from workbench.staging.evidence import listed
 from workbench.staging.layout import Absent, Materials
@@ -29,6 +29,7 @@ from workbench.staging.target import Target
 NAME = "llama.cpp"
 PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
 
+_DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL, "Vulkan": Backend.VULKAN}
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
 
@@ -68,21 +69,24 @@ def lay_out(materials: Materials) -> Plan:
 
 def audit(materials: Materials) -> Plan:
     models = [materials.model] if materials.model else _models_in(materials)
-    build = _Build(materials, next(iter(models), None))
+    stated = stated_launch(materials)
+    build = _Build(materials, next(iter(models), None), stated.option("--device", "-dev"))
     programs = {name: elf.source.path for name, elf in build.programs.items()}
     paths = {name: elf.source.path for name, elf in build.libraries.items()}
-    start = build.start(programs, paths, materials.folder.path, likely_env(materials, build.uses_qnn))
+    env = likely_env(materials, stated, build.uses_qnn)
+    start = build.start(programs, paths, stated.cwd or materials.folder.path, env)
     others = [finding for model in models[1:] for finding in _check_model(model)]
+    others += assumed_dsp_path(stated, start) if build.on_npu else []
     plan = build.plan(start, prove(start, build.target, materials.view, materials.shelf), programs, others)
-    if build.gguf and not materials.setup.model:
-        return replace(plan, setup=replace(materials.setup, model=str(build.gguf.source)))
-    return plan
+    model = materials.setup.model or (str(build.gguf.source) if build.gguf else "")
+    return replace(plan, folder=materials.folder.path, setup=replace(materials.setup, model=model))
 
 
 class _Build:
     """A package, with the backend that it is to use."""
 
-    def __init__(self, materials: Materials, model: Artifact | Absent | None) -> None:
+    def __init__(self, materials: Materials, model: Artifact | Absent | None, device: str | None = None) -> None:
+        """`device` is llama.cpp's name for the one that a script of the user's asks for."""
         self.materials = materials
         self.model = model
         self.gguf = model if isinstance(model, Gguf) else None
@@ -104,15 +108,22 @@ class _Build:
         ]
         skels = [found for found in materials.shelf.given if isinstance(found, Elf) and found.machine == "hexagon"]
         self.package = Package([*arm_side, *skels], materials.facts)
-        self.backend, self.why = materials.setup.backend, "The setup asks for it."
-        if self.backend is Backend.AUTO and materials.by_hand and self.package.has(self.package.part_for(Backend.NPU)):
-            self.backend, self.why = Backend.NPU, "The folder holds an NPU backend."
-        elif self.backend is Backend.AUTO:
-            has_qnn_set = self.package.is_qnn_fork and bool(materials.shelf.within(Reach.DEVICE, BACKEND))
-            self.backend, self.why = backends.choose(self.package, self.gguf, has_qnn_set)
+        self.backend, self.why = self._choose_backend(device)
         self.on_npu = self.backend is Backend.NPU and self.package.has(self.package.part_for(Backend.NPU))
         self.uses_qnn = self.on_npu and self.package.is_qnn_fork
         self.target = materials.target if self.uses_qnn else materials.target.running(main)
+
+    def _choose_backend(self, device: str | None) -> tuple[Backend, str]:
+        materials, package = self.materials, self.package
+        if materials.setup.backend is not Backend.AUTO:
+            return materials.setup.backend, "The setup asks for it."
+        for prefix, backend in _DEVICES.items():
+            if device and device.startswith(prefix):
+                return backend, "Its run.sh asks for it."
+        if materials.by_hand and package.has(package.part_for(Backend.NPU)):
+            return Backend.NPU, "The folder holds an NPU backend."
+        has_qnn_set = package.is_qnn_fork and bool(materials.shelf.within(Reach.DEVICE, BACKEND))
+        return backends.choose(package, self.gguf, has_qnn_set)
 
     def start(self, programs: Mapping[str, str], paths: Mapping[str, str], cwd: str, env: Mapping[str, str]) -> Start:
         prefixes = ("libggml-cpu", f"libggml-{self.package.part_for(self.backend)}")

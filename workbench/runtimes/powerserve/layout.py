@@ -16,7 +16,7 @@ from workbench.runtimes.powerserve import build, hparams
 from workbench.runtimes.powerserve import model as model_folder
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
-from workbench.staging.by_hand import stated_env
+from workbench.staging.by_hand import Stated, stated_launch
 from workbench.staging.draft import Draft, folder_name
 from workbench.staging.layout import Absent, Materials, obstacle
 from workbench.staging.loaders import LD_PATH
@@ -30,6 +30,7 @@ NAME = "PowerServe"
 PROGRAMS = ("powerserve-run", "powerserve-server")
 LIBS = "qnn_libs"
 
+_OTHER_PROGRAMS = ("powerserve-perplexity-test", "powerserve-config-generator")
 _FASTRPC = "/vendor/lib64/libcdsprpc.so"
 _SYSTEM_PATH = ("/system/lib64", "/vendor/lib64")
 """In this order, by its README: libcdsprpc.so needs the system's libbinder.so, and not the vendor's."""
@@ -40,6 +41,9 @@ def find_programs(materials: Materials) -> dict[str, Elf]:
     """The build's bin/ has them as `run` and `server`."""
     programs = [elf for elf in materials.elves if elf.role is Role.PROGRAM and Mark.POWERSERVE in elf.marks]
     found = materials.programs((f"powerserve-{e.source.name.removeprefix('powerserve-')}", e) for e in programs)
+    if not found.keys() & PROGRAMS:
+        renamed = (elf for name, elf in found.items() if name not in _OTHER_PROGRAMS)
+        found = materials.programs((_usual_name(elf), elf) for elf in renamed)
     return {name: found[name] for name in PROGRAMS if name in found}
 
 
@@ -78,11 +82,10 @@ def audit(materials: Materials) -> Plan:
             setup = replace(setup, model=ON_DEVICE + materials.model.folder.path)
     work = _Work(materials)
     programs = {name: elf.source.path for name, elf in work.programs.items()}
-    # Without a qnn_libs/, it can only have been meant to run with --lib-folder.
-    backends = [posixpath.dirname(elf.source.path) for elf in materials.elves if elf.source.name == BACKEND]
-    libs = backends[0] if backends and f"{root}/{LIBS}" not in backends else f"{root}/{LIBS}"
-    env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **stated_env(materials)}
-    start = work.start(programs, posixpath.dirname(next(iter(programs.values()))), libs, env)
+    stated = stated_launch(materials)
+    libs = _lib_folder(materials, stated)
+    env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **stated.env}
+    start = work.start(programs, stated.cwd or posixpath.dirname(work.main.source.path), libs, env)
     if work.folder:
         findings = hparams.check(work.folder.hparams)
     else:
@@ -205,6 +208,12 @@ class _Work:
             yield Finding(_CONFIG, Severity.ERROR, title, evidence, "Change it in the model.json of one of them.")
 
 
+def _usual_name(program: Elf) -> str:
+    """Of a program that was renamed."""
+    is_server = Mark.POWERSERVE_SERVER in program.marks or "server" in program.source.name.lower()
+    return "powerserve-server" if is_server else "powerserve-run"
+
+
 def _qnn_parts(arch: str) -> list[Part]:
     """As `powerserve create` gathers them. No header names the last two, and wheels do without."""
     extras = [f"libQnnHtp{arch.upper()}.so", *(["libQnnHexagonSkel_dspApp.so"] if arch == "v79" else [])]
@@ -220,6 +229,15 @@ def _add_model(draft: Draft, role: str, model: PowerServeModel, on_npu: bool) ->
     for path, file in model_folder.files_for(model, on_npu).items():
         draft.add(f"{name}/{path}", model.recoded.get(path, file))
     return name
+
+
+def _lib_folder(materials: Materials, stated: Stated) -> str:
+    if stated.cwd and (named := stated.option("--lib-folder")):
+        return posixpath.normpath(posixpath.join(stated.cwd, named))
+    # Without a qnn_libs/, it can only have been meant to run with --lib-folder.
+    usual = f"{materials.folder.path}/{LIBS}"
+    backends = [posixpath.dirname(elf.source.path) for elf in materials.elves if elf.source.name == BACKEND]
+    return backends[0] if backends and usual not in backends else usual
 
 
 def _with_its_model(materials: Materials) -> Materials:

@@ -52,7 +52,8 @@ def check(model: PowerServeModel, on_npu: bool) -> Iterator[Finding]:
 
 
 def finding_for(problem: Problem, folder_name: str, folder_path: str) -> Finding:
-    is_config = bool(re.search("JSON|architecture", problem.what)) or problem.file.endswith("hparams.json")
+    is_settings = problem.file.endswith(("hparams.json", "workspace.json"))
+    is_config = is_settings or bool(re.search("JSON|architecture", problem.what))
     doubt = Severity.NOTE if problem.what.startswith("unreadable") else Severity.WARNING
     return Finding(
         "powerserve-config" if is_config else "model-file-invalid",
