@@ -10,9 +10,11 @@ from workbench.bringup.partial import EMPTY
 from workbench.bringup.steps import State
 from workbench.device import requests as r
 from workbench.diagnosis.catalogue import causes
+from workbench.diagnosis.findings import Finding, Severity
 from workbench.errors import NoDevice
 from workbench.inventory.issues import known_issues
 from workbench.job import Job
+from workbench.runtimes.prepare import check
 from workbench.session import Session
 from workbench.setups.setup import Backend
 from workbench.simulator.builders import elf
@@ -191,6 +193,24 @@ def test_a_skel_of_another_build_belongs_to_the_sdk(desk, kit):
     skel = elf("v68", soname="libQnnHtpV68Skel.so", exports=["qnn_skel_handle_invoke"], strings=["v2.1.0.123456789012"])
     (kit.sdk / "lib/hexagon-v68/unsigned/libQnnHtpV68Skel.so").write_bytes(skel)
     assert [finding.cause for finding in desk.check(desk.working).current.findings] == ["stub-skel-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "severity", "about", "expected"),
+    [
+        ("sa8295", "wrong-abi", "error", "libQnnHtp.so", "sdk"),
+        ("sa8295", "wrong-abi", "error", "powerserve-run", "build"),
+        ("sa8295", "host-library-missing", "error", "libcdsprpc.so", "chip"),
+        ("sa8295", "skel-not-found", "note", "it", "sdk"),
+        ("phone", "skel-not-found", "error", "libggml-htp-v79.so", "build"),
+        ("phone", "cpu-fallback", "warning", "it", "model"),
+        ("phone", "cpu-fallback", "error", "it", "build"),
+    ],
+)
+def test_a_step_is_chosen_by_cause_and_file_and_not_by_wording(name, cause, severity, about, expected):
+    desk = Desk(name)
+    plan = check(desk.device, desk.working, Job())
+    assert wording.step_of(Finding(cause, Severity(severity), f"Some new words about {about}"), plan) == expected
 
 
 def test_the_data_names_real_causes_and_explains_each_step_in_two_sentences():

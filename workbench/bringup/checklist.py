@@ -49,7 +49,7 @@ def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -
         return assess(device, replace(setup, backend=Backend.NPU), saved, job)
     steps = _Steps(plan.facts, plan.uses_qnn)
     for finding in plan.findings:
-        key = wording.step_of(finding)
+        key = wording.step_of(finding, plan)
         # Leaving the NPU is no answer to a library that it lacks.
         gives_up = key in ("sdk", "libcxx") and finding.remedy and finding.remedy.setup.backend != setup.backend
         steps.findings[key].append(replace(finding, remedy=None) if gives_up else finding)
@@ -80,9 +80,11 @@ def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
         return replace(step, state=State.UNCHECKED, summary=unchecked[0]) if is_doubtful else step
     if remedy := next((fault.remedy for fault in faults if fault.remedy), None):
         step = replace(step, action=Action("change", remedy.label, remedy.setup))
-    unstarted = step.state is State.TO_DO and not blocks(faults)
-    state = step.state if unstarted else State.FAILED if blocks(faults) else State.WARNING
-    return replace(step, state=state, summary=faults[0].title)
+    if blocks(faults):
+        step = replace(step, state=State.FAILED)
+    elif step.state is not State.TO_DO:
+        step = replace(step, state=State.WARNING)
+    return replace(step, summary=faults[0].title)
 
 
 def _plan_so_far(device: Device, setup: Setup, job: Job) -> tuple[Plan, dict[str, Finding]]:
@@ -150,7 +152,8 @@ def _origins(*nodes: Dependency | None) -> list[str]:
 
 def _chip(steps: _Steps, plan: Plan) -> None:
     facts, verdict, found = plan.facts, judge(plan.facts)["qnn"], steps.findings["chip"]
-    state, details = State.DONE, [f"The arch is from: {facts.htp_arch.source}"] * bool(facts.htp_arch.value)
+    state = State.DONE
+    details = [f"The arch is from: {facts.htp_arch.source}"] if facts.htp_arch.value else []
     number = f"soc_model {facts.soc_model.value}" if facts.soc_model.value else None
     summary = " · ".join(filter(None, (facts.soc.value, facts.htp_arch.value, number))) or "Not identified"
     if facts.has_htp is False:
@@ -204,12 +207,13 @@ def _libcxx(steps: _Steps, plan: Plan) -> None:
 
 def _build(steps: _Steps, plan: Plan) -> None:
     if plan.runtime:
-        why = [f"Why {plan.backend}: {plan.why}"] * (plan.setup.backend is Backend.AUTO)
+        why = [f"Why {plan.backend}: {plan.why}"] if plan.setup.backend is Backend.AUTO else []
         steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}", *why])
-    else:
+    elif plan.uses_qnn:
         details = ["A llama.cpp package will do as well. This builds PowerServe, in its source folder:"]
-        command = cmake_line(plan.facts) if plan.uses_qnn else None
-        steps.add("build", State.TO_DO, "None chosen yet", details * plan.uses_qnn, command=command)
+        steps.add("build", State.TO_DO, "None chosen yet", details, command=cmake_line(plan.facts))
+    else:
+        steps.add("build", State.TO_DO, "None chosen yet")
 
 
 def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
@@ -221,7 +225,7 @@ def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
     elif not setup.model:
         steps.findings.pop("model", None)
         command = converter_command(None, plan.facts) if plan.runtime == POWERSERVE and plan.uses_qnn else None
-        details = ["This converts one for the chip, in PowerServe's source folder:"] * bool(command)
+        details = ["This converts one for the chip, in PowerServe's source folder:"] if command else []
         steps.add("model", State.TO_DO, "None chosen yet", details, command=command)
     else:
         archs = {each.hexagon_arch for each in model.contexts} if isinstance(model, PowerServeModel) else set()
@@ -256,7 +260,7 @@ def _tokens(steps: _Steps, passed: Mapping[str, str], saved_as: str | None, devi
     if steps.waits("tokens", "libraries"):
         return
     if "tokens" in passed and saved_as:
-        where = f" --simulate -s {device.serial}" * device.simulated
+        where = f" --simulate -s {device.serial}" if device.simulated else ""
         action, command = Action("generate", "Ask again"), f'workbench{where} run {saved_as} -p "Hello"'
         steps.add("tokens", State.DONE, f"Saved as {saved_as}", [passed["tokens"]], action=action, command=command)
     else:

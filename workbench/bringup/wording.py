@@ -1,13 +1,15 @@
 """assets/bringup.toml: each step's words, its findings, and what is particular to some chips."""
 
+import fnmatch
 import re
 from functools import cache
 
 import msgspec
 
-from workbench.diagnosis.findings import Finding
+from workbench.diagnosis.findings import Finding, blocks
 from workbench.inventory.facts import Facts
 from workbench.inventory.issues import issues_for
+from workbench.staging.plan import Plan
 from workbench.storage import asset
 
 
@@ -16,9 +18,13 @@ class Words(msgspec.Struct, forbid_unknown_fields=True):
     explanation: str
     without_qnn: str = ""
     causes: list[str] = []
-    names: str = ""
+    warnings: list[str] = []
+    files: str = ""
     known_issues: list[str] = []
     pick: str = ""
+
+    def takes(self, finding: Finding) -> bool:
+        return finding.cause in self.causes or (finding.cause in self.warnings and not blocks([finding]))
 
 
 class _Particular(msgspec.Struct):
@@ -46,10 +52,15 @@ def filled(text: str, facts: Facts) -> str:
     return text.format(soc=facts.soc.value or "this chip", arch=facts.htp_arch.value or "this NPU's")
 
 
-def step_of(finding: Finding) -> str:
-    by_cause = (key for key, step in words().items() if finding.cause in step.causes)
-    by_name = (key for key, step in words().items() if step.names and re.search(step.names, finding.title))
-    return next(by_cause, None) or next(by_name, "build")
+def step_of(finding: Finding, plan: Plan) -> str:
+    if finding.cause == "skel-not-found" and not plan.facts.htp_arch.value:
+        return "chip"
+    # Causes such as wrong-abi can be about any file, so the file decides.
+    files = [node.name for root in plan.tree for node in root.walk() if node.name in finding.title]
+    steps = {key: step for key, step in words().items() if plan.uses_qnn or key != "sdk"}
+    by_cause = (key for key, step in steps.items() if step.takes(finding))
+    by_file = (key for key, step in steps.items() if step.files and fnmatch.filter(files, step.files))
+    return next(by_cause, None) or next(by_file, "build")
 
 
 def particulars(key: str, facts: Facts) -> list[str]:

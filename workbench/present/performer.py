@@ -55,7 +55,9 @@ class Performer:
     def __init__(self, device: Device, setup: Setup, listener: Callable[[Cue], None]) -> None:
         self.device, self.setup = device, setup
         self._listener = listener
-        self._conversation = Conversation(device, replace(setup, max_tokens=setup.max_tokens or _ANSWER_TOKENS), listener)
+        self._conversation = Conversation(
+            device, replace(setup, max_tokens=setup.max_tokens or _ANSWER_TOKENS), listener
+        )
         self._turn = threading.Lock()
 
     def warm(self, job: Job) -> Outcome:
