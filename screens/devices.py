@@ -63,7 +63,10 @@ class DevicesPage(Page):
         yield self._empty
 
     def on_mount(self) -> None:
-        self.watch(self.app, "state", self._show)
+        self.watch(self.app, "state", self._show_if_in_view)
+
+    def on_page_shown(self) -> None:
+        self._show(self.app.state)
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         # A key that is held down leaves events of rows that the cursor has since passed.
@@ -161,6 +164,10 @@ class DevicesPage(Page):
     def _shown(self, state: FleetState) -> list[Inventory]:
         other = state.inventories.get(self._other or "") if self._other != state.serial else None
         return [each for each in (state.inventory, state.inventory and other) if each]
+
+    def _show_if_in_view(self, state: FleetState) -> None:
+        if self.display:
+            self._show(state)
 
     def _show(self, state: FleetState) -> None:
         was_empty, is_empty = self.has_class("-empty"), not state.attached

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PAGES = {"devices": "Devices", "libraries": "Libraries", "launch": "Launch", "logs": "Logs", "bringup": "Bring-up"}
 """By module. Each holds a class named after it, such as DevicesPage."""
+_HAVE_OWN_LOG = ("launch", "logs")
 
 
 def _key(key: str, action: str, description: str, tooltip: str) -> Binding:
@@ -74,7 +75,7 @@ class Frame(Styled, Screen[None]):
         self.page = page = self._pages[name]
         for each in self._pages.values():
             each.display = each is page
-        self.set_class(name in ("launch", "logs"), "-has-own-log")
+        self.query("#dock").set(display=name not in _HAVE_OWN_LOG)
         self.query_one(TopBar).current = name
         self._focus_first_in(page)
         page.on_page_shown()
@@ -94,7 +95,7 @@ class Frame(Styled, Screen[None]):
     async def action_dock_log(self) -> None:
         from .widgets.log_pane import LogPane
 
-        if self.page and self.has_class("-has-own-log"):
+        if self.page and self.page.id in _HAVE_OWN_LOG:
             self._swap_focus(self.page.query_one(LogPane))
         elif docked := self.query("#dock"):
             await docked.remove()

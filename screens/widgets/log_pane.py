@@ -80,7 +80,8 @@ class LogPane(Styled, Vertical):
         self._update: Update | None = None
         self._findings: list[Finding] = []
         self._revealing: int | None = None
-        self._description = ("", "", "")
+        self._borders = ("", "")
+        self._why_empty = ""
 
     def compose(self) -> ComposeResult:
         yield self.lines
@@ -146,12 +147,14 @@ class LogPane(Styled, Vertical):
             title = log_status.title(self.source, self.file_name, self._update, self.lines)
             switches = log_status.switches(self.lens, self.lines)
             empty = log_status.why_empty(self.source, self.file_name, self._update, self.lines)
-            if (title, switches, empty) != self._description:
-                self._description = (title, switches, empty)
+            if (title, switches) != self._borders:
+                self._borders = (title, switches)
                 self.border_title, self.border_subtitle = Content(plain(title)), Content.from_markup(switches)
-                if empty or self._empty.display:
-                    self._empty.display = bool(empty)
-                    self._empty.update(Content(plain(empty)))
+            # This lays the whole screen out again.
+            if empty != self._why_empty:
+                self._why_empty = empty
+                self._empty.display = bool(empty)
+                self._empty.update(Content(plain(empty)))
 
     def on_query_field_changed(self, event: QueryField.Changed) -> None:
         if event.field is self._filter:

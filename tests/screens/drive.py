@@ -7,12 +7,17 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from textual.events import Key
+from textual.keys import key_to_character
 from workbench.screens.app import WorkbenchApp
 from workbench.screens.tasks import UNEXPECTED
+
 from workbench.session import Session
 
 SMALL, LARGE = (80, 24), (160, 45)
 SNAPSHOTS = Path(__file__).with_name("snapshots")
+_MOST_ROUNDS = 30
+"""A busy log never falls quiet."""
 
 
 class User:
@@ -25,20 +30,32 @@ class User:
         return "\n".join("".join(strip.text for strip in line).rstrip() for line in update.strips)
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
-        await self.pilot.pause()
+        for key in keys:
+            self.app.post_message(Key(key, key_to_character(key)))
+            await self.pause()
+
+    async def pause(self):
+        """Until no widget has a message waiting. Pilot's own pause waits for an idle CPU, which is slow and unsure."""
+        for _ in range(_MOST_ROUNDS):
+            await self.pilot.pause(0)
+            screen = self.app.screen
+            nodes = [self.app, *screen.walk_children(with_self=True)]
+            busy = screen._callbacks or screen._layout_required or any(node.message_queue_size for node in nodes)
+            if not busy:
+                break
+        await self.app.animator.wait_until_complete()
 
     async def type(self, text):
         """Into the focused field, at once, as a paste does."""
         self.app.focused.replace(text, *self.app.focused.selection)
-        await self.pilot.pause()
+        await self.pause()
 
     async def until(self, condition, seconds=60):
         give_up = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < give_up, f"gave up waiting; the screen was:\n{self.screen}"
-            await asyncio.sleep(0.02)
-        await self.pilot.pause()
+            await asyncio.sleep(0.05)
+        await self.pause()
 
     async def sees(self, text, seconds=60):
         await self.until(lambda: text in self.screen, seconds)

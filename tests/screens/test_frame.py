@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
+from workbench.screens.frame import PAGES
 
 from tests.rig.profiles import PROFILES
 from tests.screens.drive import LARGE, SMALL, using
-from workbench.screens.frame import PAGES
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
@@ -27,9 +29,42 @@ async def test_the_mouse_and_the_palette_do_what_keys_do():
         await user.sees("draft model")
 
 
+async def test_the_footer_shows_only_keys_that_work_and_takes_clicks():
+    async with using(SMALL) as user:
+        await user.press("3")
+        assert user.screen.splitlines()[-1].split("  ")[-1] == "q Quit"
+        await user.pilot.click(offset=(user.screen.splitlines()[-2].index("Chat"), 22))
+        await user.until(lambda: "q Quit" not in user.screen)
+        assert "f1 Help" in user.screen
+
+
+async def test_help_says_which_keys_need_a_panel_in_focus():
+    async with using((160, 80)) as user:
+        await user.press("3", "question_mark")
+        await user.sees("In the log")
+        own, _, log = user.screen.partition("In the log")
+        assert "Pick the runtime" in own and "Go to the next error" in log
+
+
+@pytest.mark.parametrize(
+    ("keys", "answer"),
+    [("3y", "no answer to copy"), ("3u", "No model is loaded"), ("5c", "nothing to copy"), ("3l", "a All")],
+)
+async def test_a_key_with_nothing_to_do_still_answers(keys, answer):
+    async with using(SMALL) as user:
+        for key in keys:
+            await user.press(key)
+            await user.settle()
+        await user.sees(answer)
+
+
 async def test_the_log_docks_under_a_page():
     async with using() as user:
         await user.press("l")
+        await user.sees("NPU and GPU")
+        await user.press("4")
+        await user.until(lambda: user.screen.count("NPU and GPU") == 1 and "Findings" in user.screen)
+        await user.press("2")
         await user.sees("NPU and GPU")
         await user.press("l")
         await user.until(lambda: "NPU and GPU" not in user.screen)
@@ -60,6 +95,19 @@ async def test_a_report_is_written_and_never_replaces_a_file_unasked(own_home):
         await user.press("R", "enter")
         await user.sees("Replace the file?")
     assert "SM8750" in (own_home / "workbench-report.html").read_text(encoding="utf-8")
+
+
+async def test_a_mistake_in_the_saved_setups_stays_in_view_until_it_is_mended():
+    saved = Path("workbench.toml")
+    saved.write_text('[setups.a]\nruntime = "x"\nmodle = "y"\n')
+    async with using() as user:
+        for page in "352":
+            user.app.clear_notifications()
+            await user.press(page)
+            await user.until(lambda: not user.app.screen.query("Toast") and "Did you mean model?" in user.screen)
+        saved.unlink()
+        await user.press("k")
+        await user.sees("No problems")
 
 
 async def test_the_theme_is_remembered():

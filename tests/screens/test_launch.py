@@ -51,6 +51,29 @@ async def test_gibberish_is_flagged_and_checked_against_the_cpu():
         await user.sees("gets wrong what the CPU gets right")
 
 
+async def test_f_fixes_a_refused_run_and_the_old_answer_goes():
+    async with using(SMALL, serial="simulated-sa8295") as user:
+        user.app.setup = replace(user.app.setup, libs=user.app.setup.libs[:1])
+        await user.press("r")
+        await user.settle()
+        assert "press f" in user.screen and "What is the capital" in user.screen
+        await user.press("f")
+        await user.settle()
+        assert not user.app.plan.findings
+        assert "What is the capital" not in user.screen
+
+
+async def test_the_log_follows_when_a_dialog_opened_before_the_page_was_drawn():
+    async with using(serial="simulated-phone") as user:
+        await user.press("3", "1")
+        await user.app.frame.action_show("launch")
+        user.app.frame.page.action_edit_setup()
+        await user.sees("draft model")
+        await user.press("escape")
+        user.app.live_log.add_output("ggml-hex: still heard")
+        await user.sees("still heard")
+
+
 async def test_the_form_names_a_mistake_and_browses_to_a_file(tmp_path):
     (tmp_path / "models").mkdir()
     (tmp_path / "models" / "tiny [1].gguf").touch()

@@ -26,6 +26,19 @@ async def test_a_good_setup_shows_its_sdks_and_its_tree(size):
         await user.sees("v68/G0/pic/libc++.so.1")
 
 
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+async def test_a_wrong_set_shows_its_cause_and_its_fix(size):
+    kit = practice_kit()
+    async with using(size) as user:
+        await open_page(user, libs=(kit.sdk, kit / "decoys/arm64"))
+        user.matches_snapshot(f"libraries-wrong-{size[0]}")
+        await user.press("f")
+        await user.settle()
+        user.app.clear_notifications()
+        await user.until(lambda: "Setup changed" not in user.screen)
+        user.matches_snapshot(f"libraries-fixed-{size[0]}")
+
+
 async def test_adding_hexagon_tools_cures_a_missing_libcxx():
     kit = practice_kit()
     async with using(SMALL) as user:
@@ -54,7 +67,7 @@ async def test_looking_again_notices_a_changed_folder_whose_name_stays_text(tmp_
         await open_page(user, libs=(folder,))
         assert "[red]mine" in user.screen and "nothing for the NPU" in user.screen
         shutil.copytree(practice_kit().old_sdk, folder / "sdk")
-        await user.press("ctrl+r")
+        await user.press("k")
         await user.sees("QNN 2.40.0")
 
 

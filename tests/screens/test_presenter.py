@@ -1,8 +1,8 @@
 import pytest
+from workbench.screens.widgets.large_type import large
 
 from tests.screens.drive import LARGE, SMALL, using
 from workbench.device.requests import Kill, ListRunning
-from workbench.screens.widgets.large_type import large
 from workbench.setups.setup import Backend, Setup
 from workbench.simulator.kit import practice_setups
 
@@ -76,6 +76,8 @@ async def test_a_setup_that_cannot_run_shows_no_path():
         user.app.say("/home/someone/secret")
         await user.settle()
         assert "/" not in user.screen
+        await user.press("escape")
+        await user.sees("32-bit ARM")
 
 
 async def test_a_real_model_that_is_killed_comes_back(rig, llama_package, smol_model):
