@@ -5,50 +5,64 @@ import os
 import re
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent
 sys.path.insert(0, str(DOCS.parent))
 
 from tests.screens.drive import using  # noqa: E402
-
-SIZE = (132, 34)
+from workbench.simulator.kit import practice_kit  # noqa: E402
 
 
 def save(user, name):
+    assert os.environ["WORKBENCH_HOME"][-8:] not in user.screen, f"{name} would show a path of this machine"
     svg = user.app.export_screenshot(title="Workbench")
     # Rich links a web font. The viewer's own monospace font will do.
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     (DOCS / "images" / f"{name}.svg").write_text(svg, encoding="utf-8")
 
 
-async def main():
-    async with using(SIZE, serial="simulated-sa8295") as user:
-        await user.press("5")
-        await user.settle()
-        save(user, "bringup")
-        user.app.setup = user.app.session.setup("sa8295-first-try")
-        await user.press("2")
-        await user.settle()
+async def press(user, *keys):
+    await user.press(*keys)
+    await user.settle()
+
+
+async def first_try():
+    kit = practice_kit()
+    async with using((130, 25), serial="simulated-sa8295") as user:
+        user.app.setup = replace(user.app.setup, libs=(kit.sdk, kit.old_sdk, kit / "decoys/arm64"))
+        await press(user, "2")
         save(user, "libraries")
-    async with using(SIZE, serial="simulated-phone") as user:
-        save(user, "devices")
-        await user.press("3", "enter")
-        await user.type("What is an NPU?")
-        await user.press("enter")
-        await user.settle()
-        await user.press("escape")
+    async with using((130, 26), serial="simulated-sa8295") as user:
+        await press(user, "5")
+        save(user, "bringup")
+
+
+async def a_phone():
+    async with using((160, 32), serial="simulated-phone") as user:
+        await press(user, "3", "enter")
+        for prompt in user.app.setup.prompts:
+            await user.type(prompt)
+            await press(user, "enter")
+        await press(user, "escape")
         save(user, "launch")
-        await user.press("p")
+        await user.pilot.resize_terminal(130, 28)
+        await press(user, "p")
         await user.sees("loaded and ready")
-        await user.press("2")
-        await user.settle()
+        await press(user, "3", "c")
+        await user.sees("Compare with")
+        await press(user, "end", "enter")
+        await user.sees("not compared")
         save(user, "presenter")
+        await user.pilot.resize_terminal(130, 36)
+        await press(user, "escape", "1")
+        save(user, "devices")
 
 
 if __name__ == "__main__":
     (DOCS / "images").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
-        # The screens shorten paths under the home folder, so none of this machine's appears.
         os.environ.update(HOME=home, USERPROFILE=home, WORKBENCH_HOME=home)
-        asyncio.run(main())
+        asyncio.run(first_try())
+        asyncio.run(a_phone())
