@@ -25,9 +25,9 @@ def asset(name: str) -> Path:
     return Path(str(files("workbench.assets"))) / name
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, errors: str = "replace") -> str:
     """Text as people save it: UTF-8, or what its byte-order mark says."""
-    return webencodings.decode(data, "utf-8")[0]
+    return webencodings.decode(data, "utf-8", errors)[0]
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -51,3 +51,8 @@ def test_check_fails_a_backend_that_writes_gibberish(cli):
     assert "gives the known answer" in cli("--simulate", "run", "phone", "--check").stderr
     done = cli("--simulate", "run", "headset", "--backend", "vulkan", "--check", "--json")
     assert (done.exit_code, json.loads(done.stdout)["findings"][0]["cause"]) == (1, "garbled-output")
+
+
+def test_a_prompt_file_in_an_unknown_encoding_is_refused_and_not_mangled(cli):
+    done = cli("--simulate", "run", "phone", "-f", "-", stdin="café".encode("latin-1"))
+    assert (done.exit_code, "Save it as UTF-8" in done.stderr) == (2, True)

@@ -9,11 +9,10 @@ from workbench.session import Session
 
 @pytest.mark.timeout(900)
 def test_tune_saves_the_fastest_and_bench_measures_it(rig, cli, llama_package, smol_model):
-    bench = rig("linux-board")
-    short = ("-n", 12, "-p", "Tell me a long story.", "--json")
-    tuned = json.loads(
-        cli("bench", "--runtime", llama_package, "--model", smol_model, "--tune", "-r", 1, *short).stdout
-    )
+    bench = rig("linux-board", mounts=(llama_package, smol_model))
+    short = ("-n", 4, "-p", "Tell a story.", "--context", 256, "--json")
+    in_place = ("--runtime", f"device:{llama_package}", "--model", f"device:{smol_model}")
+    tuned = json.loads(cli("bench", *in_place, "--tune", "-r", 1, *short).stdout)
     ran = [trial for trial in tuned["trials"] if not trial["rejected"]]
     assert {trial["backend"] for trial in ran} == {"cpu"}
     assert len(ran) > 1

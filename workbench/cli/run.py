@@ -42,7 +42,9 @@ def run(
     from workbench.diagnosis.findings import worst_first
     from workbench.runtimes.run import KNOWN_QUESTION, generate, known_answer_check
 
-    prompt = KNOWN_QUESTION if check and prompt is None and not file else _prompt(prompt, file)
+    if check and prompt is None and file is None:
+        prompt = KNOWN_QUESTION
+    prompt = _prompt(prompt, file)
     setup = dataclasses.replace(setup, max_tokens=max_tokens or setup.max_tokens)
     device = session.device()
     label_if_simulated(device.simulated)
@@ -67,13 +69,11 @@ def run(
 
 
 def _prompt(typed: str | None, file: BinaryIO | None) -> str:
-    from workbench import storage
-    from workbench.runtimes.prompts import LONGEST_PROMPT, encoded
+    from workbench.runtimes.prompts import encoded, read_prompt
 
     if (typed is None) == (file is None):
         raise BadInput("Give one prompt", "Use -p TEXT or -f FILE; `-f -` reads stdin.")
-    # UTF-16 takes at most twice the bytes, so whatever is cut off here is refused as too long.
-    prompt = storage.decode(file.read(2 * LONGEST_PROMPT + 4)) if file else typed or ""
+    prompt = read_prompt(file) if file else typed or ""
     encoded(prompt)
     return prompt
 

@@ -3,7 +3,9 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
+from workbench import storage
 from workbench.device import strays
 from workbench.device.protocol import Device
 from workbench.device.requests import ROOT, Find, Remove
@@ -15,6 +17,7 @@ from workbench.text import size
 FOLDER = f"{ROOT}/prompts"
 LONGEST_PROMPT = 4_000_000
 """Bytes: about a million tokens."""
+_TOO_LONG = f"The prompt is longer than {size(LONGEST_PROMPT)}"
 
 
 def encoded(prompt: str) -> bytes:
@@ -22,12 +25,24 @@ def encoded(prompt: str) -> bytes:
     try:
         data = prompt.encode()
     except UnicodeError as error:
-        raise BadInput("The prompt is not valid UTF-8", "Save it in a file, and use --file.") from error
+        raise BadInput("The prompt is not valid UTF-8", "Save it in a file as UTF-8, and use --file.") from error
     if not prompt.strip():
         raise BadInput("The prompt is empty", "Give the model something to answer.")
     if len(data) > LONGEST_PROMPT:
-        raise BadInput(f"The prompt is longer than {size(LONGEST_PROMPT)}")
+        raise BadInput(_TOO_LONG)
     return data
+
+
+def read_prompt(file: BinaryIO) -> str:
+    """Raises BadInput, where a guess at the encoding would change what the model is asked."""
+    longest = 2 * LONGEST_PROMPT + 2  # As UTF-16, with its byte-order mark.
+    data = file.read(longest + 1)
+    if len(data) > longest:
+        raise BadInput(_TOO_LONG)
+    try:
+        return storage.decode(data, "strict")
+    except UnicodeError as error:
+        raise BadInput("The prompt's file is neither UTF-8 nor UTF-16", "Save it as UTF-8.") from error
 
 
 @contextmanager

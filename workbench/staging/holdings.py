@@ -6,18 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from workbench.device.protocol import Device
-from workbench.device.requests import (
-    ROOT,
-    Answers,
-    Entry,
-    Find,
-    FreeSpace,
-    Read,
-    Reason,
-    Refused,
-    Request,
-    Stat,
-)
+from workbench.device.requests import ROOT, Answers, Entry, Find, FreeSpace, Read, Reason, Refused, Request, Stat
 from workbench.job import Job
 from workbench.staging import manifest
 

@@ -8,14 +8,7 @@ from workbench.runtimes.helptext import Help, Questions
 from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, PromptFile
 from workbench.runtimes.llamacpp import output
 from workbench.runtimes.llamacpp.api import LlamaApi
-from workbench.runtimes.llamacpp.arguments import (
-    ASSUMED,
-    Option,
-    accepted,
-    environment,
-    model_options,
-    tokens_in,
-)
+from workbench.runtimes.llamacpp.arguments import ASSUMED, Option, accepted, environment, model_options, tokens_in
 from workbench.runtimes.scanner import Scanner
 from workbench.runtimes.server import Server
 from workbench.staging.plan import Plan

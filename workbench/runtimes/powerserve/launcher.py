@@ -7,7 +7,7 @@ from workbench.artifacts.kinds import Elf, Mark, PowerServeModel
 from workbench.artifacts.source import Source
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
-from workbench.runtimes.helptext import Questions
+from workbench.runtimes.helptext import Help, Questions
 from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, PromptFile
 from workbench.runtimes.powerserve import output
 from workbench.runtimes.powerserve.api import PowerServeApi
@@ -97,6 +97,7 @@ class PowerServeLauncher:
         plan, own = self._plan, self._plan.setup.args
         folders = [("-d", plan.folder), *([("--lib-folder", plan.dsp_folder)] if plan.dsp_folder else [])]
         # It refuses a flag that is given twice.
-        unset = [o for o in folders + options if not (own and self._questions.help(program).is_set(o[0], own))]
+        help_ = self._questions.help(program) if own else Help("")
+        unset = [option for option in folders + options if not help_.is_set(option[0], own)]
         argv = (program, *(word for option in unset for word in option), *own)
         return Command(argv, plan.env, plan.folder, pty=True)

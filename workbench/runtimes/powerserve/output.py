@@ -69,11 +69,9 @@ def _skip_echo(text: Scanner, prompt: str) -> None:
             text.skip(special[0])
             at = special.end()
             continue
-        if (
-            (at == 0 or prompt[at - 1] == ">")
-            and (start := _START_OF_TEXT.match(prompt, at))
-            and text.at(f" {start[0]}")
-        ):
+        # A tokenizer may put a space before the text, and again after each special token.
+        start = _START_OF_TEXT.match(prompt, at) if at == 0 or prompt[at - 1] == ">" else None
+        if start and text.at(f" {start[0]}"):
             text.skip(" ")
         text.skip(prompt[at])
         at += 1
