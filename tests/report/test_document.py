@@ -68,6 +68,15 @@ def test_commands_in_advice_are_set_as_code():
     assert "- Fix: Run `a <b>` now" in render(report, "md", None)
 
 
+@pytest.mark.parametrize("kind", ["html", "md"])
+def test_a_garbled_answer_is_not_quoted_even_in_its_headline(kind, tmp_path):
+    (tmp_path / "run.txt").write_text("merger " * 30)
+    shared, private = (make_report(kind, None, Job(), logs=[tmp_path / "run.txt"], private=it) for it in (False, True))
+    assert "garbled-output" in shared
+    assert "merger" not in shared
+    assert "merger" in private
+
+
 def test_the_page_fetches_nothing():
     page = render(report_with("tame"), "html", None)
     assert not re.search(r"<(script|link|img|iframe)|\b(src|href)=|url\(|@import", page)

@@ -26,6 +26,19 @@ redact = Redactor(["R5CW21ABC", "192.168.1.7:5555", "0"], ["Plan the merger"], P
         ("Killed ./main --system-prompt be very brief -t 4", "Killed ./main --system-prompt [prompt] -t 4"),
         ('[INFO ] prompt      : "Hi there"', "[INFO ] prompt      : [prompt]"),
         ("HF_TOKEN=hf_abc --api-key sk-1 -t 4", "HF_TOKEN=[secret] --api-key [secret] -t 4"),
+        (
+            "DB_PASS=x -hft hf_abc Authorization: Bearer sk-1",
+            "DB_PASS=[secret] -hft [secret] Authorization: Bearer [secret]",
+        ),
+        ('ANDROID_SERIAL=ZY22 {"serial": "ZY22"}', 'ANDROID_SERIAL=[serial] {"serial": "[serial]"}'),
+        ("adb -P 5038 -s ZY22 shell, --serial ZY22", "adb -P 5038 -s [serial] shell, --serial [serial]"),
+        ("device 'ZY22' not found, serial ZY22ABCD", "device '[serial]' not found, serial [serial]"),
+        ("testsig_0x1a2b3c4d.so testsig-1a2b3c4d.so", "testsig_[serial].so testsig-[serial].so"),
+        ("-I/home/ada/inc /media/ada/disk /usr2/ada/sdk", "-I~/inc ~/disk ~/sdk"),
+        (r"/mnt/big/home/ada/x \\wsl$\Ubuntu\home\ada\x", r"/mnt/big/home/[user]/x \\wsl$\Ubuntu\home\[user]\x"),
+        ("[PROMPT]: Hi there", "[PROMPT]: [prompt]"),
+        ("LLAMA_ARG_PROMPT=Hi there", "LLAMA_ARG_PROMPT=[prompt]"),
+        ('{"role":"user","content":"Hi there"}', '{"role":"user","content":[prompt]'),
     ],
 )
 def test_private_text_is_left_out(text, shared):
@@ -40,6 +53,8 @@ def test_private_text_is_left_out(text, shared):
         "session 0 : error 0x80000406",
         "--top-p 0.9 --max-tokens 20",
         "The prompt does not fit",
+        "error during serialize: the serial number is left out",
+        "/storage/media/0 and /data/media/0/model.gguf",
     ],
 )
 def test_the_rest_stays(text):

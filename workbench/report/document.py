@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 
 from workbench import storage
 from workbench.device.protocol import Device
+from workbench.diagnosis.catalogue import causes
 from workbench.diagnosis.findings import Finding
 from workbench.errors import BadInput
 from workbench.inventory import describe
@@ -98,8 +99,10 @@ def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
 
 
 def _without_the_answer(finding: Finding) -> Finding:
-    """A model's output often repeats its prompt."""
-    return replace(finding, evidence=()) if finding.cause == "garbled-output" else finding
+    """A model's output often repeats its prompt, and the headline may quote it."""
+    if finding.cause != "garbled-output":
+        return finding
+    return replace(finding, title=causes()[finding.cause].title, evidence=())
 
 
 def _with_code_spans(text: str, kind: Format) -> str:

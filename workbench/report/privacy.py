@@ -15,21 +15,30 @@ PROMPT = "[prompt]"
 _SHORTEST_SERIAL = 4
 _SHORTEST_PROMPT = 8
 _ARGUMENT = r"""(?:'[^']*'|"[^"]*"|\S)+"""
-_RULES = [
-    (re.compile(pattern, re.IGNORECASE), replacement)
-    for pattern, replacement in (
-        (r"(testsig-)0x[0-9a-f]+", rf"\1{SERIAL}"),
-        (r"""(serial[ _]?(?:no|num|number)\]?\s*[:=]\s*["'\[]?|\badb -s )[\w.:-]+""", rf"\1{SERIAL}"),
-        (r"""(?:\b[a-z]:|/mnt/[a-z]|/[a-z](?=/))[\\/]+Users[\\/]+(?:[^\\/\n"':]{1,64}(?=[\\/])|[^\s\\/"']+)""", "~"),
-        (r"""(?<![\w.-])/(?:var/|usr2/|local/mnt/)?(?:home|Users)/[^\s/:;"']+""", "~"),
-        (
-            rf"(?<![\w-])((?:-p|-sys|--[\w-]*(?:prompt|prefix|suffix))[ =]){_ARGUMENT}(?: (?!-\w|--)\S+)*",
-            rf"\1{PROMPT}",
-        ),
-        (r"""(\bprompt"?\s*[:=]\s*)(?!\[prompt\])\S.*""", rf"\1{PROMPT}"),
-        (rf"((?:--[\w-]*(?:key|token)[ =])|\b[A-Z_]*(?:KEY|TOKEN|SECRET|PASSWORD)=){_ARGUMENT}", r"\1[secret]"),
-    )
-]
+_MORE_WORDS = r"(?: (?!-\w|--)\S+)*"
+_SECRET_NAME = r"(?:KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD)"
+_MASKS = {
+    # Each pattern's first group stays, and the rest is replaced.
+    SERIAL: (
+        r"(testsig[-_])(?:0x[0-9a-f]+|[0-9a-f]{6,}\b)",
+        r"""(serial[ _]?(?:no|num|number)?["'\]]?\s*[:=]\s*["'\[]?)(?!serial\])[\w.:-]+""",
+        r"(\badb(?:\.exe)? (?:-[HP] \S+ )*-s |--serial )[\w.:-]+",
+        r"(\bdevice ')[\w.:-]+(?=' not found)",
+        r"(\bserial (?:number )?)(?=[a-z]*\d)[\w.:-]{6,}",
+    ),
+    "~": (
+        r"""()(?:\b[a-z]:|/mnt/[a-z]|/[a-z](?=/))[\\/]+Users[\\/]+(?:[^\\/\n"':]{1,64}(?=[\\/])|[^\s\\/"']+)""",
+        r"""()(?:(?<![\w.-])|(?<=-[IL]))/(?:(?:var/|local/mnt/)?(?:home|Users)|usr2|(?:run/)?media)/[^\s/:;"']+""",
+    ),
+    # A home on another disk, or seen from Windows. Termux's has no user's name under it.
+    "[user]": (r"""((?<!files)[\\/]home[\\/]+)[^\s\\/:;"']+""",),
+    PROMPT: (
+        rf"(?<![\w-])((?:(?-i:-p|-r)|-sys|--[\w-]*(?:prompt|prefix|suffix))[ =]){_ARGUMENT}{_MORE_WORDS}",
+        r"""((?:(?<![a-z])prompt["'\]]?|"content")\s*[:=]\s*)(?!\[prompt\])\S.*""",
+    ),
+    "[secret]": (rf"((?:--[\w-]*{_SECRET_NAME}|(?<!\S)-hft)[ =]|\b\w*{_SECRET_NAME}=|\bBearer ){_ARGUMENT}",),
+}
+_RULES = [(re.compile(pattern, re.I), rf"\1{mask}") for mask, patterns in _MASKS.items() for pattern in patterns]
 
 
 class Redactor:
