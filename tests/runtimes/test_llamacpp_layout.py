@@ -134,3 +134,12 @@ def test_the_forks_strays_weigh_by_what_they_would_do(kit):
 def test_the_forks_own_copies_of_qnn_are_chosen_from_and_not_all_staged(kit):
     shutil.copytree(kit.sdk / ARM, kit / "llama.cpp-qnn/lib", dirs_exist_ok=True)
     assert [path for path in placed(fork_with_strays(kit)) if "Stub" in path] == ["lib/libQnnHtpV79Stub.so"]
+
+
+def test_a_script_in_a_programs_place_is_staged_with_a_note(kit):
+    (kit / "wrapped/bin").mkdir(parents=True)
+    (kit / "wrapped/bin/llama-cli").write_text('#!/bin/sh\nexec /opt/llama/llama-cli "$@"\n')
+    plan = plan_for("sm8750", llama(kit, "wrapped"))
+    assert faults(plan) == []
+    assert [file.destination for file in plan.files if file.executable] == [plan.programs["llama-cli"]]
+    assert finding(plan, "host-library-missing").title == "Could not check what is started by llama-cli"

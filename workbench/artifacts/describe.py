@@ -76,7 +76,7 @@ def summary(found: Artifact) -> str:
             return _joined(" · ", "GGUF model", found.architecture, mostly, text.size(found.size))
         case PowerServeModel():
             archs = sorted({context.hexagon_arch or "arch unknown" for context in found.contexts})
-            runs_on = ", ".join(archs) or "arch unknown" if found.has_qnn else "CPU only"
+            runs_on = (", ".join(archs) or "arch unknown") if found.has_qnn else "CPU only"
             return _joined(" · ", "PowerServe model", found.architecture, runs_on, text.size(found.size))
         case WorkFolder():
             return "PowerServe work folder"
@@ -131,18 +131,12 @@ def _details(found: Artifact, chip_name: ChipName) -> Iterator[tuple[str, object
             yield "graphs", ", ".join(found.graphs)
         case Gguf():
             yield "name", found.model_name
-            yield (
-                "tensors",
-                ", ".join(f"{kind} {text.size(size)}" for kind, size in found.tensor_types.items()),
-            )
+            yield "tensors", ", ".join(f"{kind} {text.size(size)}" for kind, size in found.tensor_types.items())
             yield "layers", found.layers
             yield "context", found.context_length and text.counted(found.context_length, "token")
             yield "vocabulary", found.vocabulary and text.counted(found.vocabulary, "token")
             if values := found.kv_values_per_token:
-                yield (
-                    "KV cache",
-                    f"{'up to ' if found.sliding_window else ''}{text.size(2 * values)} a token in F16",
-                )
+                yield "KV cache", f"{'up to ' if found.sliding_window else ''}{text.size(2 * values)} a token in F16"
             yield "chat", "has a template" if found.has_chat_template else "no template"
             yield "parts", found.split_count > 1 and f"{len(found.parts)} of {found.split_count}"
         case PowerServeModel():
@@ -151,10 +145,7 @@ def _details(found: Artifact, chip_name: ChipName) -> Iterator[tuple[str, object
             for context in found.contexts:
                 yield "NPU", f"{context.source.name}: {summary(context)}"
             yield "NPU", found.npu_tokens and f"room for {text.counted(found.npu_tokens, 'token')}"
-            yield (
-                "CPU",
-                found.weights and (summary(found.weights) if found.runs_on_cpu else "no full weights"),
-            )
+            yield "CPU", found.weights and (summary(found.weights) if found.runs_on_cpu else "no full weights")
             for hint in found.hints:
                 yield "hint", f"probably for {hint.hexagon_arch}: {hint.evidence}"
         case WorkFolder():

@@ -9,16 +9,7 @@ from typing import IO, Any
 from workbench.artifacts.reading import CutOff, Damaged, read_range, string_at
 from workbench.artifacts.source import Source
 
-DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = (
-    1,
-    4,
-    5,
-    6,
-    10,
-    14,
-    15,
-    29,
-)
+DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
 DT_FLAGS_1 = 0x6FFFFFFB
 # The hash, string, relocation and version tables, one of which follows the symbols.
 _TABLE_TAGS = (DT_HASH, DT_STRTAB, 7, 17, 23, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)

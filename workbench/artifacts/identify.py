@@ -58,6 +58,13 @@ def identify(source: Source) -> FileArtifact:
         return Broken(source, Flaw.UNREADABLE, f"unreadable: {error.strerror or error}")
 
 
+def is_script(source: Source) -> bool:
+    try:
+        return source.head(2) == b"#!"
+    except OSError:
+        return False
+
+
 def _binary_format(head: bytes, size: int) -> tuple[str, Reader] | None:
     if head.startswith(b"\x7fELF"):
         return "an ELF file", read_elf

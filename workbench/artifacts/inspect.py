@@ -18,7 +18,8 @@ def inspect(path: Path, job: Job) -> list[Artifact]:
     """
     if not path.is_dir():
         found = identify_whole(host_file(path))
-        return [*scan_all([path], job)] or [found] if isinstance(found, Archive) else [found]
+        members = scan_all([path], job) if isinstance(found, Archive) else []
+        return [*members] or [found]
     if whole := identify_folder(HostFolder(path)):
         return [whole]
     held = {path_of(found): found for found in (*scan_all([path], job), *_models_in(HostFolder(path), job))}

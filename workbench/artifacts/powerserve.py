@@ -193,10 +193,16 @@ def _read_model(folder: Folder) -> PowerServeModel:
         weights=weights,
         has_qnn=has_qnn,
         contexts=tuple(context for context in contexts if context),
-        npu_tokens=max(config.graphs[0].cache_size - config.graphs[0].kv_size, 0) or None if config else None,
+        npu_tokens=_room_for_tokens(config.graphs[0]) if config else None,
         libraries=libraries,
         hints=tuple(_hints(folder.name, libraries)),
     )
+
+
+def _room_for_tokens(graph: _Graph) -> int | None:
+    """The system prompt takes the start of the cache."""
+    room = graph.cache_size - graph.kv_size
+    return room if room > 0 else None
 
 
 def _in_qnn(path: str) -> str:

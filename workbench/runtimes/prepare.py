@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.artifacts.cache import Found
-from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, Unknown, WindowsBinary
+from workbench.artifacts.identify import identify, is_script
+from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, WindowsBinary
 from workbench.artifacts.scan import host_file, identify_all
 from workbench.artifacts.source import DeviceFile, HostFolder
 from workbench.device.protocol import Device
@@ -48,7 +48,7 @@ def check_program(
     found = identify(file)
     if isinstance(found, Elf) and (found.role is not Role.PROGRAM or found.machine == "hexagon"):
         raise BadInput(f"{program} is a library, not a program", "Give the program, and its libraries with --libs.")
-    if not isinstance(found, Elf) and not (isinstance(found, Unknown) and file.head(2) == b"#!"):
+    if not isinstance(found, Elf) and not is_script(file):
         what = describe(found) if isinstance(found, Broken | WindowsBinary) else "not a program"
         raise BadInput(f"{program} is {what}", "Give a program that was built for the device.")
     beside = [each for each in HostFolder(program.parent).files().values() if ".so" in each.name]

@@ -32,21 +32,25 @@ def faults(plan: Plan) -> list[Finding]:
 def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
     if finding.severity is Severity.NOTE:
         return finding
-    before = {fault.cause for fault in faults(plan)}
     for candidates in _CANDIDATES.get(finding.cause, ()):
         cures: list[tuple[int, Remedy]] = []
         for remedy in candidates(plan):
             with suppress(BadInput):
                 tried = planner.plan(remedy.setup)
-                after = {fault.cause for fault in faults(tried)}
-                # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
-                is_better = after <= before or candidates in (_more_libraries, _own_arch)
-                keeps_backend = tried.backend is plan.backend or candidates is _other_backends
-                if finding.cause not in after and is_better and keeps_backend and tried.runtime == plan.runtime:
+                if _cures(finding, plan, tried, candidates):
                     cures.append((len(faults(tried)), remedy))
         if cures:
-            return replace(finding, remedy=min(cures, key=lambda cure: cure[0])[1])
+            _, fewest_faults = min(cures, key=lambda cure: cure[0])
+            return replace(finding, remedy=fewest_faults)
     return finding
+
+
+def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> bool:
+    before, after = ({fault.cause for fault in faults(each)} for each in (plan, tried))
+    # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
+    is_better = after <= before or change in (_more_libraries, _own_arch)
+    keeps_backend = tried.backend is plan.backend or change is _other_backends
+    return finding.cause not in after and is_better and keeps_backend and tried.runtime == plan.runtime
 
 
 def _own_search_paths(plan: Plan) -> Iterator[Remedy]:

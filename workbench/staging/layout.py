@@ -1,12 +1,13 @@
 """What a runtime's layout is given, and what it has to offer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Artifact, Elf
-from workbench.artifacts.source import Folder
+from workbench.artifacts.source import Folder, Source
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import Status, Verdict
@@ -50,12 +51,20 @@ class Materials:
     def elves(self) -> list[Elf]:
         return [found for found in self.package if isinstance(found, Elf)]
 
+    @cached_property
+    def nearby_files(self) -> list[Source]:
+        """Of any kind, in the runtime's folder and one level below it."""
+        return list(self.folder.files(depth=2).values())
+
     def programs(self, named: Iterable[tuple[str, Elf]]) -> dict[str, Elf]:
         """One of each name. A folder may hold several builds: this device's comes first, then the topmost."""
+
+        def rank(entry: tuple[str, Elf]) -> tuple[bool, int]:
+            _, elf = entry
+            return not self.target.takes(elf, "ARM"), len(elf.source.path)
+
         chosen: dict[str, Elf] = {}
-        for name, elf in sorted(
-            named, key=lambda each: (not self.target.takes(each[1], "ARM"), len(each[1].source.path))
-        ):
+        for name, elf in sorted(named, key=rank):
             chosen.setdefault(name, elf)
         return chosen
 
@@ -78,7 +87,7 @@ class Materials:
 class Layout(Protocol):
     """The `layout` module in each runtime's package."""
 
-    def find_programs(self, materials: Materials) -> dict[str, Elf]:
+    def find_programs(self, materials: Materials) -> Mapping[str, Elf | Source]:
         """By their usual names, the main one first. Empty if the package is not this runtime's."""
 
     def lay_out(self, materials: Materials) -> Plan:

@@ -52,15 +52,17 @@ def check_contexts(
     """`convert` is the command that compiles the model for this chip."""
     yield from _arch(contexts, hints, facts, convert)
     vtcm = facts.vtcm_mb.value
-    if vtcm and (greedy := [each for each in contexts if (each.vtcm_mb or 0) > vtcm]):
+    most = max((each.vtcm_mb or 0 for each in contexts), default=0)
+    if vtcm and most > vtcm:
+        greedy = [each for each in contexts if (each.vtcm_mb or 0) > vtcm]
         yield Finding(
             "vtcm-too-large",
             Severity.ERROR,
-            f"The model wants {greedy[0].vtcm_mb} MB of VTCM; this chip has {vtcm} MB",
+            f"The model wants {most} MB of VTCM; this chip has {vtcm} MB",
             (f"recorded in {_names(greedy)}", f"the chip's size is from {facts.vtcm_mb.source}"),
             f"Convert it again with vtcm_mb set to {vtcm}.",
         )
-    elif not vtcm and (most := max((each.vtcm_mb or 0 for each in contexts), default=0)):
+    elif most and not vtcm:
         title = f"Could not check that the chip has the {most} MB of VTCM that the model wants"
         yield Finding("vtcm-too-large", Severity.NOTE, title, (facts.vtcm_mb.source,))
     if backend and backend.sdk and (least := least_minor(contexts)) > backend.sdk[1]:
@@ -82,10 +84,13 @@ def _arch(
         return
     number = f", soc_model {facts.soc_model.value}" if facts.soc_model.value else ""
     fix = f"Convert the model again for {chip} ({arch}{number}), or get one that was."
-    if wrong := [each for each in contexts if each.hexagon_arch not in (None, arch)]:
+    wrong = [each for each in contexts if each.hexagon_arch not in (None, arch)]
+    silent = [each for each in contexts if each.hexagon_arch is None]
+    other = [each for each in contexts if each.soc_model not in (None, 0, facts.soc_model.value)]
+    if wrong:
         title = f"The model was compiled for {_chip_of(wrong[0])}; this chip is {arch}"
         yield Finding(_INCOMPATIBLE, Severity.ERROR, title, (f"recorded in {_names(wrong)}",), fix, convert)
-    elif silent := [each for each in contexts if each.hexagon_arch is None]:
+    elif silent:
         unsaid = f"the header of {_names(silent)} does not record its arch"
         if against := [hint for hint in hints if hint.hexagon_arch != arch]:
             title = f"The model seems to be for {against[0].hexagon_arch}; this chip is {arch}"
@@ -94,9 +99,7 @@ def _arch(
         else:
             title = f"Could not check that the model was compiled for {arch}"
             yield Finding(_INCOMPATIBLE, Severity.NOTE, title, (unsaid, *(f"hint: {h.evidence}" for h in hints)))
-    elif facts.soc_model.value and (
-        other := [c for c in contexts if c.soc_model not in (None, 0, facts.soc_model.value)]
-    ):
+    elif other and facts.soc_model.value:
         title = f"The model was compiled for {_chip_of(other[0])}: the same arch, but another chip"
         yield Finding(_INCOMPATIBLE, Severity.NOTE, title, (f"recorded in {_names(other)}",), f"If it fails: {fix}")
 

@@ -44,10 +44,11 @@ def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
     dsp = DspLoader(view, target, start.cwd, env)
     on_dsp = [_load_skel(name, DspLoader(view, target, start.cwd, env), shelf) for name in skels]
 
-    # An SDK that does not know this arch has neither stub nor skel, which is one fault.
-    no_skel = any(not shelf.within(Reach.USUAL, skel.name) and not skel.path for skel in on_dsp)
-    told = stub_name(target.arch) if no_skel and target.arch and backend and backend.usable else None
-    on_arm = [lookup for lookup in walk(required) if lookup.name != told or lookup.path]
+    on_arm = walk(required)
+    no_skel = any(not skel.path and not shelf.within(Reach.USUAL, skel.name) for skel in on_dsp)
+    if no_skel and target.arch and backend and backend.usable:
+        # An SDK that does not know this arch has neither stub nor skel, which is one fault.
+        on_arm = [lookup for lookup in on_arm if lookup.path or lookup.name != stub_name(target.arch)]
     findings = [
         *arm_faults.findings(on_arm, Severity.ERROR, target, shelf, start),
         *arm_faults.findings(walk(optional), Severity.WARNING, target, shelf, start),

@@ -37,6 +37,8 @@ class Package:
 
     files: Sequence[Elf]
     facts: Facts
+    is_opaque: bool = False
+    """It is started by scripts, which may reach backends that its files do not show."""
 
     def has(self, part: str) -> bool:
         arm_side = (elf for elf in self.files if elf.machine != "hexagon")
@@ -110,7 +112,7 @@ def check(package: Package, backend: Backend, model: Gguf | None) -> list[Findin
         return []
     part, name = package.part_for(backend), NAMES[backend]
     findings = obstacle(package.verdict(backend), "vulkan-driver-fault" if part == "vulkan" else "soc-unsupported")
-    if not package.has(part):
+    if not package.has(part) and not package.is_opaque:
         title = f"This llama.cpp was built without a backend for {name}"
         evidence = (f"it has no libggml-{part}.so, and its programs do not hold that backend",)
         fix = f"Build it with -DGGML_{part.upper()}=ON, or use another backend."

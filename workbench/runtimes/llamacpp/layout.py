@@ -4,9 +4,10 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from workbench.artifacts.identify import is_script
 from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
 from workbench.artifacts.models import identify_whole
-from workbench.artifacts.source import DeviceFile
+from workbench.artifacts.source import DeviceFile, Source
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
@@ -33,8 +34,11 @@ _DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
 
-def find_programs(materials: Materials) -> dict[str, Elf]:
-    found = materials.programs((elf.source.name, elf) for elf in materials.elves if elf.role is Role.PROGRAM)
+def find_programs(materials: Materials) -> dict[str, Elf | Source]:
+    """A script may stand in a program's place."""
+    elves = materials.programs((elf.source.name, elf) for elf in materials.elves if elf.role is Role.PROGRAM)
+    others = (file for file in materials.nearby_files if file.name in PROGRAMS and file.name not in elves)
+    found: dict[str, Elf | Source] = {**elves, **{file.name: file for file in others if is_script(file)}}
     return {name: found[name] for name in PROGRAMS if name in found}
 
 
@@ -42,6 +46,7 @@ def lay_out(materials: Materials) -> Plan:
     build = _Build(materials, materials.model)
     draft = Draft(materials, build.target)
     programs = {name: draft.add_elf(f"bin/{name}", elf) for name, elf in build.programs.items()}
+    scripts = {name: draft.add(f"bin/{name}", file, executable=True) for name, file in build.scripts.items()}
     # ggml looks for the backends that it opens by itself beside the program, and not on LD_LIBRARY_PATH.
     paths = {
         name: draft.add_elf(f"{'bin' if name in build.plugins else 'lib'}/{name}", elf)
@@ -63,7 +68,7 @@ def lay_out(materials: Materials) -> Plan:
     model = _add_model(draft, "models", materials.model)
     draft_model = _add_model(draft, "models/draft", materials.draft_model) if materials.draft_model else None
     start = build.start(programs, paths, draft.folder, env)
-    plan = build.plan(start, draft.prove(start), programs, draft.findings)
+    plan = build.plan(start, draft.prove(start), programs | scripts, draft.findings)
     return replace(plan, files=draft.files, dsp_folder=draft.path("dsp"), model=model, draft_model=draft_model)
 
 
@@ -90,15 +95,11 @@ class _Build:
         self.materials = materials
         self.model = model
         self.gguf = model if isinstance(model, Gguf) else None
-        self.programs = find_programs(materials)
-        main = next(iter(self.programs.values()))
-        its_own = Target(main.machine, main.os, None)
-        nearest_last = sorted(materials.elves, key=lambda elf: closeness(elf, main))
-        self.libraries = {
-            elf.source.name: elf
-            for elf in nearest_last
-            if elf.role not in (Role.PROGRAM, *_CHOSEN_APART) and its_own.takes(elf, "ARM")
-        }
+        found = find_programs(materials)
+        self.programs = {name: each for name, each in found.items() if isinstance(each, Elf)}
+        self.scripts = {name: each for name, each in found.items() if isinstance(each, Source)}
+        main = next(iter(self.programs.values()), None)
+        self.libraries = _libraries_for(main, materials)
         arm_side = [*self.programs.values(), *self.libraries.values()]
         needed = {name for elf in arm_side for name in elf.needs}
         self.plugins = [
@@ -107,11 +108,11 @@ class _Build:
             if name.startswith("libggml-") and name.endswith(".so") and not needed & {name, elf.name}
         ]
         skels = [found for found in materials.shelf.given if isinstance(found, Elf) and found.machine == "hexagon"]
-        self.package = Package([*arm_side, *skels], materials.facts)
+        self.package = Package([*arm_side, *skels], materials.facts, is_opaque=bool(self.scripts))
         self.backend, self.why = self._choose_backend(device)
         self.on_npu = self.backend is Backend.NPU and self.package.has(self.package.part_for(Backend.NPU))
         self.uses_qnn = self.on_npu and self.package.is_qnn_fork
-        self.target = materials.target if self.uses_qnn else materials.target.running(main)
+        self.target = materials.target.running(main) if main and not self.uses_qnn else materials.target
 
     def _choose_backend(self, device: str | None) -> tuple[Backend, str]:
         materials, package = self.materials, self.package
@@ -145,6 +146,10 @@ class _Build:
             *(finding for model in models for finding in _check_model(model)),
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
         ]
+        if self.scripts:
+            title = f"Could not check what is started by {listed(self.scripts)}"
+            evidence = tuple(f"{file} is a script" for file in self.scripts.values())
+            findings.append(Finding("host-library-missing", Severity.NOTE, title, evidence))
         if self.on_npu:
             is_staged = not (self.uses_qnn or materials.by_hand)
             findings += materials.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)
@@ -177,6 +182,14 @@ class _Build:
             tokens = self.materials.setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
             cache += 2 * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens)
         return capacity.memory(sum(model.size for model in models), cache, self.materials.facts)
+
+
+def _libraries_for(main: Elf | None, materials: Materials) -> dict[str, Elf]:
+    """All of the package's that are for the program's machine. Of two with one name, the nearer to it."""
+    target = Target(main.machine, main.os, None) if main else materials.target
+    nearest_last = sorted(materials.elves, key=lambda elf: closeness(elf, main or elf))
+    libraries = (elf for elf in nearest_last if elf.role not in (Role.PROGRAM, *_CHOSEN_APART))
+    return {elf.source.name: elf for elf in libraries if target.takes(elf, "ARM")}
 
 
 def _add_model(draft: Draft, folder: str, model: Artifact | Absent | None) -> str:
