@@ -91,3 +91,8 @@ def test_a_taken_port_is_refused_before_anything_is_staged(phone, setups):
 def test_a_qnn_build_of_powerserve_cannot_serve_from_the_cpu(phone, setups):
     with pytest.raises(BadInput, match="always uses the NPU"):
         serve(phone, replace(setups["phone-powerserve"], backend=Backend.CPU), 0, Job(), ignore, print)
+
+
+def test_powerserve_is_not_awaited_on_a_port_that_it_was_told_not_to_use(phone, setups):
+    with pytest.raises(BadInput, match="chooses the server's port"):
+        serve(phone, replace(setups["phone-powerserve"], args=("--port", "9000")), 0, Job(), ignore, print)

@@ -69,6 +69,8 @@ class PowerServeLauncher:
                 "This build of PowerServe's server always uses the NPU",
                 "It ignores --no-qnn. Use `workbench run`, or a build without POWERSERVE_WITH_QNN.",
             )
+        if any(argument.partition("=")[0] == "--port" for argument in plan.setup.args):
+            raise BadInput("Workbench chooses the server's port on the device", "For the host's, put --port before --.")
         return self._command(program, [("--host", "127.0.0.1"), ("--port", str(port))])
 
     def api(self, server: Server) -> PowerServeApi:
