@@ -25,6 +25,7 @@ from workbench.setups.setup import Setup
 from .dialogs import Dialog
 from .tasks import Task
 from .widgets.bars import ActivityBar
+from .widgets.cells import MUTED
 from .widgets.findings import FindingsList
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class BenchScreen(Dialog[None]):
             self.heading += f": {self.app.setup.label}{' · SIMULATED' if self.app.session.simulate else ''}"
         with self.box():
             with VerticalScroll(id="bench-body"):
-                yield Static(Content.styled(_INTRODUCTION, "$text-muted"), id="bench-result")
+                yield Static(Content.styled(_INTRODUCTION, MUTED), id="bench-result")
                 yield FindingsList()
                 yield Static("History", classes="section")
                 yield Static(id="bench-history")
@@ -149,6 +150,6 @@ class BenchScreen(Dialog[None]):
 
     def _chart(self, runs: list[history.Run]) -> None:
         self._runs = runs
-        empty = Content.styled("No runs yet. Each run and bench on a real device is kept here.", "$text-muted")
+        empty = Content.styled("No runs yet. Each run and bench on a real device is kept here.", MUTED)
         if self.is_attached:
             self.query_one("#bench-history", Static).update(chart(runs, self._metric) if runs else empty)

@@ -175,7 +175,9 @@ is saved under a name of its own.
         """Work with a title is the user's own: it shows its progress, and a mere check waits for it."""
         if not (device := self.app.device):
             self._acting = False
-            self._show(without_device(self.app.state.why_not_ready, self._setup or EMPTY))
+            # Between one usable device and the next, there is none for a moment.
+            if not self.app.state.ready:
+                self._show(without_device(self.app.state.why_not_ready, self._setup or EMPTY))
             return
 
         def done(checklist: Checklist) -> None:
@@ -205,7 +207,10 @@ is saved under a name of its own.
         self.query_one("#step").border_subtitle = "pgdn More" if scrolls else ""
 
     def _forget(self) -> None:
-        self._setup, self._acting = None, False
+        self._setup, self._acting, self.checklist = None, False, None
+        self.query_one(OptionList).clear_options().border_title = "Checking…"
+        self.query_one("#step").border_title = ""
+        self.query_one(StepView).step = self.query_one(StepKeys).step = None
         self._check_if_shown()
 
     def _follow_app(self, setup: Setup | None) -> None:

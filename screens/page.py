@@ -23,7 +23,7 @@ class Styled(_Node):
     The rules apply within that class. Unlike CSS_PATH, this works for a widget that is imported late.
     """
 
-    app: WorkbenchApp  # type: ignore[assignment]
+    app: WorkbenchApp
 
     def __init_subclass__(cls, **options: Any) -> None:
         styles = Path(sys.modules[cls.__module__].__file__ or "").with_suffix(".tcss")
@@ -37,7 +37,7 @@ class Page(Styled, Widget):
 
     Read the app's state with `self.watch(self.app, "plan", callback)`, and call the engine by `self.app.tasks.start`.
     Each binding of a page, or of a widget in it, is in the help and the palette (with its tooltip); one with
-    `show=True` is in the footer too, which has 80 columns. The app keeps the keys 1 to 5, s, r, l, p, d, q, ? and
+    `show=True` is in the footer too, while it fits. The app keeps the keys 1 to 5, s, r, l, p, d, q, ? and
     Escape. Give a bordered area the class "panel", and an empty state the class "empty".
     """
 

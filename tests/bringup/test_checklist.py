@@ -156,8 +156,12 @@ def test_a_later_visit_resumes_and_a_changed_file_reopens_the_tests(desk, kit):
 
 def test_a_saved_setup_is_never_replaced(desk):
     other = desk.session.save(replace(desk.working, name="practice-8295", threads=1))
-    assert desk.finish(desk.working).setup.name == "practice-8295-2"
+    assert desk.finish(replace(desk.working, threads=2)).setup.name == "practice-8295-2"
     assert desk.session.setups["practice-8295"] == other
+
+
+def test_a_setup_that_is_saved_already_is_not_saved_twice(desk):
+    assert desk.finish(desk.working).setup.name == "sa8295"
 
 
 def test_what_only_the_device_can_show_fails_the_library_test(desk, kit):

@@ -98,3 +98,14 @@ async def test_the_mouse_applies_a_fix():
         await press(user, "5")
         await user.pilot.click("StepKeys .-main")
         await user.sees("Step 5: Runtime build")
+
+
+async def test_moving_to_the_next_device_never_calls_it_unusable():
+    async with using(SMALL, serial="simulated-sa8295") as user:
+        await user.press("5")
+        await user.settle()
+        await user.press("d")
+        await user.until(lambda: user.app.frame.page.checklist is None or "SA8295" not in user.screen)
+        assert "not usable" not in user.screen
+        await user.sees("SM8750 · v79")
+        await user.sees("Simulated phone")

@@ -1,6 +1,5 @@
 """Where a bring-up starts, and what its one-key actions do."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -20,7 +19,6 @@ from workbench.runtimes.libraries import load_libraries
 from workbench.runtimes.prepare import check
 from workbench.runtimes.run import KNOWN_QUESTION, generate
 from workbench.setups.setup import Setup
-from workbench.staging.draft import folder_name
 
 _FIRST_TOKENS = 32
 
@@ -32,6 +30,8 @@ class Setups(Protocol):
     def setups(self) -> dict[str, Setup]: ...
 
     def save(self, setup: Setup) -> Setup: ...
+
+    def free_name(self, wanted: str) -> str: ...
 
 
 def fresh_setup(device: Device, saved: Mapping[str, Setup]) -> Setup:
@@ -100,7 +100,7 @@ def _first_tokens(
     device: Device, setup: Setup, saved: Setups, job: Job, listener: Listener
 ) -> tuple[Setup, list[Finding]]:
     # A setup's folder on the device follows its name, so it is tried under the name that it will have.
-    named = _under_a_free_name(setup, saved.setups)
+    named = _under_a_free_name(setup, saved)
     outcome = generate(device, replace(named, max_tokens=_FIRST_TOKENS), KNOWN_QUESTION, job, listener)
     foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not blocks([finding])}
     findings = [_for(named, finding) for finding in outcome.findings if (finding.cause, finding.title) not in foreseen]
@@ -115,13 +115,10 @@ def _first_tokens(
     return named, findings
 
 
-def _under_a_free_name(setup: Setup, saved: Mapping[str, Setup]) -> Setup:
-    """Bring-up never replaces a saved setup."""
-    stem = folder_name(setup.model_name)[:60] or "setup"
-    names = itertools.chain([setup.name or stem, stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    taken = {name.lower(): each for name, each in saved.items()}
-    candidates = (replace(setup, name=name) for name in names)
-    return next(each for each in candidates if taken.get(each.label.lower(), each) == each)
+def _under_a_free_name(setup: Setup, saved: Setups) -> Setup:
+    """Bring-up never replaces a saved setup, nor saves one twice."""
+    same = (each for each in saved.setups.values() if each == replace(setup, name=setup.name or each.name))
+    return next(same, None) or replace(setup, name=saved.free_name(setup.name or setup.model_name))
 
 
 def _for(setup: Setup, finding: Finding) -> Finding:

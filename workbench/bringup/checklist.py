@@ -210,7 +210,7 @@ def _build(steps: _Steps, plan: Plan) -> None:
         why = [f"Why {plan.backend}: {plan.why}"] if plan.setup.backend is Backend.AUTO else []
         steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}", *why])
     elif plan.uses_qnn:
-        details = ["A llama.cpp package will do as well. This builds PowerServe, in its source folder:"]
+        details = ["The command below builds PowerServe, in its source folder. Or choose a llama.cpp package."]
         steps.add("build", State.TO_DO, "None chosen yet", details, command=cmake_line(plan.facts))
     else:
         steps.add("build", State.TO_DO, "None chosen yet")
@@ -225,7 +225,7 @@ def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
     elif not setup.model:
         steps.findings.pop("model", None)
         command = converter_command(None, plan.facts) if plan.runtime == POWERSERVE and plan.uses_qnn else None
-        details = ["This converts one for the chip, in PowerServe's source folder:"] if command else []
+        details = ["The command below converts one, in PowerServe's source folder."] if command else []
         steps.add("model", State.TO_DO, "None chosen yet", details, command=command)
     else:
         archs = {each.hexagon_arch for each in model.contexts} if isinstance(model, PowerServeModel) else set()
