@@ -19,7 +19,6 @@ _READERS = " ".join(sorted(str(module.stat().st_mtime_ns) for module in Path(__f
 """Part of every key, so that another release of Workbench reads the files again."""
 _KINDS: dict[str, type[Found]] = {kind.__name__: kind for kind in (Elf, WindowsBinary, Broken)}
 _Records = dict[bytes, tuple[str, bytes] | None]
-_QUICKER_TO_READ = 256 << 10
 
 
 class ScanCache:
@@ -62,8 +61,6 @@ def remembered(question: str, sources: Sequence[Source], kind: type[T], work_out
 
     Of the files, the answer may refer to the first alone.
     """
-    if sum(source.size for source in sources) < _QUICKER_TO_READ:
-        return work_out()
     path = storage.cache_folder() / "answers" / _digest(" ".join([question, *map(str, sources)])).hex()
     keys = b"".join(map(_key, sources))
     with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):

@@ -13,6 +13,7 @@ from workbench.artifacts.source import Source
 MOST_HEADER_BYTES = 128 << 20
 MOST_ENTRIES = 1 << 16
 """Of keys, and of tensors."""
+_QUICKER_TO_READ = 256 << 10
 _LONGEST_ARRAY_KEPT = 1024
 _STRING, _ARRAY = 8, 9
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
@@ -108,6 +109,8 @@ class _Header:
 
 
 def read_gguf(source: Source, file: IO[bytes]) -> Gguf:
+    if source.size < _QUICKER_TO_READ:
+        return _read_header(source, file)
     return remembered("GGUF header", [source], Gguf, lambda: _read_header(source, file))
 
 
