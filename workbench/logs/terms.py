@@ -73,38 +73,52 @@ def text(key: str, relation: str, value: str) -> tuple[Term, Pattern]:
     """`relation` is "" for a part, "=" for the whole and "~" for a regular expression."""
     expression = {"": escape(value), "=": f"^{escape(value)}$", "~": value}[relation]
     pattern = TypedPattern(expression)
-
-    def found(subject: bytes) -> bool:
-        return bool(pattern.ends(subject + b"\n"))
-
-    def one_by_one(block: Block, candidates: Mask) -> Mask:
-        numbers = list(block.numbers(candidates))
-        lines = block.lines(numbers) if numbers else []
-        if key == "message":
-            lines = [parse(line.decode()).message.encode() for line in lines]
-        return block.mask(compress(numbers, map(found, lines))) if numbers else 0
-
     if key in ("tag", "package", "process"):
-        return in_column("tag" if key == "tag" else "package", lambda name: found(name.encode())), pattern
-    in_line = matching(pattern)
+        return in_column("tag" if key == "tag" else "package", lambda name: _found(pattern, name.encode())), pattern
     exact = relation != "~" or not _MAY_MATCH_NEWLINE.search(value)
-    if key == "line":
-        return in_line if exact else lambda block: one_by_one(block, in_line(block)), pattern
+    return _in_line(pattern, exact) if key == "line" else _in_message(pattern, expression, exact), pattern
 
+
+def _in_line(pattern: Pattern, exact: bool) -> Term:
+    search = matching(pattern)
+    return search if exact else lambda block: _confirmed(pattern, block, search(block), lambda line: line)
+
+
+def _in_message(pattern: Pattern, expression: str, exact: bool) -> Term:
+    """Threadtime lines are searched all at once. Any others are parsed, one by one."""
     parts = pieces(expression)
     if "^" not in parts:
-        in_message, anywhere = matching(TypedPattern(f": .*(?:{expression})")), in_line
+        search, possible = matching(TypedPattern(f": .*(?:{expression})")), matching(pattern)
     elif parts[0] == "^" and "^" not in parts[1:] and "|" not in parts:
-        in_message, anywhere = matching(TypedPattern(BEFORE_MESSAGE + expression[1:])), everything
+        search, possible = matching(TypedPattern(BEFORE_MESSAGE + expression[1:])), everything
     else:
-        return lambda block: one_by_one(block, block.everything), pattern
+        return lambda block: _confirmed(pattern, block, block.everything, _message)
 
     def select(block: Block) -> Mask:
-        odd = block.index.irregular
-        regular = in_message(block) & ~odd
-        return (regular if exact else one_by_one(block, regular)) | (odd and one_by_one(block, odd & anywhere(block)))
+        irregular = block.index.irregular
+        found = search(block) & ~irregular
+        if not exact:
+            found = _confirmed(pattern, block, found, _message)
+        if irregular:
+            found |= _confirmed(pattern, block, irregular & possible(block), _message)
+        return found
 
-    return select, pattern
+    return select
+
+
+def _confirmed(pattern: Pattern, block: Block, candidates: Mask, part: Callable[[bytes], bytes]) -> Mask:
+    numbers = list(block.numbers(candidates))
+    if not numbers:
+        return 0
+    return block.mask(compress(numbers, (_found(pattern, part(line)) for line in block.lines(numbers))))
+
+
+def _found(pattern: Pattern, subject: bytes) -> bool:
+    return bool(pattern.ends(subject + b"\n"))
+
+
+def _message(line: bytes) -> bytes:
+    return parse(line.decode()).message.encode()
 
 
 def level(name: str) -> Term:
