@@ -97,6 +97,14 @@ def test_an_anchor_is_in_every_match(pattern, anchors):
     assert patterns.anchors(pattern) == anchors
 
 
+@pytest.mark.parametrize(
+    ("anchor", "kept"),
+    [("qnn_open failed for ", "qnn_open"), ("graph prepare failed", "graph prepare"), (" not found", " not found")],
+)
+def test_an_anchor_loses_a_common_ending_only_if_it_stays_rare(anchor, kept):
+    assert patterns.without_common_ending(anchor) == kept
+
+
 def test_top_level_alternatives_are_refused():
     with pytest.raises(ValueError, match="separate patterns"):
         patterns.anchors("one thing|another")

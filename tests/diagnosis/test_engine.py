@@ -136,6 +136,11 @@ def test_markdown_changes_nothing(form):
     assert causes(form.format(logcat('dlopen failed: library "libpenguin.so" not found', "mail").strip())) == []
 
 
+def test_the_line_that_names_something_gives_the_headline():
+    (finding,) = diagnose(b"Killed\nOut of memory: Killed process 4242 (llama-cli) total-vm:9437184kB\n")
+    assert finding.title == "The system killed llama-cli to free memory"
+
+
 def test_a_killed_program_is_not_taken_for_the_result_of_an_npu_error():
     assert causes("<E> Failed to map weights buffer to device!\nKilled\n") == ["dsp-memory", "out-of-memory"]
 

@@ -1,18 +1,19 @@
 """Finding a model's garbled answer among a log's lines. No message announces it, so no rule can."""
 
 import re
-from contextlib import suppress
 from functools import cached_property
 
 import hyperscan
 
 from workbench.diagnosis.catalogue import causes
 from workbench.diagnosis.findings import Finding
-from workbench.diagnosis.garble import garbled_line
+from workbench.diagnosis.garble import garbled, garbled_line
 from workbench.text import plain
 
 STAMPED_LINES = 2_000
 """Lines that a logger has stamped are read only this far into a log, since a long logcat has no other kind."""
+SEARCHED_LINES = 200_000
+"""Further into a logcat, a program's own output is looked for only in chunks that start or end with it."""
 MOST_WORDINGS = 50_000
 
 _STAMPED = re.compile(rb" *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at ")
@@ -37,7 +38,7 @@ class AnswerReader:
         """Whether this chunk gave the finding."""
         if self.finding or len(self._seen) >= MOST_WORDINGS:
             return False
-        if first_number > STAMPED_LINES and self._is_all_stamped(chunk):
+        if first_number > STAMPED_LINES and self._is_all_stamped(chunk, first_number):
             return False
         wordings = list(map(hash, chunk.translate(None, _NUMBERS).split(b"\n")))
         if self._seen.issuperset(wordings):
@@ -46,19 +47,30 @@ class AnswerReader:
             if wording in self._seen or len(answer := _answer(line, number)) < _SHORTEST:
                 continue
             self._seen.add(wording)
-            if why := garbled_line(answer):
+            if why := garbled_line(answer) or _undecodable(answer):
                 cause, title = causes()["garbled-output"], f"The model's output {why}"
                 evidence = (plain(answer.strip()[:160]),)
                 self.finding = Finding(cause.id, cause.severity, title, evidence, cause.fix, lines=(number,))
                 return True
         return False
 
-    def _is_all_stamped(self, chunk: bytes) -> bool:
+    def _is_all_stamped(self, chunk: bytes, first_number: int) -> bool:
         """Whether each line starts with a digit, as in logcat's usual formats."""
-        with suppress(hyperscan.ScanTerminated):
-            self._unstamped.scan(chunk, lambda *_: True)
-            return chunk[:1].isdigit()
-        return False
+        last = chunk.rfind(b"\n", 0, -1) + 1
+        if not (chunk[:1] + chunk[last : last + 1]).isdigit():
+            return False
+        try:
+            if first_number < SEARCHED_LINES:
+                self._unstamped.scan(chunk, lambda *_: True)
+        except hyperscan.ScanTerminated:
+            return False
+        return True
+
+
+def _undecodable(line: str) -> str | None:
+    """Stray bytes are common in a log, so they count only where the line calls them an answer."""
+    labelled = _LABELLED.search(line.encode()) if "\ufffd" in line else None
+    return garbled(labelled[1].decode()) if labelled else None
 
 
 def _answer(line: bytes, number: int) -> str:

@@ -37,7 +37,12 @@ class Incident:
 
     @property
     def best(self) -> Sighting:
-        return min(self.shown_by, key=lambda seen: (_STRENGTH[seen.match.role], not seen.match.subject))
+        """The strongest line, and of those the first that names a file, or failing that anything."""
+
+        def rank(seen: Sighting) -> tuple[int, bool, bool]:
+            return _STRENGTH[seen.match.role], not seen.match.subject, not seen.match.fields
+
+        return min(self.shown_by, key=rank)
 
     @property
     def severity(self) -> Severity:

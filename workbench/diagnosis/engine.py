@@ -89,7 +89,9 @@ class Diagnoser:
         """Take the next whole lines, as UTF-8."""
         with self._lock:
             self.simulated = self.simulated or SIMULATED in chunk[:_LABEL_REACH]
-            if self._answers.feed(chunk, self._line_number) | self._crashes.resume(chunk, self._line_number):
+            if self._answers.feed(chunk, self._line_number):
+                self._outcome = None
+            if self._crashes.resume(chunk, self._line_number):
                 self._outcome = None
             first, matched = self._line_number, 0
             for number, start, line in self._every_line(chunk) if self._flooded else self._candidate_lines(chunk):

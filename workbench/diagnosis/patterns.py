@@ -16,9 +16,9 @@ _REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
 _ATOM_AND_REPEAT = re.compile(rf"({_TEXT}+(?!{_REPEAT})|{_CHOICE}|\\.|\[(?:\\.|[^\]])+\]|\{{[a-z]+\}}|.)({_REPEAT})?")
 _LITERAL = re.compile(rf'{_TEXT}+|[^.^$"()|]')
 _RARE_ENOUGH = 14
-_COMMON_ENDING = re.compile(
-    r"(?<=.{12})(?:\W+(?:fail|failed|error|for|to|of|in|on|the|with|from|not|found|buffer|session))*\W*$"
-)
+_COMMON_WORDS = "fail|failed|error|for|to|of|in|on|the|with|from|not|found|buffer|session|received"
+_COMMON_ENDING = re.compile(rf"(?:\W+(?:{_COMMON_WORDS}))*\W*$")
+_LONG_ENOUGH = 12
 
 
 def regex(pattern: str) -> re.Pattern[str]:
@@ -39,7 +39,10 @@ def anchors(pattern: str) -> list[str]:
 
 def without_common_ending(anchor: str) -> str:
     """Hyperscan stops wherever a literal's last few bytes are, so one that ends in "failed" slows it on any log."""
-    return _COMMON_ENDING.sub("", anchor, count=1)
+    # A function's name is rare at any length.
+    shortest = 0 if anchor.startswith("fopen") or "_" in anchor else _LONG_ENOUGH
+    ending = _COMMON_ENDING.search(anchor, shortest)
+    return anchor[: ending.start()] if ending else anchor
 
 
 def _longest_run(atoms: list[tuple[str, str]], spell_out_choices: bool) -> list[str]:

@@ -87,6 +87,7 @@ def _too_large(name: str, limit: int) -> BadInput:
 def _refuse_binary(start: bytes, name: str) -> None:
     text = storage.decode(start).replace("\0", "").replace("\r", "")
     data = text.encode()
-    junk = text.count("\ufffd") + len(data) - len(data.translate(None, _CONTROLS))
+    undecodable = text.count("\ufffd") - start.count("\ufffd".encode())  # A garbled answer may hold real ones.
+    junk = undecodable + len(data) - len(data.translate(None, _CONTROLS))
     if junk > len(text) / 3:
         raise BadInput(f"{name} is not text", "Give a log, plain or compressed with gzip, bzip2, xz or zstd.")
