@@ -42,22 +42,23 @@ def drafted(bench):
     return sum(path.stat().st_size for path in on_device(bench, DRAFTS).glob("*"))
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_the_cable_is_pulled(rig, tmp_path, seed):
+@pytest.mark.parametrize("stretch", range(3), ids=["early", "anywhere", "late"])
+def test_the_cable_is_pulled(rig, tmp_path, stretch):
     bench, plan = rig("sa8295"), plan_of(package(tmp_path))
     device = bench.devices[0]
     before = bench.sent() + bench.received()
     apply(device, plan, Job())
     whole = bench.sent() + bench.received() - before
-    clean(device, Job(), everything=True)
 
     # The steps before and after the bulk are few bytes, but most of what can go wrong.
-    start, stop = [(0, 5000), (0, whole), (whole - 25_000, whole - 1500)][seed % 3]
-    bench.unplug(after_bytes=random.Random(seed).randrange(start, stop))
-    with pytest.raises(DeviceLost, match="Lost the connection"):
-        apply(device, plan, Job())
-    bench.plug()
-    recover(bench, plan)
+    start, stop = [(0, 5000), (0, whole), (whole - 25_000, whole - 1500)][stretch]
+    for seed in range(stretch, 25, 3):
+        clean(device, Job(), everything=True)
+        bench.unplug(after_bytes=random.Random(seed).randrange(start, stop))
+        with pytest.raises(DeviceLost, match="Lost the connection"):
+            apply(device, plan, Job())
+        bench.plug()
+        recover(bench, plan)
 
 
 def test_resuming_sends_little_twice(rig, tmp_path):

@@ -101,10 +101,3 @@ def test_the_server_streams_tokens_with_timings(kit):
     assert done == "[DONE]"
     with pytest.raises(ConnectionRefusedError):
         shell.http("/health")
-
-
-def test_bench_gives_a_row_for_each_test(kit):
-    flags = ("-m", "m.gguf", "-p", "64", "-n", "16", "-t", "2,4", "-o", "json")
-    rows = json.loads(prepared(kit, "phone", "llama.cpp").run("bin/llama-bench", *flags, **ENV).stdout)
-    tests = [(row["n_threads"], row["n_prompt"], row["n_gen"]) for row in rows]
-    assert tests == [(2, 64, 0), (2, 0, 16), (4, 64, 0), (4, 0, 16)]

@@ -99,7 +99,8 @@ def subject_of(run: Run) -> str:
 
 
 def faults_of(run: Run) -> list[str]:
-    return [word for cause, word in _WARNINGS.items() if cause in run.warnings] + ["throttled"] * bool(run.throttled)
+    faults = [word for cause, word in _WARNINGS.items() if cause in run.warnings]
+    return [*faults, "throttled"] if run.throttled else faults
 
 
 def settings_of(run: Run) -> str:

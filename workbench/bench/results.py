@@ -16,6 +16,11 @@ from workbench.text import counted, plain, size
 SIMULATED = "SIMULATED: a practice device has no speeds to show, compare or keep."
 _SAME_LIMIT = 0.85
 """Two processors this close in decode speed are probably waiting for the same thing."""
+_THROTTLING = {
+    True: "! the device throttled",
+    False: "the device reported no throttling",
+    None: "the device does not report throttling",
+}
 
 
 def measurement_json(measurement: Measurement) -> dict[str, object]:
@@ -109,13 +114,7 @@ def _speed(figures: Spread | None, tokens: int | None) -> list[str | tuple[str, 
 def _heat(measurement: Measurement) -> str:
     state, peak = throttled(measurement.repeats), hottest(measurement.repeats)
     parts = [f"up to {peak:.0f} °C"] if peak else []
-    parts.append(
-        {
-            True: "! the device throttled",
-            False: "the device reported no throttling",
-            None: "the device does not report throttling",
-        }[state]
-    )
+    parts.append(_THROTTLING[state])
     if measurement.slowdown:
         parts.append(f"! later runs were {measurement.slowdown:.0%} slower, as heat or other work would make them")
     return " · ".join(parts)
@@ -125,7 +124,9 @@ def _notes(trials: Sequence[Trial]) -> list[str]:
     results = [trial.measurement for trial in trials if trial.measurement]
     if any(result.last.simulated for result in results):
         return [SIMULATED]
-    notes = ["! The device throttled, which slows later trials."] * any(throttled(r.repeats) for r in results)
+    notes = []
+    if any(throttled(result.repeats) for result in results):
+        notes.append("! The device throttled, which slows later trials.")
     speeds = [t.measurement.decode for t in trials if t.decode_tps and t.measurement and t.measurement.decode]
     speeds.sort(key=lambda figures: -figures.median)
     if len(speeds) > 1 and speeds[1].high >= speeds[0].low:

@@ -41,7 +41,6 @@ class Accelerator:
 
 @dataclass(frozen=True)
 class Model:
-    size: int
     backend: str
     """Where most of its weights are."""
     garbled: bool
@@ -87,7 +86,7 @@ def load_model(sandbox: Sandbox, path: str, accelerators: list[Accelerator], log
         log(f"load_tensors: {holder.buffer if holder else 'CPU':>12} model buffer size = {held / 2**20:8.2f} MiB")
     main = buffers.most_common(1)[0][0]
     backend = main.backend if main else "cpu"
-    return Model(size, backend, garbled=backend == "vulkan" and sandbox.board.profile.vulkan_garbles)
+    return Model(backend, garbled=backend == "vulkan" and sandbox.board.profile.vulkan_garbles)
 
 
 def _opencl(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:

@@ -1,8 +1,5 @@
 """llama.cpp's programs, in the words of build 9811."""
 
-import itertools
-import json
-import statistics
 import time
 from collections.abc import Iterator
 
@@ -18,7 +15,7 @@ _INFO, _LIBRARY_INFO = 3, 4
 
 def main(sandbox: Sandbox, linker: Linker, tool: str) -> None:
     tool = "llama-completion" if tool == "llama-cli" else tool
-    help_ = help_text(tool) if tool == "llama-bench" else help_text("llama", tool)
+    help_ = help_text("llama", tool)
     try:
         flags = Flags(help_, sandbox.arguments)
         if "-h" in flags:
@@ -47,8 +44,10 @@ class _Llama:
             self._chosen()
             rows = [f"  {one.name}: {one.description} (0 MiB, 0 MiB free)\n" for one in self._registered.values()]
             self._sandbox.write("".join(["Available devices:\n", *rows]))
+        elif tool == "llama-server":
+            self._serve()
         else:
-            {"llama-completion": self._complete, "llama-server": self._serve, "llama-bench": self._bench}[tool]()
+            self._complete()
 
     def _log(self, message: str, level: int = _INFO) -> None:
         if level <= self._verbosity:
@@ -139,36 +138,6 @@ class _Llama:
         yield from map(reply.chunk, turn)
         self._log_timings(turn, "", turn.generated, "tokens")
         yield reply.chunk(None)
-
-    def _bench(self) -> None:
-        flags = self._flags
-        self._verbosity = 5 if "-v" in flags else 0
-        model, repetitions = self._load(), max(flags.number("-r", 5), 1)
-
-        def values(name: str, default: str) -> list[int]:
-            if not all(map(str.isdecimal, words := flags.get(name, default).split(","))):
-                raise BadFlag(name)
-            return list(map(int, words))
-
-        tests = [(count, 0) for count in values("-p", "512")] + [(0, count) for count in values("-n", "128")]
-        rows = []
-        for threads, batch, (prompt, generated) in itertools.product(values("-t", "4"), values("-ub", "512"), tests):
-            if count := prompt or generated:
-                rates = [speech.speeds(self._sandbox, model.backend)[not prompt] for _ in range(repetitions)]
-                self._sandbox.work(min(count * repetitions / rates[0], 1))
-                row: web.Json = {"build_commit": _COMMIT, "build_number": _BUILD, "model_filename": flags.get("-m")}
-                row |= {"model_size": model.size, "n_threads": threads, "n_ubatch": batch}
-                row |= {"n_prompt": prompt, "n_gen": generated}
-                spread = {"avg_ts": statistics.mean(rates), "stddev_ts": statistics.pstdev(rates)}
-                rows.append({**row, **spread, "samples_ts": rates})
-        formats = {
-            "json": [json.dumps(rows, indent=2)],
-            "jsonl": [json.dumps(row) for row in rows],
-            "md": ["| pp | tg | t/s |", *("| {n_prompt} | {n_gen} | {avg_ts:.2f} |".format(**row) for row in rows)],
-        }
-        if (chosen := flags.get("-o", "md")) not in formats:
-            raise BadFlag("-o")
-        self._sandbox.write("".join(f"{line}\n" for line in formats[chosen]))
 
 
 class _Reply:

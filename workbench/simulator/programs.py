@@ -49,7 +49,7 @@ def _stand_in(sandbox: Sandbox, linker: Linker) -> None:
     program, name = linker.program, posixpath.basename(sandbox.program)
     if program.says("PowerServe CLI"):
         powerserve.main(sandbox, linker, is_server=name.endswith("server"))
-    elif re.fullmatch("llama-(cli|completion|server|bench)", name):
+    elif re.fullmatch("llama-(cli|completion|server)", name):
         llamacpp.main(sandbox, linker, name)
     elif program.says('"probe"'):
         system_tools.probe(sandbox)

@@ -37,7 +37,8 @@ class Turn:
     ) -> None:
         """A negative `limit` is none. `history` is counted, but only `prompt` is answered."""
         self._sandbox = sandbox
-        self.prefill_tps, self.decode_tps = speeds(sandbox, backend)
+        prefill, decode = sandbox.board.profile.speeds[backend]
+        self.prefill_tps, self.decode_tps = prefill * random.uniform(0.98, 1.02), decode * random.uniform(0.98, 1.02)
         self.prompt_tokens = len(tokenize(history + prompt)) + 1
         self.generated = 0
         text = next(answer.text for answer in _answers() if re.search(answer.pattern, prompt, re.IGNORECASE))
@@ -59,8 +60,3 @@ class Turn:
             self._sandbox.work(random.uniform(0.8, 1.2) / self.decode_tps)
             self.generated += 1
             yield token
-
-
-def speeds(sandbox: Sandbox, backend: str) -> tuple[float, float]:
-    prefill, decode = sandbox.board.profile.speeds[backend]
-    return prefill * random.uniform(0.98, 1.02), decode * random.uniform(0.98, 1.02)

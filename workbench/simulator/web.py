@@ -39,9 +39,8 @@ def listen(sandbox: Sandbox, port: int, route: Route) -> bool:
 
 def conversation(request: Json) -> tuple[str, str]:
     """What came before the last message, and that message."""
-    *earlier, last = [str(message.get("content")) for message in request.get("messages", [])] or [
-        str(request.get("prompt", ""))
-    ]
+    messages = [str(message.get("content")) for message in request.get("messages", [])]
+    *earlier, last = messages or [str(request.get("prompt", ""))]
     return "\n".join(earlier), last
 
 
