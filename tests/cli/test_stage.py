@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,3 +81,9 @@ def test_clean_frees_only_when_asked(cli):
     assert (clean("phnoe").exit_code, used > 0) == (2, True)
     result = json.loads(clean("--all", "--json").stdout)
     assert (result["freed_bytes"], result["used_bytes"]) == (used, 0)
+
+
+def test_staging_loads_neither_http_nor_the_diagnosis_engine():
+    program = "import sys, workbench.cli.stage, workbench.device.adb; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"http.client", "workbench.diagnosis.engine", "workbench.logs.capture"} & set(loaded)

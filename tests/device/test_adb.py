@@ -1,8 +1,10 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import threading
+from importlib import resources
 
 import pytest
 
@@ -183,3 +185,13 @@ def test_only_the_light_part_of_adbutils_is_loaded_and_the_rest_still_can_be(mon
     )
     monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", "")
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"AdbClient", b"AdbError"]
+
+
+def test_adbutils_can_still_name_the_adb_that_it_bundles(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("ADBUTILS_ADB_PATH", sys.executable)
+    assert adb_server.find_adb() == sys.executable
+    monkeypatch.delenv("ADBUTILS_ADB_PATH")
+    monkeypatch.setitem(adb_server.adb_path.__globals__, "_is_valid_exe", lambda path: True)
+    bundled = resources.files("adbutils.binaries") / ("adb.exe" if os.name == "nt" else "adb")
+    assert adb_server.find_adb() == shutil.which(str(bundled))

@@ -8,7 +8,6 @@ from workbench.diagnosis.findings import Finding
 from workbench.inventory.survey import complete
 from workbench.job import Job
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
-from workbench.runtimes.failure import as_warning
 from workbench.runtimes.helptext import Questions
 from workbench.runtimes.launcher import Launcher
 from workbench.runtimes.prepare import check
@@ -58,6 +57,8 @@ def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
 def send(device: Device, plan: Plan, job: Job, force: bool, listener: Listener) -> tuple[Plan, Staged | None]:
     """Apply a plan, and clear the way for running it. Errors that are forced through become warnings."""
     if force:
+        from workbench.runtimes.failure import as_warning  # It loads the log readers, which `stage` can spare.
+
         plan = replace(plan, findings=tuple(map(as_warning, plan.findings)))
     listener(Planned(plan))
     try:

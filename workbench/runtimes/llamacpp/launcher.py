@@ -1,17 +1,21 @@
 """Launching llama.cpp: any build from 2025 on, any backend, and the QNN fork."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
 from workbench.runtimes.helptext import Help, Questions
-from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, PromptFile
+from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.llamacpp import output
-from workbench.runtimes.llamacpp.api import LlamaApi
 from workbench.runtimes.llamacpp.arguments import ASSUMED, Option, accepted, environment, model_options, tokens_in
 from workbench.runtimes.scanner import Scanner
-from workbench.runtimes.server import Server
 from workbench.staging.plan import Plan
+
+if TYPE_CHECKING:
+    from workbench.runtimes.server import Server
 
 _ONE_SHOT = (("llama-completion",), ("llama", "completion"), ("llama-cli",))
 _SERVER = (("llama-server",), ("llama", "serve"))
@@ -75,7 +79,9 @@ class LlamaLauncher:
             options.append(("--model-draft", self._plan.draft_model))
         return self._command(program, options, ("--host", "127.0.0.1", "--port", str(port)))
 
-    def api(self, server: Server) -> LlamaApi:
+    def api(self, server: Server) -> Api:
+        from workbench.runtimes.llamacpp.api import LlamaApi  # HTTP is slow to load, and staging needs none.
+
         return LlamaApi(server, self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS)
 
     def library_test(self, port: int) -> Command | None:

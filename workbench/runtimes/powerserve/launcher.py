@@ -1,6 +1,9 @@
 """Launching PowerServe. Always on a terminal: on a pipe, its errors are still buffered when it aborts."""
 
+from __future__ import annotations
+
 import posixpath
+from typing import TYPE_CHECKING
 
 from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import Elf, Mark, PowerServeModel
@@ -8,13 +11,13 @@ from workbench.artifacts.source import Source
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
 from workbench.runtimes.helptext import Help, Questions
-from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, PromptFile
+from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.powerserve import output
-from workbench.runtimes.powerserve.api import PowerServeApi
-from workbench.runtimes.powerserve.client import Client
-from workbench.runtimes.server import Server
 from workbench.setups.setup import Backend
 from workbench.staging.plan import Plan
+
+if TYPE_CHECKING:
+    from workbench.runtimes.server import Server
 
 _CONTEXT_IF_UNKNOWN = 512
 _DRAFT_TOKENS = 32
@@ -73,7 +76,11 @@ class PowerServeLauncher:
             raise BadInput("Workbench chooses the server's port on the device", "For the host's, put --port before --.")
         return self._command(program, [("--host", "127.0.0.1"), ("--port", str(port))])
 
-    def api(self, server: Server) -> PowerServeApi:
+    def api(self, server: Server) -> Api:
+        # HTTP is slow to load, and staging needs none.
+        from workbench.runtimes.powerserve.api import PowerServeApi
+        from workbench.runtimes.powerserve.client import Client
+
         plan = self._plan
         draft = plan.draft_model if plan.backend is Backend.NPU else None
         folders = "+".join(posixpath.relpath(path, plan.folder) for path in (plan.model, draft) if path)
