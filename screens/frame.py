@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Vertical
+from textual.events import Show
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -76,6 +77,10 @@ class Frame(Styled, Screen[None]):
         for each in self._pages.values():
             each.display = each is page
         self.query("#dock").set(display=name not in _HAVE_OWN_LOG)
+        # A log pane follows only while it is shown, and Textual can lose the Show event soon after a scroll.
+        for pane in self.query("LogPane"):
+            if all(each.display for each in pane.ancestors_with_self):
+                pane.post_message(Show())
         self.query_one(TopBar).current = name
         self._focus_first_in(page)
         page.on_page_shown()

@@ -89,10 +89,6 @@ class LaunchPage(Page):
         self.watch(self.app, "serial", lambda: self._start_afresh(), init=False)
         self.watch(self.app, "plan", self._show_plan)
 
-    def on_page_shown(self) -> None:
-        # Textual can lose the Show event, as when a dialog opens before the page has been drawn.
-        self.query_one(LogPane).on_show()
-
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self._input and event.value.strip():
             chatting = not isinstance(self.app.plan, Plan) or can_chat(self.app.plan)

@@ -52,9 +52,6 @@ class LogsPage(Page):
         yield self._pane
         yield self._findings
 
-    def on_page_shown(self) -> None:
-        self._pane.on_show()
-
     def on_resize(self) -> None:
         self.set_class(self.size.width >= _BESIDE_FROM_WIDTH, "-beside")
         self._list_findings()

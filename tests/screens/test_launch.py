@@ -63,13 +63,14 @@ async def test_f_fixes_a_refused_run_and_the_old_answer_goes():
         assert "What is the capital" not in user.screen
 
 
-async def test_the_log_follows_when_a_dialog_opened_before_the_page_was_drawn():
+async def test_the_log_follows_again_even_if_textual_loses_the_show_event():
     async with using(serial="simulated-phone") as user:
         await user.press("3", "1")
-        await user.app.frame.action_show("launch")
-        user.app.frame.page.action_edit_setup()
-        await user.sees("draft model")
-        await user.press("escape")
+        page = await user.app.frame.action_show("launch")
+        # As after a scroll: a look at a widget's place now hides the change from the next layout.
+        user.app.frame._compositor._full_map_invalidated = True
+        assert page.query_one("LogPane").region
+        await user.pause()
         user.app.live_log.add_output("ggml-hex: still heard")
         await user.sees("still heard")
 

@@ -118,7 +118,11 @@ def _first_tokens(
 def _under_a_free_name(setup: Setup, saved: Setups) -> Setup:
     """Bring-up never replaces a saved setup, nor saves one twice."""
     same = (each for each in saved.setups.values() if each == replace(setup, name=setup.name or each.name))
-    return next(same, None) or replace(setup, name=saved.free_name(setup.name or setup.model_name))
+    if found := next(same, None):
+        return found
+    if setup.name and saved.free_name(setup.name) == setup.name:
+        return setup
+    return replace(setup, name=saved.free_name(setup.model_name))
 
 
 def _for(setup: Setup, finding: Finding) -> Finding:
