@@ -58,9 +58,7 @@ class Session:
         listed = {each.serial: each for each in self.hub.attached()}
         for serial in self.serials:
             if serial not in listed:
-                raise NoDevice(
-                    f"{serial} is not attached", nearest(serial, listed) or self.no_device().remedy
-                )
+                raise NoDevice(f"{serial} is not attached", nearest(serial, listed) or self.no_device().remedy)
         return [listed[serial] for serial in self.serials or listed]
 
     def devices(self) -> list[Device]:
@@ -130,9 +128,7 @@ class Session:
         found = setups.get(name) or next((setups[key] for key in setups if key.lower() == name.lower()), None)
         if found is None:
             how = "Give --runtime and --model, or save a setup from the app's Launch page."
-            raise BadInput(
-                f"There is no setup named {name} in {self.setups_path}", nearest(name, setups) or how
-            )
+            raise BadInput(f"There is no setup named {name} in {self.setups_path}", nearest(name, setups) or how)
         if self.simulate and not self.serials:
             from workbench.simulator.hub import serial_for
 

@@ -24,7 +24,12 @@ class Empty(App):
     def compose(self): yield Static("Devices")
 Empty().run()
 """
-PAGES = {"Libraries": (b"2", b"Setup"), "Launch": (b"3", b"Answer"), "Logs": (b"4", b"indings"), "Bring-up": (b"5", b"tokens")}
+PAGES = {
+    "Libraries": (b"2", b"Setup"),
+    "Launch": (b"3", b"Answer"),
+    "Logs": (b"4", b"indings"),
+    "Bring-up": (b"5", b"tokens"),
+}
 
 
 class Terminal(AbstractContextManager):

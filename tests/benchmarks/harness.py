@@ -54,9 +54,7 @@ def command(*words, ok=(0,), **options):
     """A function that runs a whole process quietly, for `seconds`."""
 
     def run():
-        done = subprocess.run(
-            list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options
-        )
+        done = subprocess.run(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options)
         if done.returncode not in ok:
             raise RuntimeError(f"{words} exited {done.returncode}: {done.stderr.decode()}")
 

@@ -18,7 +18,9 @@ def test_every_command_has_help(cli, name):
 
 @pytest.mark.parametrize("words", [["--help"], ["explain", "1008"], ["diagnose", os.devnull]])
 def test_light_commands_import_neither_textual_nor_adbutils(words):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "workbench", *words], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "workbench", *words], capture_output=True, text=True
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"textual", "adbutils"}

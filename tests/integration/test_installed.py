@@ -25,7 +25,10 @@ def test_a_wheel_holds_every_file_and_runs(tmp_path):
     for name in tracked("workbench", "screens", "assets", "pyproject.toml", "README.md"):
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(CHECKOUT / name, source / name)
-    subprocess.run(["uv", "pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", site, source], check=True)
+    subprocess.run(
+        ["uv", "pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", site, source],
+        check=True,
+    )
 
     installed = {path.relative_to(site / "workbench").as_posix() for path in site.glob("workbench/**/*")}
     assert {name.removeprefix("workbench/") for name in tracked("workbench", "screens", "assets")} <= installed

@@ -20,9 +20,7 @@ class Profile:
 
     def plus(self, **changes):
         """A copy, with these dictionaries merged in and other fields replaced."""
-        merged = {
-            key: getattr(self, key) | value for key, value in changes.items() if isinstance(value, dict)
-        }
+        merged = {key: getattr(self, key) | value for key, value in changes.items() if isinstance(value, dict)}
         return replace(self, **changes | merged)
 
 
@@ -103,20 +101,14 @@ PROFILES = {
         commands=adreno(690),
     ),
     "sm8750": SNAPDRAGON.plus(
-        props=android(
-            "Elite phone", 15, 35, board_platform="sun", soc_model="SM8750", soc_manufacturer="QTI"
-        ),
+        props=android("Elite phone", 15, 35, board_platform="sun", soc_model="SM8750", soc_manufacturer="QTI"),
         files=chip(618, 11, "asimddp i8mm bf16", (6, 3532, 0x51, 1), (2, 4473, 0x51, 1)) | dsp_folder("v79"),
         commands=adreno(830),
     ),
     # A locked-down v73 phone, which shares its platform's name with the v75 SM8650.
     "sm8635": SNAPDRAGON.plus(
-        props=android(
-            "Locked phone", 14, 34, board_platform="pineapple", soc_model="SM8635", soc_manufacturer="QTI"
-        ),
-        files=chip(
-            614, 8, "asimddp i8mm", (3, 2016, 0x41, 0xD80), (4, 2803, 0x41, 0xD81), (1, 3014, 0x41, 0xD82)
-        )
+        props=android("Locked phone", 14, 34, board_platform="pineapple", soc_model="SM8635", soc_manufacturer="QTI"),
+        files=chip(614, 8, "asimddp i8mm", (3, 2016, 0x41, 0xD80), (4, 2803, 0x41, 0xD81), (1, 3014, 0x41, 0xD82))
         | dsp_folder("v73"),
         commands=adreno(735),
         denied=("/sys/devices/soc0/soc_id", "/vendor/dsp"),

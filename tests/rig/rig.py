@@ -78,9 +78,7 @@ def _build_root(profile, home):
     _write(root / "etc/passwd", "shell:x:2000:2000::/:/system/bin/sh\n")
     _write(root / "etc/group", "shell:x:2000:\n")
     if profile.props:
-        _write(
-            home / "props", "".join(f"[{name}]: [{value}]\n" for name, value in sorted(profile.props.items()))
-        )
+        _write(home / "props", "".join(f"[{name}]: [{value}]\n" for name, value in sorted(profile.props.items())))
         _write(tools / "getprop", GETPROP, 0o755)
         _write(tools / "logcat", LOGCAT, 0o755)
     for path, content in profile.files.items():
@@ -140,9 +138,7 @@ class Rig(ExitStack):
             scratch = tempfile.TemporaryDirectory(prefix="rig-", ignore_cleanup_errors=True)
             self._folder = Path(self.enter_context(scratch))
             for profile in profiles:
-                self._boot(
-                    profile if isinstance(profile, Profile) else PROFILES[profile], mounts, mbps, latency_ms
-                )
+                self._boot(profile if isinstance(profile, Profile) else PROFILES[profile], mounts, mbps, latency_ms)
             self.serials = [cable.serial for cable in self._cables]
             self.devices = [self.hub.open(serial) for serial in self.serials]
             self.callback(self.kill_server)

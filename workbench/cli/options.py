@@ -31,9 +31,7 @@ def _together(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback
 global_options = _together(
     click.option("-s", "--serial", multiple=True, metavar="SERIAL", help="The device, if there are several."),
     click.option("-H", "adb_host", metavar="HOST", help="The adb server's host."),
-    click.option(
-        "-P", "adb_port", type=click.IntRange(1, 65535), metavar="PORT", help="The adb server's port."
-    ),
+    click.option("-P", "adb_port", type=click.IntRange(1, 65535), metavar="PORT", help="The adb server's port."),
     click.option("--simulate", is_flag=True, help="Use the simulated practice devices."),
 )
 

@@ -83,8 +83,7 @@ def written_fields(setup: Setup, folder: Path) -> dict[str, Any]:
     if setup.libs:
         fields["libs"] = [_portable(str(path), folder) for path in setup.libs]
     return {
-        key: list(value) if isinstance(value, tuple) else msgspec.to_builtins(value)
-        for key, value in fields.items()
+        key: list(value) if isinstance(value, tuple) else msgspec.to_builtins(value) for key, value in fields.items()
     }
 
 
@@ -112,13 +111,7 @@ def _tidied(key: str, value: Any) -> Any:
 def _checked(key: str, value: Any) -> Any:
     if key in _LIMITS and not _LIMITS[key][0](value):
         raise BadInput(f"{key} cannot be {value!r}", f"It takes {_LIMITS[key][1]}.")
-    parts = (
-        value.values()
-        if isinstance(value, Mapping)
-        else value
-        if isinstance(value, list | tuple)
-        else [value]
-    )
+    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else [value]
     if any("\0" in str(part) for part in parts):
         raise BadInput(f"{key} holds a NUL character", "Remove it.")
     return value

@@ -25,9 +25,7 @@ def load(path: Path) -> dict[str, Setup]:
     for name, fields in _tables(path, _text(path)).items():
         try:
             if not isinstance(fields, dict):
-                raise BadInput(
-                    "this is not a table", "Put a setup's keys under a line such as [setups.my-model]."
-                )
+                raise BadInput("this is not a table", "Put a setup's keys under a line such as [setups.my-model].")
             setups[name] = make_setup(fields, path.parent, name)
         except BadInput as error:
             raise BadInput(f"{path}, setups.{name}: {error.title}", error.remedy) from error
@@ -83,9 +81,7 @@ def _tables(path: Path, text: str) -> dict[str, Any]:
             case "setups", dict():
                 tables |= value
             case "setups", _:
-                raise BadInput(
-                    f"{path}: setups is not a table", "Start each with a line such as [setups.my-model]."
-                )
+                raise BadInput(f"{path}: setups is not a table", "Start each with a line such as [setups.my-model].")
             case _:
                 raise BadInput(f"{path}: {key} is not a top-level key", nearest(key, ("setups", "version")))
     return tables
