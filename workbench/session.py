@@ -144,10 +144,14 @@ class Session:
         return next(iter(self.setups.values()), None)
 
     def save(self, setup: Setup) -> Setup:
-        """Save it under its name, or else a free one after its model. Returns it as saved."""
-        named = dataclasses.replace(setup, name=setup.name or self.free_name(setup.model_name))
+        """Returns it as saved."""
+        named = self.named(setup)
         setups_file.save(self.setups_path, named)
         return named
+
+    def named(self, setup: Setup) -> Setup:
+        """With its own name, or else a free one after its model: a name also says where a setup is staged."""
+        return dataclasses.replace(setup, name=setup.name or self.free_name(setup.model_name))
 
     def free_name(self, wanted: str) -> str:
         """A valid name like this one, which no saved setup has."""

@@ -1,7 +1,6 @@
 """Files on the host: where Workbench keeps its own, and how files are read and replaced."""
 
 import os
-import secrets
 from importlib.resources import files
 from pathlib import Path
 
@@ -34,7 +33,7 @@ def write_whole(path: Path, data: bytes) -> None:
     """Replace a file so that a crash or a full disk leaves the old contents or the new, never a part."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with draft.open("wb") as file:
             file.write(data)

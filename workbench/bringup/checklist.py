@@ -75,7 +75,7 @@ def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
     command = next((finding.command for finding in findings if finding.command), step.command)
     step = replace(step, findings=tuple(findings), command=command)
     if not faults:
-        unchecked = [note.title for note in findings if note.title.startswith("Could not check")]
+        unchecked = [note.title for note in findings if note.unchecked]
         is_doubtful = unchecked and step.state is State.DONE
         return replace(step, state=State.UNCHECKED, summary=unchecked[0]) if is_doubtful else step
     if remedy := next((fault.remedy for fault in faults if fault.remedy), None):

@@ -53,6 +53,8 @@ class Finding:
     """How many times the log reports it."""
     analysis: tuple[str, ...] = ()
     """What Workbench works out from the evidence, such as a crash's trace and arithmetic."""
+    unchecked: bool = False
+    """A note that something could not be looked at."""
 
     def details(self) -> list[tuple[str, str]]:
         """The labelled rows under the headline, as every view shows them."""
@@ -65,6 +67,12 @@ class Finding:
         rows += [("may be", ", ".join(self.candidates)), ("check", self.check)]
         rows += [("fix", self.fix), ("command", self.command or "")]
         return [(label, text) for label, text in rows if text]
+
+
+def could_not_check(
+    cause: str, what: str, evidence: tuple[str, ...], fix: str = "", command: str | None = None
+) -> Finding:
+    return Finding(cause, Severity.NOTE, f"Could not check {what}", evidence, fix, command, unchecked=True)
 
 
 def blocks(findings: Iterable[Finding]) -> bool:

@@ -66,7 +66,7 @@ class PracticeDevice:
 
     def start(self, command: Command) -> PracticeProcess:
         journal.note_command(self, command)
-        return self._start(command)
+        return self._start(command, strays.claim())
 
     def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
         r.require_ours(path)
@@ -112,10 +112,10 @@ class PracticeDevice:
         if not self.plugged:
             raise DeviceLost(self.serial)
 
-    def _start(self, command: Command) -> PracticeProcess:
+    def _start(self, command: Command, owner: str = "") -> PracticeProcess:
         self._require_cable()
         sandbox = Sandbox(self.board, command, next(_pids))
-        running = Running(sandbox.pid, strays.claim())
+        running = Running(sandbox.pid, owner)
         self._running[running] = sandbox
         sandbox.at_end(lambda: self._running.pop(running))
         sandbox.at_end(lambda: strays.release(running.owner))
@@ -135,7 +135,8 @@ class PracticeDevice:
             if sandbox := self._running.get(request.process):
                 sandbox.end(Exit(KILLED))
             return None
-        return list(self._running)
+        # As over adb, the short commands of a batch have no owner, and are not listed.
+        return [running for running in list(self._running) if running.owner]
 
     def _run(self, request: r.Run, deadline: float, job: Job) -> Completed | Refused:
         name = request.argv[0]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from workbench.artifacts.kinds import Broken, Elf, WindowsBinary, dotted
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.staging.evidence import is_at_hand, listed, names_are, namesakes, unreadable, what_became_of
 from workbench.staging.loaders import LD_PATH, Lookup
 from workbench.staging.qnn_set import BACKEND
@@ -27,8 +27,8 @@ def findings(
 ) -> Iterator[Finding]:
     failed = [lookup for lookup in lookups if not lookup.usable]
     if unknown := [lookup for lookup in failed if lookup.hidden]:
-        title = f"Could not check that the device has {listed(lookup.name for lookup in unknown)}"
-        yield Finding("host-library-missing", Severity.NOTE, title, (unreadable(unknown),))
+        what = f"that the device has {listed(lookup.name for lookup in unknown)}"
+        yield could_not_check("host-library-missing", what, (unreadable(unknown),))
     programs = [each for each in failed if each.path in start.programs and isinstance(each.found, Elf)]
     if programs:
         yield _wrong_program(programs[0], severity, target, start)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from workbench.artifacts.kinds import Elf, Role
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.staging.dsp_needs import LIBCXX
 from workbench.staging.evidence import is_at_hand, listed, names_are, unreadable, what_became_of
 from workbench.staging.loaders import ADSP_PATH, DSP_PATH, DspLoader, Lookup, walk
@@ -26,10 +26,9 @@ def findings(skels: Sequence[Lookup], loader: DspLoader, env: Mapping[str, str],
     if missing := [need for need in failed if need.found or not need.hidden]:
         yield _no_dependency(missing, loader, env, shelf)
     elif failed:
-        yield Finding(
+        yield could_not_check(
             "dsp-dependency-missing",
-            Severity.NOTE,
-            f"Could not check that the DSP has {listed(need.name for need in failed)}",
+            f"that the DSP has {listed(need.name for need in failed)}",
             (unreadable(failed), "a system daemon may serve the files from there all the same"),
             f"Only if the skel then fails to load: {_where_to_get(failed[0].name, target)}",
         )

@@ -14,7 +14,7 @@ from workbench.artifacts.kinds import (
     Unknown,
     WorkFolder,
 )
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.inventory.socs import by_soc_model
 from workbench.staging.evidence import listed
@@ -63,8 +63,8 @@ def check_contexts(
             f"Convert it again with vtcm_mb set to {vtcm}.",
         )
     elif most and not vtcm:
-        title = f"Could not check that the chip has the {most} MB of VTCM that the model wants"
-        yield Finding("vtcm-too-large", Severity.NOTE, title, (facts.vtcm_mb.source,))
+        what = f"that the chip has the {most} MB of VTCM that the model wants"
+        yield could_not_check("vtcm-too-large", what, (facts.vtcm_mb.source,))
     if backend and backend.sdk and (least := least_minor(contexts)) > backend.sdk[1]:
         newest = max(contexts, key=lambda each: least_minor([each]))
         yield Finding(
@@ -97,8 +97,8 @@ def _arch(
             evidence = (*(f"hint: {hint.evidence}" for hint in against), unsaid)
             yield Finding(_INCOMPATIBLE, Severity.WARNING, title, evidence, fix, convert)
         else:
-            title = f"Could not check that the model was compiled for {arch}"
-            yield Finding(_INCOMPATIBLE, Severity.NOTE, title, (unsaid, *(f"hint: {h.evidence}" for h in hints)))
+            what = f"that the model was compiled for {arch}"
+            yield could_not_check(_INCOMPATIBLE, what, (unsaid, *(f"hint: {h.evidence}" for h in hints)))
     elif other and facts.soc_model.value:
         title = f"The model was compiled for {_chip_of(other[0])}: the same arch, but another chip"
         yield Finding(_INCOMPATIBLE, Severity.NOTE, title, (f"recorded in {_names(other)}",), f"If it fails: {fix}")

@@ -8,7 +8,7 @@ from workbench.artifacts.identify import is_script
 from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
 from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile, Source
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
@@ -147,9 +147,9 @@ class _Build:
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
         ]
         if self.scripts:
-            title = f"Could not check what is started by {listed(self.scripts)}"
+            what = f"what is started by {listed(self.scripts)}"
             evidence = tuple(f"{file} is a script" for file in self.scripts.values())
-            findings.append(Finding("host-library-missing", Severity.NOTE, title, evidence))
+            findings.append(could_not_check("host-library-missing", what, evidence))
         if self.on_npu:
             is_staged = not (self.uses_qnn or materials.by_hand)
             findings += materials.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import CMakeCache, Elf, Mark
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.staging.evidence import listed
 
@@ -36,12 +36,11 @@ def check_for_npu(program: Elf, facts: Facts) -> Iterator[Finding]:
         return
     cache = _cache_of(program)
     if not cache:
-        title = "Could not check the three build options that must be off on v68"
+        what = "the three build options that must be off on v68"
         evidence = (f"no CMakeCache.txt is in or above the folder of {program.source}",)
-        yield Finding(
+        yield could_not_check(
             _CAUSE,
-            Severity.NOTE,
-            title,
+            what,
             evidence,
             "Make sure that HTPRPCPOLL, HMXPWRCFG and USE_DUMMY were off.",
             command,
