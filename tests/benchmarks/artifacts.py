@@ -48,5 +48,5 @@ def rows():
             words = [f"token{number}" for number in range(count)]
             keys = {"tokenizer.ggml.tokens": words, "tokenizer.ggml.merges": words}
             model = write_gguf(Path(scratch, "model.gguf"), layers=32, width=4096, metadata=keys)
-            yield Row(f"Read a GGUF header of {count:,} tokens", seconds(lambda path=model: open_model(path)))
+            yield Row(f"Read a GGUF header of {count:,} tokens", seconds(lambda path=model: open_model(path), 1))
         yield Row("`inspect` that model, whole process", seconds(command(WORKBENCH, "inspect", model)))

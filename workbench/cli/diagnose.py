@@ -1,5 +1,3 @@
-import atexit
-import gc
 from pathlib import Path
 
 import click
@@ -43,7 +41,6 @@ def diagnose(
 
     Give a program's own output and the logcat of the same run together: logcat often has the reason.
     """
-    atexit.register(gc.freeze)  # Collecting the catalogue on the way out takes a tenth of a short run.
     with progress() as job:
         findings = diagnose_files(files, skel_paths, job)
         if (setup or on_device) and any(finding.candidates for finding in findings):

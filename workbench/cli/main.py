@@ -1,5 +1,6 @@
 """The `workbench` command. Each subcommand is imported only when it is called."""
 
+import atexit
 import gc
 import io
 import sys
@@ -103,6 +104,7 @@ def workbench(ctx: click.Context, /, **_: object) -> None:
 
 def main() -> None:
     gc.set_threshold(20_000)  # Imports make many objects and no garbage.
+    atexit.register(gc.freeze)  # Nor is there any use in collecting them on the way out.
     # A pipe on Windows defaults to a code page that cannot hold a model's output.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
