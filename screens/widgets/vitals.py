@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.device.telemetry import THERMAL_STATUSES, Sample
 from workbench.fleet import FleetState
 from workbench.text import size
 
 from .cells import MUTED
 
+if TYPE_CHECKING:
+    from workbench.device.telemetry import Sample
+
+_THERMAL_STATUSES = ("none", "light", "moderate", "severe", "critical", "emergency", "shutdown")
 _BARS = "▁▂▃▄▅▆▇"
 """Without the full block, which would touch the line above."""
 _LABEL, _FIGURE = 12, 10
@@ -46,7 +49,7 @@ class Vitals(Widget):
         hot = "$text-error" if latest.throttled else "$text-accent"
         rows = (
             self._row("Temperature", "temperature", "{:.0f} °C".format, hot, 25, 95),
-            self._row("Throttling", "thermal_status", THERMAL_STATUSES.__getitem__, hot, 0, 4),
+            self._row("Throttling", "thermal_status", _THERMAL_STATUSES.__getitem__, hot, 0, 4),
             self._row("Free memory", "memory_available", size, "$text-success", 0, latest.memory_total or 0),
             self._row("CPU clock", "cpu_mhz", "{} MHz".format, "$text-primary", 0, 4500),
             self._row("GPU clock", "gpu_mhz", "{} MHz".format, "$text-secondary", 0, 1200),

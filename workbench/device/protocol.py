@@ -1,5 +1,7 @@
 """What the engine needs from a device, and from whatever lists devices. Paths are POSIX strings."""
 
+from __future__ import annotations
+
 import re
 import shlex
 import socket
@@ -7,10 +9,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
-from workbench.device.requests import Answers, Request
-from workbench.job import Job
+if TYPE_CHECKING:
+    from workbench.device.requests import Answers, Request
+    from workbench.job import Job
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from workbench.device.protocol import Device
 from workbench.device.requests import Completed, ReadEach, Run
 
-THERMAL_STATUSES = ("none", "light", "moderate", "severe", "critical", "emergency", "shutdown")
-"""Android's names for how hard it is throttling."""
-
 _CPU = "/sys/devices/system/cpu"
 _GPU_CLOCKS = ("/sys/class/kgsl/kgsl-3d0/gpuclk", "/sys/class/devfreq/*gpu/cur_freq")
 _FILES = (
@@ -37,7 +34,7 @@ class Sample:
     """°C at the hottest sensor on the chip, or where none is named so, at the hottest of all."""
     sensor: str | None = None
     thermal_status: int | None = None
-    """An index into THERMAL_STATUSES."""
+    """How hard Android is throttling, from 0 (not at all) to 6 (shutting down)."""
     memory_total: int | None = None
     memory_available: int | None = None
     cpu_mhz: int | None = None
