@@ -2,6 +2,7 @@
 
 import re
 import socket
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -32,7 +33,10 @@ class ServerAddress:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             return connection
-        connection = socket.socket(socket.AF_UNIX)
+        if sys.platform == "win32":
+            raise OSError("Windows has no Unix sockets")
+        else:  # noqa: RET506 (mypy skips only the branch for the other platform)
+            connection = socket.socket(socket.AF_UNIX)
         try:
             connection.connect(self.socket_file)
         except OSError:
@@ -54,7 +58,7 @@ def server_address(host: str | None, port: int | None, environment: Mapping[str,
 def _from_spec(spec: str) -> ServerAddress:
     if found := re.fullmatch(r"tcp:(?:\[?(.+?)\]?:)?([^:]+)", spec):
         return ServerAddress(found[1] or "127.0.0.1", _port(found[2], "ADB_SERVER_SOCKET"), named=True)
-    if (found := re.fullmatch(r"local(?:filesystem)?:(.+)", spec)) and hasattr(socket, "AF_UNIX"):
+    if found := re.fullmatch(r"local(?:filesystem)?:(.+)", spec):
         return ServerAddress(socket_file=found[1], named=True)
     raise BadInput(f"ADB_SERVER_SOCKET is {spec!r}", "Use tcp:PORT, tcp:HOST:PORT or localfilesystem:PATH.")
 
