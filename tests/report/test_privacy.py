@@ -17,6 +17,8 @@ redact = Redactor(["R5CW21ABC", "192.168.1.7:5555", "0"], ["Plan the merger"], P
             "[ro.serialno]: [[serial]] androidboot.serialno=[serial]",
         ),
         ("adb -s 9f8e7d6c shell ls", "adb -s [serial] shell ls"),
+        ("~ada/sdk, in ~5/s", "~/sdk, in ~5/s"),
+        (r"C:\Documents and Settings\Ada L\sdk", r"~\sdk"),
         ("/root/sdk and /home/ada/m.gguf:/Users/bob/x", "~/sdk and ~/m.gguf:~/x"),
         ("file:///home/ada/lib.so", "file://~/lib.so"),
         (r"C:\Users\Ada Lovelace\sdk, /mnt/c/Users/ada/m", r"~\sdk, ~/m"),

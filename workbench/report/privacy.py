@@ -27,7 +27,9 @@ _MASKS = {
         r"(\bserial (?:number )?)(?=[a-z]*\d)[\w.:-]{6,}",
     ),
     "~": (
-        r"""()(?:\b[a-z]:|/mnt/[a-z]|/[a-z](?=/))[\\/]+Users[\\/]+(?:[^\\/\n"':]{1,64}(?=[\\/])|[^\s\\/"']+)""",
+        r"(?<![\w/~.-])()~[a-z_][\w.-]*(?=/)",
+        r"""()(?:\b[a-z]:|/mnt/[a-z]|/[a-z](?=/))[\\/]+(?:Users|Documents and Settings)[\\/]+"""
+        r"""(?:[^\\/\n"':]{1,64}(?=[\\/])|[^\s\\/"']+)""",
         r"""()(?:(?<![\w.-])|(?<=-[IL]))/(?:(?:var/|local/mnt/)?(?:home|Users)|usr2|(?:run/)?media)/[^\s/:;"']+""",
     ),
     # A home on another disk, or seen from Windows. Termux's has no user's name under it.
