@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from tests.runtimes.plans import scripted
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
+from workbench.runtimes import watchdog
 from workbench.runtimes.events import Loaded, LogLine, Shares, Started, Token
 from workbench.runtimes.run import generate_staged
 from workbench.setups.setup import Backend
@@ -89,6 +91,34 @@ def test_a_failed_run_ends_in_a_finding(bench, script, cause, title):
     outcome = run(bench, script)
     assert causes(outcome) == [(cause, "error")]
     assert title in outcome.findings[0].title
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(watchdog, "FIRST_TOKEN_SECONDS", 2)
+    monkeypatch.setattr(watchdog, "NEXT_TOKEN_SECONDS", 0)
+
+
+@pytest.mark.parametrize(
+    ("before_hanging", "text", "cause", "title"),
+    [
+        ("loaded", "", "runtime-failed", "hung before its first token"),
+        ("loaded; echo 'Once upon a time, long ago'", "Once upon", "runtime-failed", "hung after its last token"),
+        ("echo 'QnnDsp <E> SSR detected' >&2", "", "dsp-ssr", "restarted"),
+    ],
+)
+def test_a_runtime_that_hangs_is_ended_and_not_taken_for_killed(bench, impatient, before_hanging, text, cause, title):
+    before = bench.processes()
+    outcome = run(bench, f"trap '' HUP INT TERM; {before_hanging}; sleep 600", "Hi")
+    assert causes(outcome) == [(cause, "error")]
+    assert title in outcome.findings[0].title and outcome.text.startswith(text)
+    wait_until(lambda: bench.processes() == before)
+
+
+def test_neither_a_long_prompt_nor_a_slow_reader_is_a_hang(bench, impatient):
+    assert run(bench, "loaded; sleep 4; echo Paris", "word " * 100).findings == ()
+    script = "loaded; echo 'The capital of France is'; sleep 2.5; echo Paris"
+    assert run(bench, script, "Hi", lambda event: isinstance(event, Token) and time.sleep(3)).findings == ()
 
 
 def test_only_this_runs_logcat_is_diagnosed(bench):

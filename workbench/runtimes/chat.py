@@ -15,6 +15,7 @@ from workbench.runtimes.registry import RUNTIMES
 from workbench.runtimes.resident import Resident
 from workbench.runtimes.review import reviewed
 from workbench.runtimes.server import Disconnected, Rejected, TooLong
+from workbench.runtimes.watchdog import Watchdog
 from workbench.setups.setup import Setup
 from workbench.staging.plan import Plan
 
@@ -66,15 +67,17 @@ class Conversation:
             return loading
         recording, stopped = Recording(self._device, self._listener), False
         question = Message("user", prompt)
+        process = resident.server.process
+        watchdog = Watchdog(sum(len(message.content) for message in (*self.messages, question)))
         try:
-            with recording.sampling(resident.server.process.pid):
-                self._answer(resident, question, recording, job)
+            with recording.sampling(process.pid), watchdog.guarding(process.stop):
+                self._answer(resident, question, recording, watchdog, job)
         except Cancelled:
             stopped = True
         except (Disconnected, Rejected) as error:
             if self._resident is not resident:
                 raise Cancelled from error
-            return resident.failed(recording.added_to(resident.outcome), error)
+            return resident.failed(recording.added_to(resident.outcome), error, watchdog.hang)
         if recording.text:
             self.messages += [question, Message("assistant", recording.text)]
         outcome = replace(recording.added_to(resident.outcome), stopped=stopped)
@@ -89,13 +92,15 @@ class Conversation:
         if resident:
             resident.close()
 
-    def _answer(self, resident: Resident, question: Message, recording: Recording, job: Job) -> None:
+    def _answer(
+        self, resident: Resident, question: Message, recording: Recording, watchdog: Watchdog, job: Job
+    ) -> None:
         job.report("Answering")
         remembered = self.messages
         while True:
             try:
                 recording.prompt_taken()
-                recording.take(resident.api.chat([*remembered, question], recording.speeds, job))
+                recording.take(watchdog.watched(resident.api.chat([*remembered, question], recording.speeds, job)))
             except TooLong:
                 if not remembered:
                     raise

@@ -24,11 +24,19 @@ def in_logs(log: Sequence[str], system_log: bytes = b"") -> list[Finding]:
     return diagnose(b"".join(lines.chunks(["".join(f"{line}\n" for line in log).encode()])) + system_log)
 
 
-def explain(device: Device, plan: Plan, log: Sequence[str], mark: capture.Mark, exit_code: int | None) -> list[Finding]:
-    """From the program's log and the system's since the mark; where they cannot tell, from the plan's checks."""
+def explain(
+    device: Device, plan: Plan, log: Sequence[str], mark: capture.Mark, end: int | Finding | None
+) -> list[Finding]:
+    """From the program's log and the system's since the mark; where they cannot tell, from the plan's checks.
+
+    `end` is its exit code, or Workbench's reason for ending it.
+    """
     settled = settle(in_logs(log, capture.since(device, mark)), plan.findings)
     findings = [_narrowed(finding, plan) for finding in settled]
-    ending = _ending(exit_code, tuple(line for line in log if line.strip())[-_LAST_LINES:])
+    last_lines = tuple(line for line in log if line.strip())[-_LAST_LINES:]
+    ending = (
+        replace(end, evidence=(*end.evidence, *last_lines)) if isinstance(end, Finding) else _ending(end, last_lines)
+    )
     for index, finding in enumerate(findings):
         if finding.cause == ending.cause:
             findings[index] = replace(finding, severity=Severity.ERROR)

@@ -45,7 +45,7 @@ class Resident:
         self._listener(Loaded(placement))
         return reviewed(self.outcome, lines)
 
-    def failed(self, outcome: Outcome, error: WorkbenchError) -> Outcome:
+    def failed(self, outcome: Outcome, error: WorkbenchError, hang: Finding | None = None) -> Outcome:
         """The outcome of a request that raised this. Raises DeviceLost if that was the reason."""
         if isinstance(error, TooLong):
             fix = "Shorten the prompt, or raise --context where the model allows it."
@@ -55,7 +55,7 @@ class Resident:
         exit_code = self.server.process.exit_code
         # PowerServe puts its exceptions in the reply, and not in the log.
         log = [*self.server.settled_log(), *([] if died else error.title.splitlines())]
-        findings = explain(self._device, outcome.plan, log, self._mark, exit_code)
+        findings = explain(self._device, outcome.plan, log, self._mark, hang or exit_code)
         return replace(outcome, findings=tuple(findings), exit_code=exit_code)
 
     def close(self) -> None:

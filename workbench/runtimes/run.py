@@ -18,6 +18,7 @@ from workbench.runtimes.recording import Recording
 from workbench.runtimes.review import on_cpu, reviewed
 from workbench.runtimes.runlog import RunLog
 from workbench.runtimes.scanner import Scanner, stdout_text
+from workbench.runtimes.watchdog import Watchdog
 from workbench.setups.setup import Backend, Setup
 
 # This form works with a chat template and without one.
@@ -59,12 +60,13 @@ class _OneShot:
     def run(self, command: Command, prompt: str, job: Job) -> Outcome:
         device, launcher, log, recording = self._device, self._launcher, self._log, self._recording
         job.report("Loading the model")
-        mark = capture.mark(device)
+        mark, watchdog = capture.mark(device), Watchdog(len(prompt))
         self._started_at = time.monotonic()
         with device.start(command) as process, recording.sampling(process.pid), job.on_cancel(process.stop):
             self._listener(Started(str(command), process.pid))
             output = Scanner(stdout_text(process.output(), command.pty, log.add))
-            recording.take(launcher.answer(output, prompt, log.add))
+            with watchdog.guarding(process.stop):
+                recording.take(watchdog.watched(launcher.answer(output, prompt, log.add)))
 
         lines = log.lines()
         recording.speeds = launcher.speeds(lines)
@@ -78,7 +80,8 @@ class _OneShot:
         if process.exit_code == 0 and (outcome.text or outcome.generated_tokens is not None):
             return reviewed(replace(outcome, build=launcher.build(lines)), lines)
         job.report("Finding the cause")
-        return replace(outcome, findings=tuple(explain(device, outcome.plan, lines, mark, process.exit_code)))
+        findings = explain(device, outcome.plan, lines, mark, watchdog.hang or process.exit_code)
+        return replace(outcome, findings=tuple(findings))
 
     def _hear(self, event: Event) -> None:
         self._listener(event)
