@@ -1,6 +1,7 @@
 """Real llama.cpp builds and a real model, through real adbd."""
 
 import json
+import re
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,9 @@ from tests.rig.rig import wait_until
 from tests.runtimes.serving import serving, user
 from workbench.errors import DeviceLost
 from workbench.job import Job
+from workbench.runtimes import watchdog
 from workbench.runtimes.chat import Conversation
-from workbench.runtimes.events import Shares, Started, Token
+from workbench.runtimes.events import LogLine, Shares, Started, Token
 from workbench.runtimes.helptext import Questions
 from workbench.runtimes.launch import stage
 from workbench.runtimes.libraries import load_libraries
@@ -134,3 +136,32 @@ def test_serve_speaks_to_the_openai_client_without_a_forward(board, setup):
         assert not board.adb("forward", "--list", capture_output=True).stdout.strip()
         board.unplug()
         assert isinstance(served.exception(10), DeviceLost)
+
+
+def test_a_server_that_freezes_in_mid_answer_is_ended_and_the_chat_goes_on(board, setup, monkeypatch):
+    pids, frozen = [], []
+
+    def freeze(event):
+        if isinstance(event, Started):
+            pids.append(event.pid)
+        elif isinstance(event, Token) and not frozen:
+            frozen.append(board.adb("shell", f"kill -s STOP {pids[0]}"))
+
+    with closing(Conversation(board.devices[0], replace(setup, max_tokens=200), freeze)) as chat:
+        with monkeypatch.context() as impatient:
+            impatient.setattr(watchdog, "NEXT_TOKEN_SECONDS", 0)
+            (finding,) = chat.ask("A story", Job()).findings
+        assert (finding.cause, "hung" in finding.title) == ("runtime-failed", True)
+        assert "Paris" in chat.ask(QUESTION, Job()).text
+
+
+@both_builds
+def test_a_run_uses_its_draft_model(board, setup):
+    events = []
+    drafted = replace(setup, draft_model=setup.model, max_tokens=24)
+    outcome = generate(board.devices[0], drafted, "Count from one to twenty.", Job(), events.append)
+    log = "\n".join(event.text for event in events if isinstance(event, LogLine))
+    assert outcome.ok and outcome.placement == Shares(cpu=1)
+    assert re.search(r"draft acceptance.*\( *[1-9]\d* accepted", log)
+    (script,) = board.tmp().glob("workbench/setups/*/run.sh")
+    assert re.search("llama-server .* --model-draft .* --device-draft none", script.read_text())

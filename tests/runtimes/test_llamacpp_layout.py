@@ -143,3 +143,10 @@ def test_a_script_in_a_programs_place_is_staged_with_a_note(kit):
     assert faults(plan) == []
     assert [file.destination for file in plan.files if file.executable] == [plan.programs["llama-cli"]]
     assert finding(plan, "host-library-missing").title == "Could not check what is started by llama-cli"
+
+
+def test_a_draft_model_needs_the_server(kit):
+    setup = llama(kit, draft_model=llama(kit).model)
+    assert faults(plan_for("sm8750", setup)) == []
+    (kit / "llama.cpp/bin/llama-server").unlink()
+    assert faults(plan_for("sm8750", setup)) == ["runtime-arguments"]

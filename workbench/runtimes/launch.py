@@ -37,8 +37,8 @@ class Launch:
 def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> Launch:
     plan, staged = send(device, _informed_plan(device, setup, job), job, force, listener)
     launcher = RUNTIMES[plan.runtime].launcher(plan, Questions(device, plan, job))
-    if staged and (command := launcher.one_shot(None)):
-        device.ask(run_script(plan, command), job=job).check()
+    if staged and (script := run_script(plan, launcher)):
+        device.ask(script, job=job).check()
     return Launch(plan, staged, launcher)
 
 

@@ -121,6 +121,7 @@ _CANDIDATES: dict[str, tuple[Candidates, ...]] = {
     "context-binary-incompatible": (_more_libraries, _other_models),
     "vtcm-too-large": (_other_models,),
     "out-of-memory": (_simpler_settings,),
+    "runtime-arguments": (_simpler_settings,),
     "soc-unsupported": (_own_arch, _other_backends),
     "cpu-fallback": (_other_backends,),
     "opencl-not-found": (_other_backends,),

@@ -37,9 +37,10 @@ class _Chunk(msgspec.Struct):
 
 
 class LlamaApi:
-    def __init__(self, server: Server, max_tokens: int) -> None:
+    def __init__(self, server: Server, max_tokens: int, drafting: bool) -> None:
         self._server = server
         self._max_tokens = max_tokens
+        self._drafting = drafting
 
     def load(self, job: Job) -> None:
         """It is not ready until it has loaded."""
@@ -52,7 +53,8 @@ class LlamaApi:
             "timings_per_token": True,
             "reasoning_format": "none",
             # A first turn that was asked before would be served from the cache, with no prefill to measure.
-            "cache_prompt": len(messages) > 1,
+            # But without the cache, older builds leave a draft model idle.
+            "cache_prompt": len(messages) > 1 or self._drafting,
         }
         finished = False
         try:

@@ -53,6 +53,14 @@ def model_options(plan: Plan, help_: Help, tokens_needed: int = 0) -> list[Optio
     ]
 
 
+def draft_options(plan: Plan, draft_model: str) -> Iterator[Option]:
+    """The draft runs where the model does. Left alone, it would be spread over every accelerator."""
+    yield "--model-draft", draft_model
+    yield "--device-draft", _devices(plan)
+    if plan.backend is not Backend.CPU:
+        yield "-ngld", "99"
+
+
 def tokens_in(prompt_bytes: int) -> int:
     """An estimate, on the high side for prose."""
     return prompt_bytes // _BYTES_PER_TOKEN

@@ -10,7 +10,15 @@ from workbench.errors import BadInput
 from workbench.runtimes.helptext import Help, Questions
 from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.llamacpp import output
-from workbench.runtimes.llamacpp.arguments import ASSUMED, Option, accepted, environment, model_options, tokens_in
+from workbench.runtimes.llamacpp.arguments import (
+    ASSUMED,
+    Option,
+    accepted,
+    draft_options,
+    environment,
+    model_options,
+    tokens_in,
+)
 from workbench.runtimes.scanner import Scanner
 from workbench.staging.plan import Plan
 
@@ -36,7 +44,8 @@ class LlamaLauncher:
         return any(name in plan.programs for name, *_ in _SERVER)
 
     def one_shot(self, prompt: PromptFile | None) -> Command | None:
-        if not (program := self._first_of(_ONE_SHOT)):
+        # Only the server can use a draft model.
+        if self._plan.draft_model or not (program := self._first_of(_ONE_SHOT)):
             return None
         help_ = self._help(program)
         max_tokens = self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS
@@ -76,13 +85,13 @@ class LlamaLauncher:
         if setup.max_tokens:
             options.append(("-n", str(setup.max_tokens)))
         if self._plan.draft_model:
-            options.append(("--model-draft", self._plan.draft_model))
+            options += draft_options(self._plan, self._plan.draft_model)
         return self._command(program, options, ("--host", "127.0.0.1", "--port", str(port)))
 
     def api(self, server: Server) -> Api:
         from workbench.runtimes.llamacpp.api import LlamaApi  # HTTP is slow to load, and staging needs none.
 
-        return LlamaApi(server, self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS)
+        return LlamaApi(server, self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS, bool(self._plan.draft_model))
 
     def library_test(self, port: int) -> Command | None:
         program = self._first_of(_ONE_SHOT + _SERVER)

@@ -146,6 +146,10 @@ class _Build:
             *(finding for model in models for finding in _check_model(model)),
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
         ]
+        if materials.draft_model and not programs.keys() & {"llama-server", "llama"}:
+            title = "A draft model needs llama-server, which this build lacks"
+            fix = "Build that target too, or leave the draft model out."
+            findings.append(Finding("runtime-arguments", Severity.ERROR, title, (f"it has {listed(programs)}",), fix))
         if self.scripts:
             what = f"what is started by {listed(self.scripts)}"
             evidence = tuple(f"{file} is a script" for file in self.scripts.values())
