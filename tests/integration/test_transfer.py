@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.rig.profiles import PROFILES
+from tests.rig.rig import wait_until
 from tests.staging.plans import MB, library, on_device, package, plan_of, write, wrong_files
 from workbench.artifacts.source import DeviceFolder
+from workbench.device import scripts
 from workbench.device.requests import ROOT
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.errors import BadInput, WorkbenchError
@@ -241,6 +244,24 @@ def test_two_at_once_send_it_once(rig, tmp_path):
         results = list(pool.map(lambda plan: apply(bench.hub.open(bench.serials[0]), plan, Job()), plans))
     assert sum(staged.sent_bytes for staged in results) < 14 * MB
     assert [wrong_files(bench, plan) or pending(bench.devices[0], plan).files for plan in plans] == [()] * 3
+
+
+def test_the_lock_lasts_while_its_holder_is_heard_from_and_no_longer(rig, monkeypatch):
+    device = rig("sa8295").devices[0]
+
+    def can_lock():
+        with device.lock() as held:
+            return held
+
+    monkeypatch.setattr(scripts, "HOLD_LOCK", scripts.HOLD_LOCK.replace(f"-t {scripts.LEASE_SECONDS}", "-t 2"))
+    monkeypatch.setattr(scripts, "LEASE_SECONDS", 2)
+    with device.lock() as held:
+        time.sleep(3)
+        assert held and not can_lock()
+    wait_until(can_lock)
+    monkeypatch.setattr(scripts, "LEASE_SECONDS", 600)  # As silent as a dead Wi-Fi link.
+    with device.lock():
+        wait_until(can_lock)
 
 
 def test_a_device_without_flock_still_stages(rig, files):
