@@ -152,7 +152,9 @@ def _npu_obstacle(facts: Facts) -> Verdict | None:
     if _is_32_bit(facts):
         return will_not("The system is 32-bit, and the NPU's runtimes are 64-bit", elsewhere, "wrong-abi")
     if arch is None:
-        return Verdict(Status.UNKNOWN, "The NPU's arch is unknown", "If you know it, give it with --htp-arch.")
+        return Verdict(
+            Status.UNKNOWN, "The NPU's arch is unknown", "If you know it, set the setup's htp arch (--htp-arch)."
+        )
     # The probe's answer shows that the way to the DSP is open, wherever its parts are kept.
     if facts.unsigned_pd.value is None and () in (facts.fastrpc.value, facts.fastrpc_library.value):
         missing = "FastRPC device" if facts.fastrpc.value == () else "libcdsprpc.so"
@@ -178,7 +180,7 @@ def _qnn(facts: Facts) -> Verdict:
         return Verdict(
             Status.CAVEATS,
             "The device has no Hexagon libc++, which QNN's skel needs",
-            f"Give --libs the Hexagon Tools too. Workbench stages their {arch} libc++.",
+            f"Add the Hexagon Tools to the setup's libs. Workbench stages their {arch} libc++.",
             "dsp-dependency-missing",
         )
     return Verdict(Status.WORKS, f"With the {arch} stub and skel of one SDK, and a model compiled for {arch}")

@@ -77,7 +77,7 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
             Severity.ERROR,
             "The program was killed, probably for lack of memory",
             ("It ended with SIGKILL, which Workbench did not send. The low-memory killer picks it first.",),
-            "Use a smaller model, quantisation or --context, or close other apps.",
+            "Use a smaller model, quantisation or context, or close other apps.",
             candidates=("out-of-memory", "runtime-failed"),
         )
     if signal == "SIGILL":

@@ -87,7 +87,7 @@ class Planner:
         known, asked = self.facts.htp_arch, plan.setup.htp_arch
         if asked and known.value not in (None, asked):
             title = f"The setup says that the NPU is {asked}, but the device is known as {known.value}"
-            fix = "Leave --htp-arch out, unless you know better."
+            fix = "Leave the setup's htp arch (--htp-arch) out, unless you know better."
             findings.insert(0, Finding("soc-unsupported", Severity.WARNING, title, (known.source,), fix))
         return replace(plan, findings=tuple(worst_first(findings)))
 

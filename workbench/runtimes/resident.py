@@ -48,7 +48,7 @@ class Resident:
     def failed(self, outcome: Outcome, error: WorkbenchError, hang: Finding | None = None) -> Outcome:
         """The outcome of a request that raised this. Raises DeviceLost if that was the reason."""
         if isinstance(error, TooLong):
-            fix = "Shorten the prompt, or raise --context where the model allows it."
+            fix = "Shorten the prompt, or raise the setup's context (--context) where the model allows it."
             title = "The prompt does not fit the model's context"
             return replace(outcome, findings=(Finding("context-full", Severity.ERROR, title, (error.title,), fix),))
         died = isinstance(error, Disconnected) and self.server.died()

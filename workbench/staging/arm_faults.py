@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from workbench.artifacts.kinds import Broken, Elf, WindowsBinary, dotted
 from workbench.diagnosis.findings import Finding, Severity, could_not_check
-from workbench.staging.evidence import is_at_hand, listed, names_are, namesakes, unreadable, what_became_of
+from workbench.staging.evidence import LIBS, is_at_hand, listed, names_are, namesakes, unreadable, what_became_of
 from workbench.staging.loaders import LD_PATH, Lookup
 from workbench.staging.qnn_set import BACKEND
 from workbench.staging.shelf import Reach, Shelf, folder_of
@@ -126,9 +126,9 @@ def _missing(lookups: Sequence[Lookup], severity: Severity, target: Target, shel
             evidence.append(f"{LD_PATH}={start.env.get(LD_PATH, '')}")
             fixes.append(f"Put its folder on {LD_PATH}, whose separator is ':', or let Workbench set that.")
         elif lookup.name.startswith("libQnn"):
-            fixes.append(f"Pass the QAIRT (QNN) SDK with --libs. Its {_sdk_folder(target)} has the ARM side.")
+            fixes.append(f"Add the QAIRT (QNN) SDK to {LIBS}. Its {_sdk_folder(target)} has the ARM side.")
         else:
-            fixes.append(_WHERE_TO_GET.get(lookup.name, "Add it to the package, or pass its folder with --libs."))
+            fixes.append(_WHERE_TO_GET.get(lookup.name, f"Add it to the package, or its folder to {LIBS}."))
     if absent := [lookup for lookup in lookups if not lookup.found]:
         evidence.append(f"searched for {absent[0].name}: {' '.join(absent[0].searched)}")
     is_damaged = all(isinstance(lookup.found, Broken) for lookup in lookups)

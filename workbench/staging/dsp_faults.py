@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from workbench.artifacts.kinds import Elf, Role
 from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.staging.dsp_needs import LIBCXX
-from workbench.staging.evidence import is_at_hand, listed, names_are, unreadable, what_became_of
+from workbench.staging.evidence import LIBS, is_at_hand, listed, names_are, unreadable, what_became_of
 from workbench.staging.loaders import ADSP_PATH, DSP_PATH, DspLoader, Lookup, walk
 from workbench.staging.shelf import Reach, Shelf
 from workbench.staging.target import Target, describe
@@ -134,14 +134,14 @@ def _where_to_get(name: str, target: Target) -> str:
     arch = target.arch or "vNN"
     if name in LIBCXX:
         return (
-            f"Pass Qualcomm's Hexagon Tools (part of the Hexagon SDK) with --libs: {' and '.join(LIBCXX)} "
+            f"Add Qualcomm's Hexagon Tools, from the Hexagon SDK, to {LIBS}: {' and '.join(LIBCXX)} "
             f"are in Tools/target/hexagon/lib/{arch}/G0/pic. The QAIRT SDK does not have them."
         )
     if name.startswith("libQnn"):
-        return f"Pass --libs a QAIRT (QNN) SDK that has lib/hexagon-{arch}/unsigned/{name}, and its stub."
+        return f"Add to {LIBS} a QAIRT (QNN) SDK that has lib/hexagon-{arch}/unsigned/{name}, and its stub."
     if name.startswith("libggml-htp"):
         return f"Use a llama.cpp package that has lib/{name}, or another backend."
-    return f"Pass the folder that has a {target.wants('DSP')} build of {name} with --libs."
+    return f"Add the folder that has a {target.wants('DSP')} build of {name} to {LIBS}."
 
 
 def _variables(env: Mapping[str, str]) -> list[str]:

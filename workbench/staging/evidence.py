@@ -9,6 +9,8 @@ from workbench.staging.shelf import Reach, Shelf
 from workbench.staging.target import Target, describe
 
 MOST_SHOWN = 3
+LIBS = "the setup's libs (--libs)"
+"""As both the app and the command line know it."""
 
 
 def listed(names: Iterable[str]) -> str:

@@ -79,7 +79,7 @@ class Materials:
                 Severity.NOTE if way_out else Severity.ERROR,
                 f"The NPU's arch is unknown, so {way_out or 'no skel can be chosen'}",
                 (self.facts.htp_arch.source,),
-                "Run `workbench devices`, which asks the DSP itself. Or give the arch, as in --htp-arch v73.",
+                "Run `workbench devices`, which asks the DSP itself. Or set the setup's htp arch (--htp-arch v73).",
             )
         ]
 

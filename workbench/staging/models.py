@@ -17,7 +17,7 @@ from workbench.artifacts.kinds import (
 from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.inventory.socs import by_soc_model
-from workbench.staging.evidence import listed
+from workbench.staging.evidence import LIBS, listed
 from workbench.staging.layout import Absent
 
 _INCOMPATIBLE = "context-binary-incompatible"
@@ -72,7 +72,7 @@ def check_contexts(
             Severity.ERROR,
             f"The model needs QNN 2.{least} or newer; the libraries are 2.{backend.sdk[1]}",
             (f"{newest.build_id}  {newest.source}", f"{backend.build_id}  {backend.source}"),
-            f"Pass a QAIRT SDK of 2.{least} or later with --libs, or convert the model with 2.{backend.sdk[1]}.",
+            f"Add a QAIRT SDK of 2.{least} or later to {LIBS}, or convert the model with 2.{backend.sdk[1]}.",
         )
 
 

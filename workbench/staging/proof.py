@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from workbench.artifacts.kinds import Elf, Role, dotted
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging import arm_faults, dsp_faults
-from workbench.staging.evidence import is_at_hand, namesakes
+from workbench.staging.evidence import LIBS, is_at_hand, namesakes
 from workbench.staging.loaders import ADSP_PATH, DSP_BUILT_IN, DSP_PATH, ArmLoader, DspLoader, Lookup, walk
 from workbench.staging.plan import Dependency
 from workbench.staging.qnn_set import BACKEND, skel_name, stub_name
@@ -91,7 +91,7 @@ def _mixed_builds(lookups: list[Lookup]) -> Iterator[Finding]:
         lookup.out_of_step = True
     stale = [str(lookup.path) for lookup, _ in odd if posixpath.dirname(lookup.path or "").endswith("/cdsp")]
     fix = f"Take {' and '.join(lookup.name for lookup, _ in odd)} from the SDK that {first.name} came from"
-    fix += ", or pass one whole SDK with --libs."
+    fix += f", or put one whole SDK in {LIBS}."
     yield Finding(
         "stub-skel-mismatch",
         Severity.ERROR,
