@@ -152,10 +152,26 @@ def test_a_killed_program_is_not_taken_for_the_result_of_an_npu_error():
         'dlopen failed: library "libOpenCL-pixel.so" not found\nINFO: Loaded OpenCL library with dlopen.',
         "tensor 'a' (q4_K) cannot be used with preferred buffer type Vulkan_Host, OpenCL too, using CPU instead",
         "SIGILL is the signal for an illegal instruction.",
+        "tcm_migration.cc:1944:WARNING:no properties registered for q::Add_flat",
+        "<V> validateNativeOps add_0:qti.aisw:ElementWiseAdd htp op validator failed 3110",
+        "<V> Input[0] has incorrect Datatype 0x508.",
+        "Can't open file:/data/user/0/com.alibaba.mnnllm.android/files/tmp/mnn_cachefile.bin",
+        "whisper_full_with_state: initial prompt is too long (300 tokens), will use only the last 223 tokens",
+        "mul_mat_impl: failed to get VTCM cache for src0, size: 9437184, will fallback to mem cache",
     ],
 )
 def test_a_first_try_or_an_answer_about_errors_raises_nothing(log):
     assert causes(log) == []
+
+
+def test_a_version_warning_does_not_hide_the_error_after_it():
+    warning = "[WARNING] [Qnn ExecuTorch]: Qnn API version 2.33.0 is mismatched.\n"
+    assert causes(warning + "<E> Using newer context binary on old SDK") == ["context-binary-incompatible"]
+
+
+def test_a_ban_on_the_cpu_follows_from_a_backend_that_did_not_load():
+    ban = "assigned to the default CPU EP, but fallback to CPU EP has been explicitly disabled by the user."
+    assert causes(f"QNN SetupBackend failed Unable to load backend\n{ban}") == ["stub-load-failed"]
 
 
 def test_marks_say_what_each_line_is():
