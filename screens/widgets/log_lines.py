@@ -169,6 +169,7 @@ class LogLines(Styled, ScrollView, can_focus=True):
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
+        vars(self).pop("_part_styles", None)
         self._forget()
 
     def watch_virtual_size(self, size: Size) -> None:
@@ -198,10 +199,13 @@ class LogLines(Styled, ScrollView, can_focus=True):
         return Strip(row, width)
 
     @cached_property
+    def _part_styles(self) -> dict[str, Style]:
+        return {part: self.get_component_rich_style(f"log--{part}") for part in PARTS}
+
+    @cached_property
     def _text(self) -> LogText:
-        styles = {part: self.get_component_rich_style(f"log--{part}") for part in PARTS}
         highlights = (*(self.view.query.highlights if self.view else ()), *self._search)
-        return LogText(styles, self._area.width, self.wrap, highlights)
+        return LogText(self._part_styles, self._area.width, self.wrap, highlights)
 
     @property
     def _area(self) -> Size:

@@ -12,7 +12,9 @@ from workbench.logs.query import Query
 from workbench.logs.view import View
 
 _FRAME_SECONDS = 0.1
-_QUIET_SECONDS = 0.3
+_SLOW_FRAME_SECONDS = 0.3
+_READABLE_ROWS = 200
+"""More than this in one frame is a blur, and painting it often only makes keys wait."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Viewer:
                 findings = diagnosed.diagnoser.findings()
                 self._publish(Update(diagnosed, view, findings))
                 self._index(view)
-                self._urgent.wait(_FRAME_SECONDS if len(view.rows) != rows_before else _QUIET_SECONDS)
+                readable = 0 < len(view.rows) - rows_before <= _READABLE_ROWS
+                self._urgent.wait(_FRAME_SECONDS if readable else _SLOW_FRAME_SECONDS)
 
     def _index(self, view: View) -> None:
         """Use idle time on what the next filter by tag, pid or level would otherwise wait for."""
