@@ -2,11 +2,20 @@
 
 import os
 import random
+import re
 import tempfile
 from pathlib import Path
 
 from tests.benchmarks import synthetic_log
 from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
+
+_LINE = re.compile(rb"(\S+ \S+) +(\d+) +(\d+) (\w) ([^:\n]+?) *: (.*)")
+FORMS = {
+    "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
+    "brief": lambda text: _LINE.sub(rb"\4/\5(\2): \6", text),
+    "from Android Studio": lambda text: _LINE.sub(rb"2026-\1 \2-\3 \5  com.example  \4  \6", text),
+    "long": lambda text: _LINE.sub(rb"[ \1 \2:\3 \4/\5 ]\n\6\n", text),
+}
 
 
 def rows():
@@ -21,6 +30,10 @@ def rows():
 
         synthetic_log.write(path, 1_000_000)
         yield Row("diagnose, 1M lines", seconds(ours, 5), "s", "lnav, loading and filtering", seconds(lnav, 5), 2)
+        threadtime = path.read_bytes()
+        for name, restate in FORMS.items():
+            path.write_bytes(restate(threadtime))
+            yield Row(f"diagnose, 1M lines, {name}", seconds(ours), "s", "lnav", seconds(lnav), 2)
         for name, lines in (("1,000", 1_000), ("10M", 10_000_000)):
             synthetic_log.write(path, lines)
             yield Row(f"diagnose, {name} lines", seconds(ours))

@@ -99,7 +99,7 @@ def test_an_anchor_is_in_every_match(pattern, anchors):
 
 @pytest.mark.parametrize(
     ("anchor", "kept"),
-    [("qnn_open failed for ", "qnn_open"), ("graph prepare failed", "graph prepare"), (" not found", " not found")],
+    [("qnn_open failed for ", "qnn_open"), ("graph prepare failed", "graph prep"), (" not found", " not found")],
 )
 def test_an_anchor_loses_a_common_ending_only_if_it_stays_rare(anchor, kept):
     assert patterns.without_common_ending(anchor) == kept

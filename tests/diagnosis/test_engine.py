@@ -1,4 +1,6 @@
 import gc
+import html
+import re
 import tracemalloc
 
 import pytest
@@ -232,3 +234,19 @@ def test_any_bytes_give_findings_that_point_into_the_log(pieces):
     for finding in diagnose(data):
         assert finding.title
         assert all(1 <= number <= data.count(b"\n") + 1 for number in finding.lines)
+
+
+@pytest.mark.parametrize("escape", [html.escape, lambda text: re.sub(r"[_<>\[\]]", r"\\\g<0>", text)])
+def test_a_paste_that_a_web_page_escaped_reads_the_same(escape):
+    log = 'QnnDsp <E> Failed to map memory\nllama_model_load: error loading model: unknown model architecture: "a_b"\n'
+    found = [(finding.cause, finding.title) for finding in diagnose(escape(log).encode())]
+    assert found == [(finding.cause, finding.title) for finding in diagnose(log.encode())]
+    assert [cause for cause, _ in found] == ["model-file-invalid", "dsp-memory"]
+
+
+@pytest.mark.parametrize("stamp", ["I/Tag( 12): ", "[  12.000001] ", "      1700000000.123 1 1 I Tag: ", "03-14 "])
+def test_a_garbled_answer_is_found_deep_in_any_format_of_log(stamp):
+    diagnoser, noise = Diagnoser(), f"{stamp}all is well here\n".encode()
+    diagnoser.feed(noise * 3000)
+    diagnoser.feed(noise + b"If " + b"GGGG" * 40 + b"\n" + noise)
+    assert [(finding.cause, finding.lines) for finding in diagnoser.findings()] == [("garbled-output", (3002,))]

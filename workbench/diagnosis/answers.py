@@ -17,6 +17,8 @@ SEARCHED_LINES = 200_000
 MOST_WORDINGS = 50_000
 
 _STAMPED = re.compile(rb" *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at ")
+_USUAL_STAMP = re.compile(rb" *\d|[VDIWEF][/(]|\[[ \d]|\n")
+_NO_USUAL_STAMP = rb"\n(?:[^\n 0-9VDIWEF\[]| +[^ 0-9]|[VDIWEF][^/(]|\[[^ 0-9])"
 _LABELLED = re.compile(rb"\b(?:response|answer|reply|assistant|(?:generated|output)(?: text)?)\W{0,2}[:=] *(.+)", re.I)
 _SHORTEST = 16
 _NUMBERS = b"0123456789abcdef"
@@ -31,7 +33,7 @@ class AnswerReader:
     @cached_property
     def _unstamped(self) -> hyperscan.Database:
         database = hyperscan.Database()
-        database.compile([rb"\n[^0-9]"])
+        database.compile([_NO_USUAL_STAMP])
         return database
 
     def feed(self, chunk: bytes, first_number: int) -> bool:
@@ -55,9 +57,9 @@ class AnswerReader:
         return False
 
     def _is_all_stamped(self, chunk: bytes, first_number: int) -> bool:
-        """Whether each line starts with a digit, as in logcat's usual formats."""
+        """Whether each line is blank, or starts as those of logcat and the kernel do."""
         last = chunk.rfind(b"\n", 0, -1) + 1
-        if not (chunk[:1] + chunk[last : last + 1]).isdigit():
+        if not (_USUAL_STAMP.match(chunk) and _USUAL_STAMP.match(chunk, last)):
             return False
         try:
             if first_number < SEARCHED_LINES:

@@ -3,12 +3,12 @@
 assets/causes/README.md describes the format.
 """
 
-import tomllib
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache
 
 import msgspec
+import tomli  # The standard library's parser, compiled: four times as fast.
 
 from workbench.diagnosis.findings import Severity
 from workbench.storage import asset
@@ -75,7 +75,7 @@ class Area(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def areas() -> list[Area]:
     paths = sorted(asset("causes").glob("*.toml"))
-    return [msgspec.convert(tomllib.loads(path.read_text("utf-8")), Area) for path in paths]
+    return [msgspec.convert(tomli.loads(path.read_text("utf-8")), Area) for path in paths]
 
 
 @cache

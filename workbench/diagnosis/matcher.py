@@ -1,5 +1,6 @@
 """Which rule, if any, a log line meets. One Hyperscan pass over the bytes finds the few lines worth reading."""
 
+import html
 import re
 import threading
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from workbench.text import plain
 # With no literal this short, Hyperscan strides over bytes, which on English text halves its speed.
 _NEVER_IN_UTF8 = b"\xff\xfe\xfd"
 _MARKDOWN = "> `*"
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[_\[\]<>*])")
 _NAMES_A_RUNTIME = re.compile(
     r"qnn|htp|ggml|gguf|llama|\bllm|whisper|powerserve|genie|snpe|hexagon|[ac]dsprpc|executorch|torch|onnx"
     r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|mediapipe|sherpa|paddle|libmace|opencl|libomp"
@@ -122,7 +124,8 @@ def _from_a_bystander(line: str) -> bool:
 
 
 def tidy(line: str) -> str:
-    """Without colour codes, padding, a line ending, or the Markdown that quotes it."""
+    """Without colour codes, padding, a line ending, or the Markdown and HTML that quote it."""
+    line = _MARKDOWN_ESCAPE.sub("", html.unescape(line))
     return " ".join((line if line.isprintable() else plain(line)).split()).lstrip(_MARKDOWN).rstrip("`*")
 
 

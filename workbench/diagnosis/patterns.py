@@ -19,6 +19,7 @@ _RARE_ENOUGH = 14
 _COMMON_WORDS = "fail|failed|error|for|to|of|in|on|the|with|from|not|found|buffer|session|received"
 _COMMON_ENDING = re.compile(rf"(?:\W+(?:{_COMMON_WORDS}))*\W*$")
 _LONG_ENOUGH = 12
+_REST_OF_LAST_WORD = re.compile(r"(?<=[a-z]{4}[ _][a-z]{4})[a-z]+$")
 
 
 def regex(pattern: str) -> re.Pattern[str]:
@@ -38,11 +39,14 @@ def anchors(pattern: str) -> list[str]:
 
 
 def without_common_ending(anchor: str) -> str:
-    """Hyperscan stops wherever a literal's last few bytes are, so one that ends in "failed" slows it on any log."""
+    """Hyperscan stops wherever a literal's last few bytes are, so one that ends in "failed" slows it on any log.
+
+    So does any long word, unless it is cut until those bytes reach into the word before.
+    """
     # A function's name is rare at any length.
     shortest = 0 if anchor.startswith("fopen") or "_" in anchor else _LONG_ENOUGH
     ending = _COMMON_ENDING.search(anchor, shortest)
-    return anchor[: ending.start()] if ending else anchor
+    return _REST_OF_LAST_WORD.sub("", anchor[: ending.start()] if ending else anchor)
 
 
 def _longest_run(atoms: list[tuple[str, str]], spell_out_choices: bool) -> list[str]:

@@ -9,16 +9,20 @@ import msgspec
 
 from workbench.errors import BadInput
 from workbench.logs import lines
-from workbench.logs.formats import LEVEL_NAMES, Record, parse
+from workbench.logs.formats import LEVEL_NAMES, LONG_HEADING, Record, parse, threadtime_prefix
+from workbench.logs.patterns import Pattern
 
 EXPORT_LIMIT = 256_000_000
 """Bytes. Android Studio's export is one JSON document, which has to be read whole."""
 
 _LOOK_AHEAD = 65_536
 _EXPORT = re.compile(r'\s*\{\s*"(?:metadata|logcatMessages)"\s*:')
-_LONG_HEADING = re.compile(rb"\[ +\d[^\n/]{10,70} [VDIWEFA]/[^\n]{0,128}\] *$", re.MULTILINE)
+_LONG_HEADING = re.compile(f"\n{LONG_HEADING}", re.ASCII | re.MULTILINE)  # Much faster to find than ^.
 _STUDIO_LINE = re.compile(rb"[^\n]{0,200}?\d-\d{1,9} [^\n]{1,120}?  [VDIWEFA]  ")
 _STUDIO_INDENT = " " * 24
+_STUDIO_GAP = Pattern(f"^{_STUDIO_INDENT}", r"\d-\d{1,9} {6}")
+"""In a line that has no columns, or none for its tag."""
+_MOST_DIVIDERS = 8
 
 
 class _Timestamp(msgspec.Struct):
@@ -75,7 +79,7 @@ def restated(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Lines keep their numbers. Any log but logcat's long format and a paste from Studio passes untouched."""
     first = next(chunks, b"")
     everything = chain([first] if first else [], chunks)
-    if _LONG_HEADING.search(first, 0, _LOOK_AHEAD):
+    if _LONG_HEADING.search("\n" + first[:_LOOK_AHEAD].decode(errors="ignore")):
         return _from_long(everything)
     if any(map(_STUDIO_LINE.match, first[:_LOOK_AHEAD].split(b"\n")[:50])):
         return _from_studio(everything)
@@ -83,32 +87,52 @@ def restated(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _from_long(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    prefix = b""
+    prefix = ""
     for chunk in chunks:
-        result = []
-        for line in chunk.splitlines():
-            if _LONG_HEADING.match(line) and (heading := parse(line.decode())).pid is not None:
-                prefix, line = heading.threadtime().encode(), b""
-            result.append(prefix + line if line and not line.startswith(b"--------- ") else line)
-        yield b"\n".join(result) + b"\n"
+        rest, *parts = _LONG_HEADING.split("\n" + chunk.decode())
+        result = [_prefixed(prefix, rest)]
+        for time, pid, tid, level, tag, text in zip(*[iter(parts)] * 6, strict=True):
+            prefix = threadtime_prefix(time, pid, tid, "F" if level == "A" else level, tag)
+            result.append(_prefixed(prefix, text))
+        yield "\n".join(result)[1:].encode()
+
+
+def _prefixed(prefix: str, text: str) -> str:
+    return "\n".join([prefix + line if line and line[:10] != "--------- " else line for line in text.split("\n")])
 
 
 def _from_studio(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Studio only indents an entry's later lines, and can leave out a tag that repeats."""
     above = Record("")
     for chunk in chunks:
-        result = []
-        for line in chunk.decode().split("\n")[:-1]:
-            record = parse(line)
-            if record.pid is not None and record.tag:
-                above = record
-            elif record.pid is not None and above.tag:
-                above = record._replace(tag=above.tag, package=record.package or above.package)
-                line = _studio_line(above)
-            elif above.tag and line.startswith(_STUDIO_INDENT):
-                line = _studio_line(above._replace(message=line.lstrip(" ")))
-            result.append(line)
-        yield "\n".join(result).encode() + b"\n"
+        result, copied = [], 0
+        for inside in _STUDIO_GAP.ends(chunk):
+            if inside <= copied:
+                continue
+            start, end = chunk.rfind(b"\n", 0, inside) + 1, chunk.index(b"\n", inside) + 1
+            result.append(chunk[copied:start])
+            line, above = _filled_in(chunk[start : end - 1].decode(), _last_entry(result[-1]) or above)
+            result.append(f"{line}\n".encode())
+            copied = end
+        result.append(chunk[copied:])
+        above = _last_entry(result[-1]) or above
+        yield b"".join(result)
+
+
+def _last_entry(text: bytes) -> Record | None:
+    records = (parse(line.decode()) for line in reversed(text.rsplit(b"\n", _MOST_DIVIDERS)[-_MOST_DIVIDERS:]) if line)
+    return next((record for record in records if record.pid is not None and record.tag), None)
+
+
+def _filled_in(line: str, above: Record) -> tuple[str, Record]:
+    """The line, and the entry that it belongs to."""
+    if line.startswith(_STUDIO_INDENT):
+        return _studio_line(above._replace(message=line.lstrip(" "))) if above.tag else line, above
+    record = parse(line)
+    if record.pid is not None and not record.tag and above.tag:
+        record = record._replace(tag=above.tag, package=record.package or above.package)
+        line = _studio_line(record)
+    return line, record if record.pid is not None and record.tag else above
 
 
 def _studio_line(record: Record) -> str:

@@ -42,8 +42,11 @@ class Record(NamedTuple):
 
     def threadtime(self) -> str:
         """As `logcat -v threadtime` prints it."""
-        ids = f"{self.pid or 0:5} {self.tid or 0:5}"
-        return f"{self.time} {ids} {self.level or 'I'} {self.tag:8}: {self.message}"
+        return threadtime_prefix(self.time, self.pid or 0, self.tid or 0, self.level or "I", self.tag) + self.message
+
+
+def threadtime_prefix(time: str, pid: int | str, tid: int | str, level: str, tag: str) -> str:
+    return f"{time} {pid:>5} {tid:>5} {level} {tag:8}: "
 
 
 # No prefix is longer than this, which also bounds the time that a line can take.
@@ -56,6 +59,9 @@ _TID = r"(?P<tid>\d{1,9})"
 _UID = r"(?: *+\w+:)?? *+"
 _TAG = r"(?P<tag>.{0,128}?)"
 _COLON = r":(?: |$)"
+
+LONG_HEADING = rf"\[ ++{_TIME} {_UID}{_PID}: *+{_TID} {_LEVEL}/{_TAG} *+\] *$"
+"""In `logcat -v long`, the line above each message."""
 
 _FORMATS = [
     re.compile(pattern, re.ASCII)
@@ -70,8 +76,7 @@ _FORMATS = [
         rf"(?: *+{_TIME} )?{_LEVEL}/{_TAG}{_COLON}",
         # thread and process
         rf"{_LEVEL}\((?: *+[a-z]\w*:| *+\d+:(?= *\d+:))? *+{_PID}(?:: *+{_TID})?\) ",
-        # the heading of a long entry
-        rf"\[ ++{_TIME} {_UID}{_PID}: *+{_TID} {_LEVEL}/{_TAG} *+\] *$",
+        LONG_HEADING,
         # Android Studio, whose columns can each be switched off
         rf"(?=\d.*? [VDIWEFA]  |.*?  [VDIWEFA]  )(?:{_TIME} ++)?(?:{_PID}-{_TID} {{1,5}})?"
         rf"(?P<tag>\S.{{0,40}}?)??(?: ++(?P<package>\S++))? *+(?<= ){_LEVEL}  ",

@@ -8,7 +8,7 @@ import webencodings
 LINE_LIMIT = 16_384
 """Bytes. A longer line is continued on the next, so that nothing is lost and no line is slow."""
 
-_LINE_END = re.compile(rb"\r(?:\r?\n)?")
+_LONE_RETURN = re.compile(rb"\r(?!\r?\n)")
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,64}[A-Za-z]")
 
 
@@ -32,7 +32,7 @@ def chunks(pieces: Iterable[bytes], *, unfinished: bool = True) -> Iterator[byte
 
 def _with_newlines(data: bytes) -> bytes:
     """Old adb on Windows doubles the carriage return, and a progress bar has only that."""
-    return _LINE_END.sub(b"\n", data) if b"\r" in data else data
+    return _LONE_RETURN.sub(b"\n", data).replace(b"\r", b"") if b"\r" in data else data
 
 
 def _colourless(data: bytes) -> bytes:
