@@ -64,7 +64,7 @@ class Report:
             ("Model", setup.model),
             ("Backend", f"{plan.backend}. {plan.why}".strip()),
             ("Libraries", "\n".join(map(str, setup.libs))),
-            *(("Variable", f"{name}={value}") for name, value in plan.env.items()),
+            *(("Variable", f"{name}={shlex.quote(value)}") for name, value in plan.env.items()),
             ("Arguments", shlex.join(setup.args)),
             ("Prompts", "\n".join(setup.prompts) if with_prompts else ""),
         ]

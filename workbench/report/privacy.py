@@ -16,7 +16,8 @@ _SHORTEST_SERIAL = 4
 _SHORTEST_PROMPT = 8
 _ARGUMENT = r"""(?:'[^']*'|"[^"]*"|\S)+"""
 _MORE_WORDS = r"(?: (?!-\w|--)\S+)*"
-_SECRET_NAME = r"(?:KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD)"
+_SECRET_WORD = r"(?:KEYS?|TOKEN|SECRETS?|PASS|PASSWD|PASSWORD|PASSPHRASE|AUTH|CREDENTIALS?)"
+_SECRET_NAME = rf"{_SECRET_WORD}(?:(?!(?<=token)_id)[_-][\w-]{{1,64}})?"
 _MASKS = {
     # Each pattern's first group stays, and the rest is replaced.
     SERIAL: (
@@ -38,7 +39,10 @@ _MASKS = {
         rf"(?<![\w-])((?:(?-i:-p|-r)|-sys|--[\w-]*(?:prompt|prefix|suffix))[ =]){_ARGUMENT}{_MORE_WORDS}",
         r"""((?:(?<![a-z])prompt["'\]]?|"content")\s*[:=]\s*)(?!\[prompt\])\S.*""",
     ),
-    "[secret]": (rf"((?:--[\w-]*{_SECRET_NAME}|(?<!\S)-hft)[ =]|\b\w*{_SECRET_NAME}=|\bBearer ){_ARGUMENT}",),
+    "[secret]": (
+        rf"((?:--[\w-]*{_SECRET_NAME}|(?<!\S)-hft)[ =]|\b\w*{_SECRET_NAME}=|\bBearer ){_ARGUMENT}",
+        r"(://)[^\s/@]+(?=@)",
+    ),
 }
 _RULES = [(re.compile(pattern, re.I), rf"\1{mask}") for mask, patterns in _MASKS.items() for pattern in patterns]
 
