@@ -35,6 +35,20 @@ def test_a_part_of_a_setup_is_checked_as_far_as_it_goes(cli):
     assert list(states(result).values())[:6] == ["done"] * 4 + ["to-do", "waiting"]
 
 
+def test_the_pieces_can_be_given_one_at_a_time(cli):
+    def setup_after(*flags):
+        setup = json.loads(cli("--simulate", "bringup", "--json", *flags).stdout)["setup"]
+        return len(setup["libs"]), bool(setup["runtime"]), bool(setup["model"])
+
+    kit = practice_kit()
+    assert setup_after("--libs", kit.sdk) == (1, False, False)
+    assert setup_after("--runtime", kit / "powerserve-sa8295") == (1, True, False)
+    assert setup_after("--libs", kit.hexagon_tools, "--model", kit / "models/practice-8295") == (2, True, True)
+    assert setup_after() == (2, True, True)
+    assert setup_after("--runtime", kit / "llama.cpp") == (2, True, False)
+    assert setup_after("--start-over", "--libs", kit.sdk) == (1, False, False)
+
+
 def test_fix_that_cannot_finish_says_so_by_its_exit_code(cli):
     result = cli("--simulate", "-s", "simulated-phone", "bringup", "--fix")
     assert result.exit_code == 1

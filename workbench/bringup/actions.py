@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 from workbench.bench import history
 from workbench.bringup import progress
 from workbench.bringup.checklist import THEY_LOAD, assess, with_findings
-from workbench.bringup.partial import EMPTY
+from workbench.bringup.partial import EMPTY, has_runtime
 from workbench.bringup.steps import Action, Checklist, State, Step
 from workbench.device.protocol import Device
 from workbench.diagnosis.findings import Finding, Severity, blocks
@@ -44,6 +45,17 @@ def resumed_setup(device: Device, saved: Mapping[str, Setup], usual: Setup | Non
     """Where the last bring-up of this device stopped. Failing that, a fresh start or the usual setup."""
     fresh = fresh_setup(device, saved)
     return progress.recall(device.serial).setup or (usual if fresh == EMPTY and usual else fresh)
+
+
+def continued(device: Device, fields: Mapping[str, Any]) -> Setup:
+    """The last bring-up's setup with these of Setup's fields added. Only the libraries outlast a change of runtime."""
+    last = progress.recall(device.serial).setup or EMPTY
+    if "name" in fields:
+        last = EMPTY
+    elif has_runtime(last) and fields.get("runtime", last.runtime) != last.runtime:
+        last = replace(EMPTY, libs=last.libs)
+    libs = tuple(dict.fromkeys((*fields.get("libs", ()), *filter(Path.exists, last.libs))))
+    return replace(last, **{**{name: value for name, value in fields.items() if value not in ((), {})}, "libs": libs})
 
 
 def change(device: Device, setup: Setup, saved: Setups, job: Job) -> Checklist:

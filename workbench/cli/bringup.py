@@ -28,13 +28,14 @@ _PRACTICE_BOARD = "simulated-sa8295"
 
 @click.command()
 @click.option("--fix", is_flag=True, help="Apply each fix on offer, stage, test, and save the setup that works.")
+@click.option("--start-over", is_flag=True, help="Forget the setup of this device's last bring-up.")
 @json_option
 @partial_setup_options
-def bringup(session: Session, fields: dict[str, Any], fix: bool, as_json: bool) -> None:
+def bringup(session: Session, fields: dict[str, Any], fix: bool, start_over: bool, as_json: bool) -> None:
     """The checklist from a cable to first tokens, and what to do next.
 
-    Give as much of a setup as you have. With none, it resumes this device's last bring-up. It changes nothing
-    unless you add --fix.
+    Give as much of a setup as you have: it is added to this device's last bring-up. Nothing on the device
+    changes unless you add --fix.
     """
     if session.simulate and not session.serials:
         session.serials = (_PRACTICE_BOARD,)
@@ -45,8 +46,13 @@ def bringup(session: Session, fields: dict[str, Any], fix: bool, as_json: bool) 
         checklist, exit_code = without_device(problem, setup), problem.exit_code
     else:
         with progress() as job:
-            saved = session.setups
-            checklist = assess(device, setup if fields else actions.resumed_setup(device, saved), saved, job)
+            if start_over:
+                setup = setup if fields else actions.fresh_setup(device, session.setups)
+                checklist = actions.change(device, setup, session, job)
+            elif fields:
+                checklist = actions.change(device, actions.continued(device, fields), session, job)
+            else:
+                checklist = assess(device, actions.resumed_setup(device, session.setups), session.setups, job)
 
             def announce(label: str) -> None:
                 job.report("")
