@@ -17,7 +17,7 @@ from workbench.errors import BadInput, Cancelled, NoDevice
 from workbench.job import Job
 from workbench.setups import file as setups_file
 from workbench.setups.setup import Setup
-from workbench.text import nearest
+from workbench.text import nearest, plain
 
 _RECONNECT_SECONDS = 12
 """adb tries a lost network device again every ten seconds."""
@@ -35,7 +35,8 @@ class Session:
     ) -> None:
         self.simulate = simulate
         default = None if simulate else os.environ.get("ANDROID_SERIAL")
-        self.serials = tuple(dict.fromkeys(serials)) or ((default,) if default else ())
+        self._named = tuple(dict.fromkeys(serials))
+        self.serials = self._named or ((default,) if default else ())
         self._host, self._port, self._notify = host, port, notify
         self._opened: dict[str, Device] = {}
 
@@ -77,6 +78,15 @@ class Session:
         if not attached:
             raise self.no_device()
         return [self.open(each.serial) for each in attached if each.ready]
+
+    def every_device(self) -> list[Device]:
+        """All that are usable, whatever ANDROID_SERIAL says. It tells of those that are not."""
+        self.serials = self._named
+        devices = self.devices()
+        for each in self.attached():
+            if not each.ready:
+                self._notify(f"Left out {plain(each.serial)}, which is {each.state}")
+        return devices
 
     def device(self) -> Device:
         devices = self.devices()

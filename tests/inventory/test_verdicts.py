@@ -57,6 +57,7 @@ def verdicts(**changes):
         ("qnn", {"htp_arch": "v66"}, Status.WILL_NOT, "predates"),
         ("qnn", {"htp_arch": None}, Status.UNKNOWN, "arch"),
         ("qnn", {"hexagon_libcxx": ()}, Status.CAVEATS, "libc++"),
+        ("powerserve", {"hexagon_libcxx": ()}, Status.CAVEATS, "libc++"),
         ("qnn", {"hexagon_libcxx": (), "htp_arch": "v81"}, Status.WORKS, "v81"),
         ("qnn", {"fastrpc": (), "os": "linux"}, Status.WILL_NOT, "FastRPC"),
         ("qnn", {"fastrpc": ()}, Status.CAVEATS, "FastRPC"),

@@ -90,6 +90,7 @@ def test_a_file_as_people_type_it_reads_the_same(path, saved):
         ("threads", "treads", "setups.demo: treads is not a key", "Did you mean threads?"),
         ('"npu"', '"vulcan"', "backend cannot be 'vulcan'", "Did you mean vulkan?"),
         ("[setups.", "[setup.", "setup is not a top-level key", "Did you mean setups?"),
+        ("[setups.demo]", "[setups.llama-3.2-1b]", "a dot needs quotes", '[setups."llama-3.2-1b"]'),
         ("threads = 4", "threads = 0", "threads cannot be 0", "from 1"),
         ("threads = 4", 'threads = "four"', "threads cannot be 'four'", "int"),
         ("GGML_HEXAGON_VERBOSE", '"A;B"', "env cannot be", "names"),

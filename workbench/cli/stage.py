@@ -65,7 +65,7 @@ def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere
         return _Result(device, ready.plan, ready.staged)
 
     several = everywhere or len(session.serials) > 1
-    devices = session.devices() if several else [session.device()]
+    devices = session.every_device() if several else [session.device()]
     with progress() as job:
         results = on_each(devices, stage_on, job) if several else [stage_on(devices[0], job)]
 

@@ -190,7 +190,9 @@ def _powerserve(facts: Facts) -> Verdict:
     obstacle = _npu_obstacle(facts)
     if obstacle and obstacle.status is Status.WILL_NOT:
         return replace(obstacle, advice=f"{obstacle.advice} A PowerServe built without QNN runs on the CPU.")
-    return obstacle or Verdict(Status.WORKS, f"With a model converted for {facts.soc.value}")
+    if (qnn := _qnn(facts)).status is not Status.WORKS:
+        return qnn
+    return Verdict(Status.WORKS, f"With a model converted for {facts.soc.value}")
 
 
 def _is_32_bit(facts: Facts) -> bool:

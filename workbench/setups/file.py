@@ -26,6 +26,8 @@ def load(path: Path) -> dict[str, Setup]:
         try:
             if not isinstance(fields, dict):
                 raise BadInput("this is not a table", "Put a setup's keys under a line such as [setups.my-model].")
+            if parts := [key for key, value in fields.items() if isinstance(value, dict) and key[:1].isdigit()]:
+                raise BadInput("a name with a dot needs quotes", f'Write [setups."{name}.{parts[0]}"].')
             setups[name] = make_setup(fields, path.parent, name)
         except BadInput as error:
             raise BadInput(f"{path}, setups.{name}: {error.title}", error.remedy) from error

@@ -1,6 +1,7 @@
 """What uses the space in Workbench's folder on a device, and freeing it."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,7 @@ from workbench.device.requests import ROOT, Remove
 from workbench.errors import BadInput
 from workbench.job import Job
 from workbench.staging import manifest
+from workbench.staging.draft import folder_name
 from workbench.staging.holdings import DRAFTS, STORE, Holdings, inside, locked, look
 from workbench.text import nearest
 
@@ -52,11 +54,11 @@ def clean(
     device: Device, job: Job, setups: Iterable[str] = (), *, unused: bool = False, everything: bool = False
 ) -> list[Item]:
     """Remove the named setups, with the models that only they use. Returns what was removed."""
-    names = set(setups)
     with locked(device, job):
         held = look(device, job)
         items = _largest_first(held)
         staged = {item.name for item in items if item.kind == "setup"}
+        names = {name if name in staged else _hashed(name, staged) for name in setups}
         if unknown := sorted(names - staged):
             remedy = nearest(unknown[0], staged) or "Nothing is staged there."
             raise BadInput(f"No setup named {unknown[0]} is staged on {device.serial}", remedy)
@@ -72,6 +74,13 @@ def clean(
         job.report("Removing")
         device.ask(Remove(tuple(paths)), deadline=300, job=job).check()
     return removed
+
+
+def _hashed(name: str, staged: Iterable[str]) -> str:
+    """A name that is not safe on the device is spelt there in ASCII, with a hash."""
+    spelt = folder_name(name)
+    folders = [each for each in staged if re.fullmatch(rf"{re.escape(spelt)}-[0-9a-f]{{8}}", each)]
+    return folders[0] if spelt and spelt != name and len(folders) == 1 else name
 
 
 def _largest_first(held: Holdings) -> tuple[Item, ...]:
