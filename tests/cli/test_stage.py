@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.staging.plans import on_device
+from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
 
 
@@ -67,6 +68,24 @@ def test_several_devices_each_get_their_own_result(rig, stage):
     code, (kept, lost) = stage("-s", bench.serials[0], "-s", bench.serials[2])
     assert (code, states(kept)) == (3, {"unchanged"})
     assert "Lost the connection" in lost["error"]["title"]
+
+
+def test_all_means_all_whatever_the_environment_names(rig, stage, monkeypatch):
+    monkeypatch.setenv("ANDROID_SERIAL", rig("sa8295", "sa8295").serials[0])
+    assert len(stage("--all", "--dry-run")[1]) == 2
+
+
+def test_clean_keeps_a_stored_model_that_a_setup_names_and_knows_a_setup_by_its_name(rig, cli, kit, tmp_path):
+    bench, model = rig("sm8750"), tmp_path / "big.gguf"
+    write_gguf(model, tensors={"blk.0.ffn_up.weight": ("Q4_0", (1024, 1024))})
+    runtime = f"runtime = '{kit / 'llama.cpp'}'"
+    Path("workbench.toml").write_text(f"[setups.'modèle']\n{runtime}\nmodel = '{model}'", encoding="utf-8")
+    assert cli("stage", "modèle").exit_code == 0
+    (stored,) = bench.tmp().glob("workbench/store/*")
+    on_the_device = f"device:data/local/tmp/workbench/store/{stored.name}"
+    assert cli("stage", "--runtime", kit / "llama.cpp", "--model", on_the_device).exit_code == 0
+    assert cli("clean", "modèle", "--unused").exit_code == 0
+    assert stored.exists() and len(list(bench.tmp().glob("workbench/setups/*"))) == 1
 
 
 def test_clean_frees_only_when_asked(cli):

@@ -28,13 +28,14 @@ def kit(tmp_path):
 
 @pytest.fixture
 def doctor(cli):
-    """The causes of the errors and warnings, which the exit code has to agree with."""
+    """The causes of the errors, and of the warnings as "cause?", which the exit code has to agree with."""
 
     def run(*words):
         result = cli("doctor", "--json", *words)
         run.findings = json.loads(result.stdout)["findings"]
         assert result.exit_code == any(each["severity"] == "error" for each in run.findings)
-        return sorted(each["cause"] for each in run.findings if each["severity"] != "note")
+        faults = (each for each in run.findings if each["severity"] != "note")
+        return sorted(each["cause"] + "?" * (each["severity"] == "warning") for each in faults)
 
     return run
 
@@ -171,6 +172,8 @@ def test_llama_cpp_by_hand_goes_by_its_script_or_the_given_variables(rig, kit, d
     assert doctor("--on-device", PROJ, "--env", "ADSP_LIBRARY_PATH=lib;/vendor/dsp") == []
 
     (folder / "run.sh").write_text("LD_LIBRARY_PATH=lib bin/llama-cli")
+    assert doctor("--on-device", PROJ) == ["skel-not-found?"]
+    (folder / "run.sh").write_text(". ./env.sh; LD_LIBRARY_PATH=lib bin/llama-cli")
     assert doctor("--on-device", PROJ) == []
     assert "Could not tell that run.sh sets ADSP_LIBRARY_PATH" in [each["title"] for each in doctor.findings]
 
@@ -179,6 +182,65 @@ def test_llama_cpp_by_hand_goes_by_its_script_or_the_given_variables(rig, kit, d
 
     table.cut_short(write_gguf(folder / "model.gguf"))
     assert doctor("--on-device", "proj/", "--env", "ADSP_LIBRARY_PATH=lib") == ["model-file-invalid"]
+
+
+def test_llama_cpp_by_hand_is_judged_on_the_model_that_it_launches(rig, kit, doctor):
+    folder = rig("sm8750").tmp() / "proj"
+    shutil.copytree(kit / "llama.cpp", folder)
+    for program in (folder / "bin").iterdir():
+        program.chmod(0o755)
+    write_gguf(folder / "m.gguf")
+    (folder / "._m.gguf").write_bytes(b"\0\5\26\7")
+    assert doctor("--on-device", PROJ) == []
+    table.cut_short(write_gguf(folder / "a.gguf"))
+    assert doctor("--on-device", PROJ) == ["model-file-invalid?"]
+
+    launch = "export ADSP_LIBRARY_PATH=$PWD/lib\nLD_LIBRARY_PATH=lib bin/llama-cli -m"
+    for script, expected in (
+        (f"{launch} m.gguf", []),
+        (f"{launch} a.gguf", ["model-file-invalid"]),
+        (f"{launch} /data/local/tmp/absent.gguf", ["model-file-invalid"]),
+        (f"{launch} m.gguf\r\n", ["not-executable?"]),
+    ):
+        (folder / "run.sh").write_bytes(script.encode())
+        assert doctor("--on-device", PROJ) == expected
+
+    (folder / "lib").rename(folder / "libs")
+    (folder / "run.sh").write_text("LD_LIBRARY_PATH=libs\nbin/llama-cli -m m.gguf --device none")
+    assert doctor("--on-device", PROJ) == ["host-library-missing?"]
+
+
+def test_powerserve_by_hand_is_judged_on_its_flags(rig, kit, doctor):
+    work = by_hand(rig("sa8295").tmp(), kit)
+    shutil.copytree(kit / "models/practice-8G3", work / "other")
+    (work / "qnn_libs").rename(work / "good")
+    for flags, expected in (
+        ("--lib-folder=good", []),
+        ("--lib-folder good -m other", ["context-binary-incompatible"]),
+        ("--lib-folder good -m absent", []),
+        ("--no-qnn", []),
+    ):
+        (work / "run.sh").write_text(f"bin/powerserve-run -d . {flags}")
+        assert doctor("--on-device", PROJ) == expected
+    (work / "run.sh").write_text("bin/powerserve-run -d .")
+    assert "host-library-missing" in doctor("--on-device", PROJ)
+
+    (work / "run.sh").unlink()
+    (work / "qnn_libs").mkdir()
+    (work / "good").rename(work / "qnn_libs/qnn_libs")
+    assert doctor("--on-device", PROJ) == ["stub-load-failed?"]
+
+
+def test_what_only_staging_would_repair_is_a_fault_in_place(rig, kit, doctor):
+    work = by_hand(rig("sa8295").tmp(), kit)
+    config = work / "model/model.json"
+    text = config.read_text()
+    config.write_text(text, "utf-8-sig")
+    assert doctor("--on-device", PROJ) == []
+    config.write_text(text, "utf-16")
+    (work / "model/vocab.gguf").rename(work / "model/Vocab.gguf")
+    assert doctor("--on-device", PROJ) == ["model-file-invalid", "powerserve-config"]
+    assert all(each["remedy"] for each in doctor.findings if each["severity"] == "error")
 
 
 @pytest.mark.parametrize("package", ["llama.cpp", "llama.cpp-qnn"])

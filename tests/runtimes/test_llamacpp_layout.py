@@ -150,3 +150,34 @@ def test_a_draft_model_needs_the_server(kit):
     assert faults(plan_for("sm8750", setup)) == []
     (kit / "llama.cpp/bin/llama-server").unlink()
     assert faults(plan_for("sm8750", setup)) == ["runtime-arguments"]
+
+
+@pytest.mark.parametrize(("backend", "taken"), [(Backend.AUTO, "build-npu"), (Backend.CPU, "build")])
+def test_two_builds_in_one_folder_are_never_mixed(backend, taken, kit):
+    shutil.copytree(kit / "llama.cpp", kit / "checkout/build-npu")
+    (kit / "checkout/build").mkdir()
+    (kit / "checkout/build/llama-cli").write_bytes(elf(program=True, needs=["libggml.so"]))
+    (kit / "checkout/build/libggml.so").write_bytes(elf(soname="libggml.so"))
+    plan = plan_for("sm8750", llama(kit, "checkout", backend=backend))
+    folders = {origin.partition("checkout/")[2].partition("/")[0] for origin in placed(plan).values()}
+    assert (faults(plan), folders - {""}) == ([], {taken})
+    assert finding(plan, "several-builds").severity is Severity.NOTE
+
+
+def test_the_skel_is_the_one_that_the_arch_variable_asks_for(kit):
+    plan = plan_for("sm8750", llama(kit, env={"GGML_HEXAGON_ARCH": "73"}))
+    assert [path for path in placed(plan) if path.startswith("dsp/")] == ["dsp/libggml-htp-v73.so"]
+
+
+@pytest.mark.parametrize(
+    ("data", "what"),
+    [(b"PK\3\4" + bytes(99), "cut off"), (b"<!DOCTYPE html><html>", "web page"), (b"\x1f\x8b\x08", "unpack first")],
+)
+def test_an_sdk_that_cannot_be_opened_is_named(data, what, kit):
+    (kit / "sdk.zip").write_bytes(data)
+    with pytest.raises(BadInput, match=f"sdk.zip is .*{what}"):
+        plan_for("sm8750", llama(kit, libs=(kit / "sdk.zip",)))
+
+
+def test_a_device_among_the_runtimes_own_arguments_settles_the_backend(kit):
+    assert plan_for("sm8750", auto(kit, args=("-dev", "GPUOpenCL"))).backend is Backend.OPENCL

@@ -69,8 +69,9 @@ class _WorkspaceJson(msgspec.Struct):
 class _Contents:
     """Hands out a folder's files by the paths that PowerServe asks for, and notes what is wrong."""
 
-    def __init__(self, folder: Folder, depth: int) -> None:
+    def __init__(self, folder: Folder, depth: int, in_place: bool) -> None:
         self.listing = folder.files(depth)
+        self._in_place = in_place
         # A folder that came by way of Windows or macOS may have changed case. Staging restores it.
         self._any_case = {path.lower(): file for path, file in self.listing.items()}
         self.files: dict[str, Source] = {}
@@ -78,11 +79,13 @@ class _Contents:
         self.problems: list[Problem] = []
 
     def find(self, path: str) -> Source | None:
-        return self.listing.get(path) or self._any_case.get(path.lower())
+        return self.listing.get(path) or (None if self._in_place else self._any_case.get(path.lower()))
 
     def take(self, path: str) -> Source | None:
         if file := self.find(path):
             self.files[path] = file
+        elif namesake := self._any_case.get(path.lower()):
+            self.problems.append(Problem(path, f"missing: {namesake.name} differs in case", "Rename it."))
         else:
             self.problems.append(Problem(path, "missing", _AGAIN))
         return file
@@ -117,6 +120,8 @@ class _Contents:
             return None
         if decoded.encode() != saved:
             self.recoded[path] = decoded.encode()
+            if self._in_place and not saved.endswith(decoded.encode()):
+                self.problems.append(Problem(path, "not UTF-8, as PowerServe's JSON must be", "Save it as UTF-8."))
         return value
 
     def _broken(self, path: str, found: Broken) -> None:
@@ -134,21 +139,22 @@ def _number(written: str) -> float:
     return int(value) if (value := float(written)).is_integer() else value
 
 
-def identify_folder(folder: Folder) -> PowerServeModel | WorkFolder | None:
+def identify_folder(folder: Folder, in_place: bool = False) -> PowerServeModel | WorkFolder | None:
+    """`in_place` is for one that PowerServe is to open as it lies, without the repairs that staging makes."""
     names = {name.lower() for name in folder.files()}
     if "workspace.json" in names:
-        return _read_work_folder(folder)
+        return _read_work_folder(folder, in_place)
     if "vocab.gguf" in names or folder.child("ggml").files().keys() & {"weights.gguf"}:
-        return _read_model(folder)
+        return _read_model(folder, in_place)
     # Other programs have a model.json too.
     if "model.json" in names:
-        model = _read_model(folder)
+        model = _read_model(folder, in_place)
         return model if model.architecture or model.has_qnn else None
     return None
 
 
-def _read_work_folder(folder: Folder) -> WorkFolder:
-    contents = _Contents(folder, depth=2)
+def _read_work_folder(folder: Folder, in_place: bool) -> WorkFolder:
+    contents = _Contents(folder, depth=2, in_place=in_place)
     workspace = contents.json("workspace.json", _WorkspaceJson) or _WorkspaceJson()
     hparams_path = workspace.hparams_config and posixpath.normpath(workspace.hparams_config)
     hparams = contents.json(hparams_path, dict[str, Any]) if hparams_path else None
@@ -158,14 +164,14 @@ def _read_work_folder(folder: Folder) -> WorkFolder:
             fix = "Copy the model's folder there, or correct workspace.json."
             contents.problems.append(Problem(name, "named in workspace.json, but missing", fix))
             return None
-        return _read_model(folder.child(name)) if name else None
+        return _read_model(folder.child(name), in_place) if name else None
 
     main, draft = model(workspace.model_main), model(workspace.model_draft)
     return WorkFolder(folder=folder, main=main, draft=draft, hparams=hparams or {}, problems=tuple(contents.problems))
 
 
-def _read_model(folder: Folder) -> PowerServeModel:
-    contents = _Contents(folder, depth=4)
+def _read_model(folder: Folder, in_place: bool) -> PowerServeModel:
+    contents = _Contents(folder, depth=4, in_place=in_place)
     DeviceFile.prefetch(file for path, file in contents.listing.items() if path.endswith((".json", ".bin", ".gguf")))
     description = contents.json("model.json", _ModelJson)
     llm_config = description.llm_config if description else {}

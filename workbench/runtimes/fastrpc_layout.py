@@ -9,7 +9,7 @@ from workbench.artifacts.kinds import Broken, ContextBinary, Elf, Mark, Role
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.diagnosis.findings import Finding
 from workbench.setups.setup import Backend
-from workbench.staging.by_hand import assumed_dsp_path, likely_env, stated_launch
+from workbench.staging.by_hand import doubts, likely_env, stated_launch
 from workbench.staging.draft import Draft
 from workbench.staging.layout import Materials
 from workbench.staging.models import check_contexts, not_the_model
@@ -69,7 +69,7 @@ def audit(materials: Materials) -> Plan:
     has_qnn = any(elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL) for elf in materials.elves)
     skels = [elf for elf in _skels(materials.package) if not _is_qnns(elf)]
     fitting = [elf for elf in skels if target.takes(elf, "DSP")]
-    stated = stated_launch(materials)
+    stated = stated_launch(materials, programs)
     start = Start(
         programs=tuple(elf.source.path for elf in programs),
         cwd=stated.cwd or materials.folder.path,
@@ -80,7 +80,7 @@ def audit(materials: Materials) -> Plan:
     target = target.running(programs[0]) if programs and not has_qnn else target
     proof = prove(start, target, materials.view, materials.shelf)
     plan = _plan(materials, start, proof)
-    findings = (*plan.findings, *_check_models(materials, proof.qnn_backend), *assumed_dsp_path(stated, start))
+    findings = (*plan.findings, *_check_models(materials, proof.qnn_backend), *doubts(materials, stated, start, target))
     return replace(plan, folder=materials.folder.path, findings=findings)
 
 

@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from workbench.artifacts.cache import Found
-from workbench.artifacts.kinds import Artifact, Broken, Elf, PowerServeModel, WindowsBinary, WorkFolder
+from workbench.artifacts.identify import identify
+from workbench.artifacts.kinds import Artifact, Broken, Elf, PowerServeModel, Unknown, WindowsBinary, WorkFolder
 from workbench.artifacts.models import open_device_model, open_model
 from workbench.artifacts.places import usual_places
-from workbench.artifacts.scan import scan_all, scan_device
+from workbench.artifacts.scan import host_file, scan_all, scan_device
 from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
 from workbench.device.protocol import Device
 from workbench.device.requests import Find, Reason, Refused
@@ -20,6 +21,7 @@ from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
 from workbench.runtimes.registry import RUNTIMES
 from workbench.setups.setup import ON_DEVICE, Setup
+from workbench.staging.builds import best_of, separate
 from workbench.staging.layout import Absent, Layout, Materials
 from workbench.staging.loaders import system_folders, vendor_dsp_folders
 from workbench.staging.plan import Plan
@@ -52,6 +54,9 @@ class Planner:
         layout = layout_for(materials)
         if not layout:
             raise _no_runtime(setup, materials.package)
+        if builds := separate(materials, layout):
+            plans = {folder: layout.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
+            return self.finish(best_of(plans))
         return self.finish(layout.lay_out(materials))
 
     def gather(self, setup: Setup, package: list[Found] | None = None) -> Materials:
@@ -60,7 +65,7 @@ class Planner:
             facts = replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
         package = self._package(setup.runtime) if package is None else package
         model, draft_model = (self._open(path) if path else None for path in (setup.model, setup.draft_model))
-        given = [found for place in setup.libs for found in self._scan(place)]
+        given = [found for place in setup.libs for found in self._libraries(place)]
         given += [*package, *_bundled(model), *_bundled(draft_model)]
 
         target = Target.of(facts)
@@ -80,6 +85,7 @@ class Planner:
             draft_model=draft_model,
             shelf=Shelf(given, self._scan_usual_places, self._view, device_folders),
             view=self._view,
+            open_model=self._open,
         )
 
     def finish(self, plan: Plan) -> Plan:
@@ -99,6 +105,17 @@ class Planner:
             runtime = runtime.parent
         sibling = runtime.parent / "lib"
         return self._scan(runtime) + (self._scan(sibling) if runtime.name == "bin" and sibling.is_dir() else [])
+
+    def _libraries(self, place: Path) -> list[Found]:
+        """An SDK that was not downloaded whole must not pass for one that lacks the files."""
+        found = self._scan(place)
+        if place.is_file() and ".so" not in place.name and all(isinstance(each, Broken) for each in found):
+            match next((each for each in found if each.source.path == str(place)), None) or identify(host_file(place)):
+                case Broken() as broken:
+                    raise BadInput(f"{place} is {broken.what}", broken.fix)
+                case Unknown(looks_like=what):
+                    raise BadInput(f"{place} is {what or 'no library'}", "Give a folder, a zip archive or a library.")
+        return found
 
     def _folder(self, place: Path) -> Folder:
         path = device_path(place)
@@ -124,16 +141,18 @@ class Planner:
         self._job.report("Reading the model's headers")
         try:
             if path.startswith(ON_DEVICE):
-                return open_device_model(self._device, path.removeprefix(ON_DEVICE))
+                return open_device_model(self._device, posixpath.join("/", path.removeprefix(ON_DEVICE)))
             return open_model(Path(path))
         except BadInput as error:
+            if path.startswith(("/data/local/", "/sdcard/", "/storage/")) and not Path(path).exists():
+                return Absent(error.title, f"If it is on the device, give {ON_DEVICE}{path}")
             return Absent(error.title, error.remedy)
 
 
 def device_path(place: Path) -> str | None:
     """The folder that a `device:` path names."""
     text = place.as_posix()
-    return posixpath.normpath(text.removeprefix(ON_DEVICE)) if text.startswith(ON_DEVICE) else None
+    return posixpath.normpath(posixpath.join("/", text.removeprefix(ON_DEVICE))) if text.startswith(ON_DEVICE) else None
 
 
 def layout_for(materials: Materials) -> Layout | None:

@@ -1,18 +1,26 @@
 """How a folder that someone staged by hand is likely to be started."""
 
+import codecs
 import posixpath
 import re
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from workbench import storage
+from workbench.artifacts.kinds import Elf
+from workbench.artifacts.source import Source
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging.layout import Materials
 from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.staging.proof import prove
 from workbench.staging.shell_script import Script, read_script
 from workbench.staging.start import Start
+from workbench.staging.target import Target
 
 _MOST_READ = 64 << 10
+_FORGOTTEN = {LD_PATH: ("host-library-missing", {LD_PATH}), ADSP_PATH: ("skel-not-found", {ADSP_PATH, DSP_PATH})}
+"""What comes of forgetting each, and the variables that would do."""
 
 
 @dataclass(frozen=True)
@@ -22,23 +30,31 @@ class Stated:
     env: dict[str, str]
     cwd: str | None = None
     script: Script | None = None
+    findings: tuple[Finding, ...] = ()
 
     def option(self, *flags: str) -> str | None:
         return self.script.option(*flags) if self.script else None
 
+    def path(self, *flags: str) -> str | None:
+        """The file or folder that a flag names, if that can be told."""
+        named = self.option(*flags)
+        path = named and posixpath.normpath(posixpath.join(self.cwd or "", named))
+        return path if path and path.startswith("/") else None
 
-def stated_launch(materials: Materials) -> Stated:
+
+def stated_launch(materials: Materials, programs: Iterable[Elf | Source]) -> Stated:
     given = dict(materials.setup.env)
-    file = materials.folder.files().get("run.sh")
     try:
-        script = file and read_script(storage.decode(file.head(_MOST_READ)), materials.folder.path)
+        if not (file := materials.folder.files().get("run.sh")):
+            return Stated(given)
+        saved = file.head(_MOST_READ)
     except OSError:
-        script = None
-    if not script:
         return Stated(given)
+    names = {(each.source if isinstance(each, Elf) else each).name for each in programs}
+    script = read_script(storage.decode(saved), materials.folder.path, names)
     # A relative entry means nothing where the working folder is unknown.
     paths = {name: value for name, value in script.search_paths.items() if script.cwd or _is_absolute(value)}
-    return Stated(paths | given, script.cwd, script)
+    return Stated(paths | given, script.cwd, script, tuple(_saved_by_windows(file.path, saved)))
 
 
 def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
@@ -54,13 +70,32 @@ def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = Fal
     return {LD_PATH: ":".join(arm), dsp_variable: ";".join(dsp)} | stated.env
 
 
-def assumed_dsp_path(stated: Stated, start: Start) -> list[Finding]:
-    """Forgetting the variable is a common fault, which the audit would hide by assuming the right value."""
-    if not (stated.script and start.env.get(ADSP_PATH)) or stated.env.keys() & {ADSP_PATH, DSP_PATH}:
-        return []
-    title = f"Could not tell that run.sh sets {ADSP_PATH}"
-    fix = f"If the skel fails to load, export {ADSP_PATH}={shlex.quote(start.env[ADSP_PATH])} first."
-    return [Finding("skel-not-found", Severity.NOTE, title, ("it was checked as if that were set",), fix)]
+def doubts(materials: Materials, stated: Stated, start: Start, target: Target) -> Iterator[Finding]:
+    """Forgetting a variable is a common fault, which the audit would hide by assuming the right value."""
+    yield from stated.findings
+    if not stated.script:
+        return
+
+    def errors(env: Mapping[str, str]) -> set[str]:
+        findings = prove(replace(start, env=env), target, materials.view, materials.shelf).findings
+        return {finding.title for finding in findings if finding.severity is Severity.ERROR}
+
+    for name, (cause, alike) in _FORGOTTEN.items():
+        if not start.env.get(name) or stated.env.keys() & alike:
+            continue
+        if broken := errors({key: value for key, value in start.env.items() if key != name}) - errors(start.env):
+            evidence = (f"without it: {min(broken)}", "the rest was checked as if it were set")
+            fix = f"Before the program starts: export {name}={shlex.quote(start.env[name])}"
+            if stated.script.left_unset >= alike:
+                yield Finding(cause, Severity.WARNING, f"run.sh does not export {name}", evidence, fix)
+            else:
+                yield Finding(cause, Severity.NOTE, f"Could not tell that run.sh sets {name}", evidence, fix)
+
+
+def _saved_by_windows(path: str, saved: bytes) -> Iterator[Finding]:
+    if b"\r\n" in saved or saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        title = "run.sh was saved in a Windows format, which the device's shell cannot run"
+        yield Finding("not-executable", Severity.WARNING, title, (path,), "Save it as UTF-8 with LF line ends.")
 
 
 def _is_absolute(search_path: str) -> bool:

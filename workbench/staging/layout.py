@@ -1,6 +1,6 @@
 """What a runtime's layout is given, and what it has to offer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -40,6 +40,8 @@ class Materials:
     draft_model: Artifact | Absent | None = None
     shelf: Shelf
     view: View
+    open_model: Callable[[str], Artifact | Absent]
+    """For one that only a script names."""
     by_hand: bool = False
     """The folder is on the device, and is to be checked as it lies."""
 

@@ -39,6 +39,8 @@ class Package:
     facts: Facts
     is_opaque: bool = False
     """It is started by scripts, which may reach backends that its files do not show."""
+    forced_arch: str | None = None
+    """GGML_HEXAGON_ARCH, such as "73" or "v73", which it believes in place of the chip."""
 
     def has(self, part: str) -> bool:
         arm_side = (elf for elf in self.files if elf.machine != "hexagon")
@@ -50,7 +52,8 @@ class Package:
 
     @property
     def skel_name(self) -> str | None:
-        return self.facts.htp_arch.value and f"libggml-htp-{self.facts.htp_arch.value}.so"
+        arch = f"v{self.forced_arch.removeprefix('v')}" if self.forced_arch else self.facts.htp_arch.value
+        return arch and f"libggml-htp-{arch}.so"
 
     def part_for(self, backend: Backend) -> str:
         return backend.value if backend is not Backend.NPU else "qnn" if self.is_qnn_fork else "hexagon"

@@ -3,20 +3,23 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from workbench.artifacts.identify import is_script
 from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
 from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile, Source
+from workbench.device.requests import ROOT
 from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
-from workbench.staging.by_hand import assumed_dsp_path, likely_env, stated_launch
+from workbench.staging.by_hand import Stated, doubts, likely_env, stated_launch
 from workbench.staging.draft import Draft
 from workbench.staging.evidence import listed
+from workbench.staging.holdings import inside
 from workbench.staging.layout import Absent, Materials
 from workbench.staging.loaders import LD_PATH
 from workbench.staging.models import not_the_model
@@ -30,6 +33,7 @@ from workbench.staging.target import Target
 NAME = "llama.cpp"
 PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
 
+_DEVICE_FLAGS = ("--device", "-dev")
 _DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL, "Vulkan": Backend.VULKAN}
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
@@ -73,25 +77,26 @@ def lay_out(materials: Materials) -> Plan:
 
 
 def audit(materials: Materials) -> Plan:
-    models = [materials.model] if materials.model else _models_in(materials)
-    stated = stated_launch(materials)
-    build = _Build(materials, next(iter(models), None), stated.option("--device", "-dev"))
+    stated = stated_launch(materials, find_programs(materials).values())
+    named = materials.setup.model or ((path := stated.path("-m", "--model")) and ON_DEVICE + path)
+    models = [materials.open_model(named)] if named else _models_in(materials)
+    build = _Build(materials, next(iter(models), None), stated)
     programs = {name: elf.source.path for name, elf in build.programs.items()}
     paths = {name: elf.source.path for name, elf in build.libraries.items()}
     env = likely_env(materials, stated, build.uses_qnn)
     start = build.start(programs, paths, stated.cwd or materials.folder.path, env)
-    others = [finding for model in models[1:] for finding in _check_model(model)]
-    others += assumed_dsp_path(stated, start) if build.on_npu else []
+    # Beside a whole model, a broken one may never be opened.
+    others = [replace(finding, severity=Severity.WARNING) for model in models[1:] for finding in _check_model(model)]
+    others += doubts(materials, stated, start, build.target)
     plan = build.plan(start, prove(start, build.target, materials.view, materials.shelf), programs, others)
-    model = materials.setup.model or (str(build.gguf.source) if build.gguf else "")
+    model = named or (str(build.gguf.source) if build.gguf else "")
     return replace(plan, folder=materials.folder.path, setup=replace(materials.setup, model=model))
 
 
 class _Build:
     """A package, with the backend that it is to use."""
 
-    def __init__(self, materials: Materials, model: Artifact | Absent | None, device: str | None = None) -> None:
-        """`device` is llama.cpp's name for the one that a script of the user's asks for."""
+    def __init__(self, materials: Materials, model: Artifact | Absent | None, stated: Stated | None = None) -> None:
         self.materials = materials
         self.model = model
         self.gguf = model if isinstance(model, Gguf) else None
@@ -108,19 +113,23 @@ class _Build:
             if name.startswith("libggml-") and name.endswith(".so") and not needed & {name, elf.name}
         ]
         skels = [found for found in materials.shelf.given if isinstance(found, Elf) and found.machine == "hexagon"]
-        self.package = Package([*arm_side, *skels], materials.facts, is_opaque=bool(self.scripts))
-        self.backend, self.why = self._choose_backend(device)
+        self.package = Package(
+            [*arm_side, *skels], materials.facts, bool(self.scripts), materials.setup.env.get("GGML_HEXAGON_ARCH")
+        )
+        self.backend, self.why = self._choose_backend(stated)
         self.on_npu = self.backend is Backend.NPU and self.package.has(self.package.part_for(Backend.NPU))
         self.uses_qnn = self.on_npu and self.package.is_qnn_fork
         self.target = materials.target.running(main) if main and not self.uses_qnn else materials.target
 
-    def _choose_backend(self, device: str | None) -> tuple[Backend, str]:
+    def _choose_backend(self, stated: Stated | None) -> tuple[Backend, str]:
         materials, package = self.materials, self.package
         if materials.setup.backend is not Backend.AUTO:
             return materials.setup.backend, "The setup asks for it."
+        typed = [value for flag, value in pairwise(materials.setup.args) if flag in _DEVICE_FLAGS]
+        device = typed[-1] if typed else stated and stated.option(*_DEVICE_FLAGS)
         for prefix, backend in _DEVICES.items():
             if device and device.startswith(prefix):
-                return backend, "Its run.sh asks for it."
+                return backend, "Its --device asks for it."
         if materials.by_hand and package.has(package.part_for(Backend.NPU)):
             return Backend.NPU, "The folder holds an NPU backend."
         has_qnn_set = package.is_qnn_fork and bool(materials.shelf.within(Reach.DEVICE, BACKEND))
@@ -159,7 +168,7 @@ class _Build:
             findings += materials.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)
         if self.uses_qnn:
             findings += fork.strays(materials.view, proof, start.cwd)
-        elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env[LD_PATH].split(":")):
+        elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env.get(LD_PATH, "").split(":")):
             title = f"With /vendor/lib64 on {LD_PATH}, the NPU session is reported not to open"
             evidence = (f"{LD_PATH}={start.env[LD_PATH]}", "llama.cpp issue 27677")
             fix = "Leave it off. The linker finds the vendor's libraries by itself."
@@ -199,7 +208,8 @@ def _libraries_for(main: Elf | None, materials: Materials) -> dict[str, Elf]:
 def _add_model(draft: Draft, folder: str, model: Artifact | Absent | None) -> str:
     """Returns the path to load. Even a broken file is placed, for whoever forces the matter."""
     source = getattr(model, "source", None)
-    if source is None or isinstance(source, DeviceFile):
+    # One in Workbench's own folder is linked to, which keeps `clean` from taking it for unused.
+    if source is None or (isinstance(source, DeviceFile) and not inside(source.path, ROOT)):
         return source.path if source else draft.materials.setup.model.removeprefix(ON_DEVICE)
     parts = model.parts if isinstance(model, Gguf) else (source,)
     first, *_ = [draft.add(f"{folder}/{part.name}", part) for part in parts]
@@ -219,7 +229,9 @@ def _check_model(model: Artifact | Absent) -> Iterator[Finding]:
 
 
 def _models_in(materials: Materials) -> list[Artifact | Absent]:
-    """Each split model once."""
-    files = [file for path, file in materials.folder.files(depth=3).items() if path.lower().endswith(".gguf")]
+    """Each split model once, the usable ones first. macOS leaves "._name" beside each file that it copies."""
+    everything = materials.folder.files(depth=3).values()
+    files = [file for file in everything if file.name.lower().endswith(".gguf") and not file.name.startswith("._")]
     DeviceFile.prefetch(files)
-    return list({model.source: model for model in map(identify_whole, files)}.values())
+    models = {model.source: model for model in map(identify_whole, files)}.values()
+    return sorted(models, key=lambda model: any(_check_model(model)))

@@ -8,17 +8,18 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from workbench.artifacts.kinds import Artifact, Elf, Mark, PowerServeModel, Role, WorkFolder
+from workbench.artifacts.kinds import Elf, Mark, PowerServeModel, Role, WorkFolder
 from workbench.artifacts.powerserve import identify_folder
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.inventory.verdicts import judge
 from workbench.runtimes.powerserve import build, hparams
 from workbench.runtimes.powerserve import model as model_folder
-from workbench.setups.setup import ON_DEVICE, Backend
+from workbench.runtimes.powerserve.by_hand import Launch
+from workbench.setups.setup import ON_DEVICE, Backend, Setup
 from workbench.staging import capacity
-from workbench.staging.by_hand import Stated, stated_launch
+from workbench.staging.by_hand import doubts, stated_launch
 from workbench.staging.draft import Draft, folder_name
-from workbench.staging.layout import Absent, Materials, obstacle
+from workbench.staging.layout import Materials, obstacle
 from workbench.staging.loaders import LD_PATH
 from workbench.staging.models import check_contexts, least_minor, not_the_model
 from workbench.staging.plan import Plan
@@ -64,7 +65,9 @@ def lay_out(materials: Materials) -> Plan:
         draft.add(name, f"{json.dumps(contents, indent=2)}\n".encode())
 
     start = work.start(programs, draft.folder, draft.path(LIBS), env)
-    plan = work.plan(start, draft.prove(start), programs, [*draft.findings, *hparams.check(settings)])
+    plan = work.plan(
+        start, draft.prove(start), programs, [*draft.findings, *hparams.check(settings), *_ignored(materials.setup)]
+    )
     return replace(
         plan,
         files=draft.files,
@@ -75,15 +78,17 @@ def lay_out(materials: Materials) -> Plan:
 
 
 def audit(materials: Materials) -> Plan:
-    root, setup = materials.folder.path, materials.setup
-    if not materials.model:
-        materials = _with_its_model(materials)
-        if isinstance(materials.model, PowerServeModel | WorkFolder):
-            setup = replace(setup, model=ON_DEVICE + materials.model.folder.path)
-    work = _Work(materials)
+    root, setup, found = materials.folder.path, materials.setup, find_programs(materials)
+    stated = stated_launch(materials, found.values())
+    launch = Launch(materials, stated, found)
+    model = launch.model()
+    if not setup.model and isinstance(model, PowerServeModel | WorkFolder):
+        setup = replace(setup, model=ON_DEVICE + model.folder.path)
+    if launch.on_cpu and setup.backend is Backend.AUTO:
+        setup = replace(setup, backend=Backend.CPU)
+    work = _Work(replace(materials, setup=setup, model=model))
     programs = {name: elf.source.path for name, elf in work.programs.items()}
-    stated = stated_launch(materials)
-    libs = _lib_folder(materials, stated)
+    libs = launch.lib_folder(f"{root}/{LIBS}") if work.on_npu else f"{root}/{LIBS}"
     env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **stated.env}
     start = work.start(programs, stated.cwd or posixpath.dirname(work.main.source.path), libs, env)
     if work.folder:
@@ -91,8 +96,9 @@ def audit(materials: Materials) -> Plan:
     else:
         fix = "Make the work folder with `powerserve create`, or let Workbench stage it."
         findings = [Finding(_CONFIG, Severity.ERROR, "The folder has no workspace.json", (root,), fix)]
+    findings += [*launch.assumptions, *doubts(materials, stated, start, work.target)]
     plan = work.plan(start, prove(start, work.target, materials.view, materials.shelf), programs, findings)
-    return replace(plan, setup=setup, folder=root, dsp_folder=libs)
+    return replace(plan, folder=root, dsp_folder=libs)
 
 
 class _Work:
@@ -103,7 +109,7 @@ class _Work:
         self.programs = find_programs(materials)
         self.main = next(iter(self.programs.values()))
         given = materials.model
-        folder = given if isinstance(given, WorkFolder) else identify_folder(materials.folder)
+        folder = given if isinstance(given, WorkFolder) else identify_folder(materials.folder, materials.by_hand)
         self.folder = folder if isinstance(folder, WorkFolder) else None
         main, draft = (given.main, given.draft) if isinstance(given, WorkFolder) else (given, None)
         self.named = {"model_main": main, "model_draft": materials.draft_model or draft}
@@ -182,8 +188,9 @@ class _Work:
         for problem in self.folder.problems if self.folder else ():
             assert self.folder
             finding = model_folder.finding_for(problem, self.folder.folder.name, self.folder.folder.path)
-            # With a model from elsewhere, only the work folder's settings are lost.
-            yield finding if given is self.folder else replace(finding, severity=Severity.NOTE)
+            # With a model from elsewhere, staging loses only the work folder's settings.
+            is_read = given is self.folder or (self.materials.by_hand and problem.file.endswith(".json"))
+            yield finding if is_read else replace(finding, severity=Severity.NOTE)
         if isinstance(given, WorkFolder) and not given.main and not given.problems:
             fix = "Set it to the model's folder, or give that folder as the model."
             yield Finding(_CONFIG, Severity.ERROR, "workspace.json names no model_main", (given.folder.path,), fix)
@@ -208,6 +215,14 @@ class _Work:
             yield Finding(_CONFIG, Severity.ERROR, title, evidence, "Change it in the model.json of one of them.")
 
 
+def _ignored(setup: Setup) -> Iterator[Finding]:
+    if setup.context:
+        fix = "A model's context is in its model.json, or for the NPU, is fixed when it is converted."
+        yield Finding(_CONFIG, Severity.NOTE, "PowerServe takes no context length, so the setup's is unused", (), fix)
+    if setup.cpu_mask:
+        yield Finding(_CONFIG, Severity.NOTE, "PowerServe takes no CPU mask, so the setup's is unused")
+
+
 def _usual_name(program: Elf) -> str:
     """Of a program that was renamed."""
     is_server = Mark.POWERSERVE_SERVER in program.marks or "server" in program.source.name.lower()
@@ -229,23 +244,3 @@ def _add_model(draft: Draft, role: str, model: PowerServeModel, on_npu: bool) ->
     for path, file in model_folder.files_for(model, on_npu).items():
         draft.add(f"{name}/{path}", model.recoded.get(path, file))
     return name
-
-
-def _lib_folder(materials: Materials, stated: Stated) -> str:
-    if stated.cwd and (named := stated.option("--lib-folder")):
-        return posixpath.normpath(posixpath.join(stated.cwd, named))
-    # Without a qnn_libs/, it can only have been meant to run with --lib-folder.
-    usual = f"{materials.folder.path}/{LIBS}"
-    backends = [posixpath.dirname(elf.source.path) for elf in materials.elves if elf.source.name == BACKEND]
-    return backends[0] if backends and usual not in backends else usual
-
-
-def _with_its_model(materials: Materials) -> Materials:
-    """The work folder itself, or where that names no model, as a server's may not, the first one in it."""
-    work = identify_folder(materials.folder)
-    model: Artifact | Absent | None = work
-    if not (isinstance(work, WorkFolder) and (work.main or work.problems)):
-        paths = (path for path in materials.folder.files(depth=2) if path.endswith("/model.json"))
-        folders = (identify_folder(materials.folder.child(posixpath.dirname(path))) for path in paths)
-        model = next(filter(None, folders), work)
-    return replace(materials, model=model)
