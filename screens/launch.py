@@ -29,6 +29,7 @@ from .page import Page
 from .widgets.cells import MUTED
 from .widgets.findings import FindingsList, summary
 from .widgets.log_pane import LogPane
+from .widgets.prompt_input import PromptInput
 from .widgets.run_summary import Figures, SetupSummary
 from .widgets.transcript import Transcript
 
@@ -67,7 +68,7 @@ class LaunchPage(Page):
         self._transcript = Transcript("Press Enter to chat, or r to run a sample prompt.")
         self._figures = Figures(classes="panel summary")
         self._findings = FindingsList(classes="panel")
-        self._input = Input(
+        self._input = PromptInput(
             placeholder="Prompt · enter sends · esc leaves this field", compact=True, select_on_focus=False
         )
         self._conversation: Conversation | None = None
@@ -92,7 +93,7 @@ class LaunchPage(Page):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self._input and event.value.strip():
             chatting = not isinstance(self.app.plan, Plan) or can_chat(self.app.plan)
-            self._ask(event.value, self._chat if chatting else self._generate)
+            self._ask(self._input.prompt, self._chat if chatting else self._generate)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "fix" or (self.has_class("-trouble") and self._findings.check_action(action, parameters))
@@ -104,7 +105,7 @@ class LaunchPage(Page):
         self._input.focus()
 
     def action_run(self) -> None:
-        self._ask(self._input.value or self._prompt, self._generate)
+        self._ask(self._input.prompt or self._prompt, self._generate)
 
     def action_edit_setup(self) -> None:
         setups.edit(self.app)

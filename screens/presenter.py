@@ -32,6 +32,7 @@ from .widgets.bars import Bar
 from .widgets.keys import KeyBar
 from .widgets.lane import Lane
 from .widgets.large_type import large
+from .widgets.prompt_input import PromptInput
 
 T = TypeVar("T")
 _HINT_FRAME = len(" 1  ")
@@ -70,7 +71,7 @@ class PresenterScreen(Styled, Screen[None]):
         yield Horizontal(Lane(), id="lanes")
         yield Static(id="conclusion")
         yield _Prepared(self._prompts)
-        yield Input(placeholder="Ask anything", compact=True)
+        yield PromptInput(placeholder="Ask anything", compact=True)
         yield KeyBar()
 
     def on_mount(self) -> None:
@@ -83,7 +84,7 @@ class PresenterScreen(Styled, Screen[None]):
         self._dismiss_cast(*self._cast)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        prompt, event.input.value = event.value.strip(), ""
+        prompt, event.input.value = self.query_one(PromptInput).prompt.strip(), ""
         self.action_back()
         if prompt:
             self._ask(prompt)
@@ -181,7 +182,8 @@ class PresenterScreen(Styled, Screen[None]):
     def _failed(self, error: WorkbenchError) -> None:
         if self.is_attached and self._job and not self._job.cancelled:
             self._unable = True
-            self.query(Lane).first().pause(UNABLE.line)
+            if len(self._cast) < 2:  # Of two, the one that failed has said so.
+                self.query(Lane).first().pause(UNABLE.line)
 
     def _pick(self, heading: str, names: list[str], then: Callable[[str], None], if_none: str) -> None:
         if not self.is_attached:

@@ -1,7 +1,8 @@
 from dataclasses import replace
+from pathlib import Path
 
 from workbench.session import Session
-from workbench.setups.setup import Setup
+from workbench.setups.setup import Backend, Setup
 
 
 def test_an_unnamed_setup_never_replaces_a_saved_one(own_home):
@@ -15,3 +16,11 @@ def test_practice_setups_stay_out_of_the_project(own_home):
     session.save(replace(session.setup("phone"), name="mine"))
     assert "mine" in Session(simulate=True).setups
     assert Session().setups == {}
+
+
+def test_tuning_never_saves_one_off_changes_over_a_setup():
+    session = Session()
+    session.save(Setup(name="demo", runtime=Path.cwd(), model=str(Path.cwd() / "a.gguf")))
+    saved = session.setup("demo")
+    assert session.named_for_tuning(replace(saved, threads=2, backend=Backend.CPU)).name == "demo"
+    assert session.named_for_tuning(replace(saved, context=128)).name == "demo-2"

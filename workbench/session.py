@@ -163,6 +163,14 @@ class Session:
         """With its own name, or else a free one after its model: a name also says where a setup is staged."""
         return dataclasses.replace(setup, name=setup.name or self.free_name(setup.model_name))
 
+    def named_for_tuning(self, setup: Setup) -> Setup:
+        """Tuning may change a saved setup's backend and cores. One that differs in more gets a name of its own."""
+        saved = self.setups.get(setup.name or "")
+        tunable = {"backend": setup.backend, "threads": setup.threads, "cpu_mask": setup.cpu_mask}
+        if saved and vars(saved) | tunable != vars(setup):
+            return dataclasses.replace(setup, name=self.free_name(saved.label))
+        return self.named(setup)
+
     def free_name(self, wanted: str) -> str:
         """A valid name like this one, which no saved setup has."""
         stem = re.sub(r"[^\w.-]+", "-", wanted).strip(".-")[:56] or "setup"

@@ -13,13 +13,15 @@ from hypothesis import strategies as st
 from tests.bench.runs import outcome
 from tests.rig.rig import wait_until
 from workbench.bench import history
+from workbench.bench.chart import configurations
 from workbench.diagnosis.findings import Finding, Severity
 
 VERSION_1 = (
     '{"version":1,"time":"2026-05-01T10:00:00Z","kind":"bench","device":"Téléphone","soc":"SM8750",'
     '"system_build":"vendor/15","setup":"demo","runtime":"llama.cpp","build":"9222 (3c585b3)","model":"llama-1b",'
     '"model_bytes":770000000,"tensor_type":"Q4_0","backend":"npu","npu_share":0.7,"gpu_share":0.0,"cpu_share":0.3,'
-    '"threads":6,"cpu_mask":"0xfc","repeats":5,"prompt_tokens":141,"generated_tokens":128,"prefill_tps":170.5,'
+    '"threads":6,"cpu_mask":"0xfc","options":"-fa on",'
+    '"repeats":5,"prompt_tokens":141,"generated_tokens":128,"prefill_tps":170.5,'
     '"decode_tps":50.25,"decode_stdev":0.4,"bandwidth":38000000000,"temperature":61.0,"throttled":false,'
     '"warnings":["cpu-fallback"]}\n'
 )
@@ -57,6 +59,14 @@ def test_repeats_become_one_run_with_no_prompt_or_answer():
 def test_threads_are_unknown_when_the_runtimes_own_arguments_set_them():
     history.record(outcome(args=("-t", "1")))
     assert history.load().runs[0].threads is None
+
+
+def test_runs_with_other_arguments_are_kept_apart_and_without_their_text():
+    for args in (("-ctk", "q8_0"), ("-ctk", "q4_0"), ("-sys", "a secret", "--api-key=secret", "-t", "2")):
+        history.record(outcome(args=args))
+    runs = history.load().runs
+    assert [run.options for run in runs] == ["-ctk q8_0", "-ctk q4_0", "-sys … --api-key=… -t 2"]
+    assert len(configurations(runs, "decode")) == 3
 
 
 def test_simulated_failed_and_unmeasured_runs_are_not_kept():

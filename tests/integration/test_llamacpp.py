@@ -10,7 +10,7 @@ import pytest
 
 from tests.rig.rig import wait_until
 from tests.runtimes.serving import serving, user
-from workbench.errors import DeviceLost
+from workbench.errors import BadInput, DeviceLost
 from workbench.job import Job
 from workbench.runtimes import watchdog
 from workbench.runtimes.chat import Conversation
@@ -85,9 +85,7 @@ def test_a_cable_pulled_in_mid_answer_is_reported_and_the_next_run_works(board, 
 @pytest.mark.parametrize("program", ["llama-cli", "llama-server"])
 def test_a_package_with_one_other_program_runs_too(board, setup, program):
     device = board.devices[0]
-    launch = stage(device, replace(setup, max_tokens=7), Job())
-    plan = replace(launch.plan, programs={program: launch.plan.programs[program]})
-    launch = replace(launch, plan=plan, launcher=LlamaLauncher(plan, Questions(device, plan, Job())))
+    launch = with_only(device, replace(setup, max_tokens=7), program)
     outcome = generate_staged(device, launch, QUESTION, Job())
     assert (outcome.text, outcome.placement) == ("The capital of France is Paris.", Shares(cpu=1))
     assert outcome.decode_tps > 0
@@ -165,3 +163,27 @@ def test_a_run_uses_its_draft_model(board, setup):
     assert re.search(r"draft acceptance.*\( *[1-9]\d* accepted", log)
     (script,) = board.tmp().glob("workbench/setups/*/run.sh")
     assert re.search("llama-server .* --model-draft .* --device-draft none", script.read_text())
+
+
+def with_only(device, setup, *programs):
+    launch = stage(device, setup, Job())
+    plan = replace(launch.plan, programs={name: launch.plan.programs[name] for name in programs})
+    return replace(launch, plan=plan, launcher=LlamaLauncher(plan, Questions(device, plan, Job())))
+
+
+def test_the_chat_program_is_the_last_resort_and_its_errors_are_no_answer(board, setup):
+    device = board.devices[0]
+    served = generate_staged(device, with_only(device, setup, "llama-cli", "llama-server"), "/clear skies?", Job())
+    assert served.text and "llama-server" in served.command
+    alone = with_only(device, setup, "llama-cli")
+    with pytest.raises(BadInput, match="its command /clear"):
+        generate_staged(device, alone, "/clear skies?", Job())
+    too_long = generate_staged(device, alone, "one two " * 500, Job())
+    assert (too_long.text, too_long.findings[0].cause) == ("", "context-full")
+
+
+def test_the_answers_length_is_as_asked_and_as_reported(board, setup):
+    device = board.devices[0]
+    assert generate(device, replace(setup, max_tokens=1), QUESTION, Job()).generated_tokens == 1
+    launch = with_only(device, replace(setup, args=("-n", "3")), "llama-server")
+    assert generate_staged(device, launch, QUESTION, Job()).generated_tokens == 3

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
 from workbench.device.telemetry import Sample
 from workbench.diagnosis.findings import Finding, Severity
-from workbench.present.comparison import conclusion
+from workbench.job import Job
+from workbench.present.comparison import conclusion, other_backends
 from workbench.present.readiness import judge
 from workbench.runtimes.events import Outcome
+from workbench.simulator.hub import PracticeHub
+from workbench.simulator.kit import practice_setups
 
 
 def outcome(speed, cause=None, simulated=False):
@@ -38,3 +43,15 @@ def test_a_ratio_needs_two_sound_measurements(first, second, line):
 )
 def test_readiness_does_not_pass_what_it_could_not_read(sample, expected):
     assert [check.good for check in judge(outcome(None), sample)] == [True, *expected]
+
+
+def test_a_placement_that_is_not_proved_is_not_called_a_fallback():
+    unproved = replace(outcome(9), findings=(Finding("cpu-fallback", Severity.NOTE, "Not proved"),))
+    assert conclusion("AB", [unproved, outcome(10)]).startswith("It is not proved where A ran")
+    assert judge(unproved, Sample())[0].good is None
+
+
+def test_only_a_backend_that_can_chat_is_offered_for_comparison():
+    phone, setups = PracticeHub(paced=False).open("simulated-phone"), practice_setups()
+    assert "CPU" in other_backends(phone, setups["phone"], Job())
+    assert other_backends(phone, setups["phone-powerserve"], Job()) == {}

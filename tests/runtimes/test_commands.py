@@ -168,3 +168,8 @@ def test_a_flag_that_is_only_mentioned_is_not_accepted():
 @given(st.text("-, \n\tabx"))
 def test_any_text_can_be_read_as_help(text):
     assert "-a" not in Help(text) or "-a" in Help(text).about("-a")
+
+
+def test_the_servers_context_grows_for_a_long_first_prompt():
+    launcher = LlamaLauncher(make_plan(programs={"llama-server": "/s"}), Answering(HELP))
+    assert "-c 8192" in " ".join(launcher.server(20001, prompt_bytes=21_000).argv)

@@ -80,7 +80,7 @@ def test_the_chat_programs_frame_is_not_part_of_the_answer(prompt, echo):
     printed = (
         f"\nLoading model... \n\nbuild : b1\n\n> {echo}\n\n> Paris.\n\n[ Prompt: 9.7 t/s | Generation: 2.8 t/s ]\n"
     )
-    assert "".join(output.chat_program_answer(Scanner(printed), prompt)).rstrip() == "> Paris."
+    assert "".join(output.chat_program_answer(Scanner(printed), prompt, pytest.fail)).rstrip() == "> Paris."
 
 
 @given(st.lists(st.lists(st.sampled_from(["HTP0 ", "CPU ", "model buffer size = ", "1.50", " MiB", "9"])).map("".join)))

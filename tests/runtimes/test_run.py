@@ -1,5 +1,6 @@
 """The NPU and GPU paths, on the practice devices."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -119,3 +120,10 @@ def test_a_foreseen_fallback_that_did_not_happen_is_dropped():
 )
 def test_code_and_chinese_are_not_gibberish(text):
     assert review(Shares(npu=1), text=text) == ()
+
+
+def test_dsp_memory_casts_doubt_on_build_options_that_could_not_be_checked(hub, setups, kit, tmp_path):
+    shutil.copytree(kit / "powerserve-dummy/out", tmp_path / "out")
+    setup = replace(setups["sa8295"], runtime=tmp_path / "out")
+    failure, *_ = generate(hub.open("simulated-sa8295"), setup, QUESTION, Job()).findings
+    assert failure.candidates == ("powerserve-build-options", "dsp-memory") and "USE_DUMMY" in failure.fix

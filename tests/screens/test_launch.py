@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from textual.events import Paste
 
 from tests.rig.rig import wait_until
 from tests.screens.drive import LARGE, SMALL, using
@@ -40,6 +41,16 @@ async def test_a_chat_loads_the_model_once_and_markup_stays_text():
             assert prompt in user.screen
         assert "Paris" in user.screen
         assert len([line for line in user.app.device.journal if "--port" in line]) == 1
+
+
+async def test_a_pasted_prompt_keeps_all_its_lines():
+    async with using(serial="simulated-phone") as user:
+        await user.press("3", "enter")
+        user.app.post_message(Paste("Summarise this:\r\nWhat is the capital of France?"))
+        await user.sees("Summarise this:↵What is")
+        await user.press("enter")
+        await user.sees("Paris")
+        assert "↵" not in user.screen
 
 
 async def test_gibberish_is_flagged_and_checked_against_the_cpu():

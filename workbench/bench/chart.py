@@ -105,7 +105,7 @@ def faults_of(run: Run) -> list[str]:
 
 def settings_of(run: Run) -> str:
     """A run that went wrong is never averaged with those that did not."""
-    name = name_of(run.backend, Cores(run.threads, run.cpu_mask))
+    name = ", ".join(filter(None, (name_of(run.backend, Cores(run.threads, run.cpu_mask)), run.options)))
     return f"! {', '.join(faults_of(run))}: {name}" if faults_of(run) else name
 
 

@@ -1,8 +1,10 @@
 """What several runs of one setup come to."""
 
+import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from workbench.runtimes.cores import Cores, choose_cores
 from workbench.runtimes.events import Outcome
@@ -11,6 +13,8 @@ from workbench.staging.plan import Plan
 from workbench.text import counted
 
 _CORE_FLAGS = {"-t", "--threads", "-C", "--cpu-mask", "-Cr", "--cpu-range"}
+_NAME = re.compile(r"[\w-]{1,40}")
+_SETTING = re.compile(r"-?[\d.]{1,6}|0x[\da-f]{1,4}|on|off|auto|none|all|(?:i?q|b?f)\d\w{0,5}|HTP\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,21 @@ def cores_used(plan: Plan) -> Cores:
     if not can_pin(plan):
         return Cores(plan.setup.threads)
     return Cores() if sets_own_cores(plan.setup) else choose_cores(plan.facts, plan.setup)
+
+
+def options_of(setup: Setup) -> str | None:
+    """What else may change the speed. Any value that could be a prompt, a key or a path is left out."""
+
+    def shown(word: str) -> str:
+        name, equals, value = word.partition("=")
+        if equals and _NAME.fullmatch(name):
+            return f"{name}={value if _SETTING.fullmatch(value) else '…'}"
+        return word if _SETTING.fullmatch(word) or (word.startswith("-") and _NAME.fullmatch(word)) else "…"
+
+    words = [f"draft {Path(setup.draft_model).name}"] if setup.draft_model else []
+    words += [f"context {setup.context}"] if setup.context else []
+    words += [shown(f"{name}={value}") for name, value in sorted(setup.env.items())]
+    return " ".join([*words, *map(shown, setup.args)]) or None
 
 
 def name_of(backend: str, cores: Cores | None = None) -> str:

@@ -12,7 +12,7 @@ from filelock import FileLock
 from workbench import storage
 from workbench.artifacts.kinds import Gguf
 from workbench.bench.bandwidth import bytes_per_token
-from workbench.bench.figures import cores_used, hottest, spread, throttled
+from workbench.bench.figures import cores_used, hottest, options_of, spread, throttled
 from workbench.diagnosis.findings import Severity
 from workbench.errors import WorkbenchError
 from workbench.runtimes.events import Outcome
@@ -51,6 +51,8 @@ class Run(_Versioned, frozen=True, kw_only=True):
     cpu_share: float | None = None
     threads: int | None = None
     cpu_mask: str | None = None
+    options: str | None = None
+    """The draft model, the context, variables and runtime arguments."""
     repeats: int = 1
     prompt_tokens: int | None = None
     generated_tokens: int | None = None
@@ -113,6 +115,7 @@ def summary(repeats: Sequence[Outcome], kind: str) -> Run | None:
         cpu_share=shares.cpu if shares else None,
         threads=cores.threads,
         cpu_mask=cores.mask,
+        options=options_of(plan.setup),
         repeats=len(repeats),
         prompt_tokens=last.prompt_tokens,
         generated_tokens=last.generated_tokens,

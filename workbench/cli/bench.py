@@ -48,7 +48,7 @@ def bench(session: Session, setup: Setup, tune: bool, no_save: bool, as_json: bo
 def _tune(session: Session, setup: Setup, workload: Workload, save: bool, as_json: bool) -> None:
     # A saved backend may be an earlier tune's answer, so only the flag narrows the search.
     asked = click.get_current_context().params["backend"] and setup.backend is not Backend.AUTO
-    setup = session.named(setup)
+    setup = session.named_for_tuning(setup)
     device = session.device()
     with progress() as job:
         trials = tuning.tune(device, setup, job, workload, (setup.backend,) if asked else tuning.BACKENDS)

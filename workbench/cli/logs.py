@@ -46,11 +46,12 @@ def logs(
 ) -> None:
     """Follow the device's log, through reboots and pulled cables.
 
-    With no QUERY, shows what concerns the NPU and GPU. A QUERY searches every line, in Android Studio's language:
+    With no QUERY, shows what concerns the NPU and GPU. A QUERY searches every line, in Android Studio's language.
+    Put all of it in single quotes, or the shell takes away its own:
 
     \b
       tag:adsprpc  message:"failed to"  pid:1234  level:warn
-      -tag:chatty  (not)    tag=:QNN  (exactly)    line~:'0x8[0-9a-f]+'  (regex)
+      -tag:chatty  (not)    tag=:QNN  (exactly)    line~:"0x8[0-9a-f]+"  (regex)
       is:npu  is:crash      a & b     a | b        ( )
     """
     query = parse_query(" ".join(words)) if words else EVERYTHING if everything else NPU_AND_GPU

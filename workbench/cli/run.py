@@ -54,7 +54,7 @@ def run(
             outcome = generate(device, setup, prompt, job, watcher, force)
         finally:
             watcher.end_line()
-        doubts = known_answer_check(device, setup, job) if check and outcome.ok else None
+        doubts = known_answer_check(device, setup, job, force=force) if check and outcome.ok else None
     if doubts:
         others = (found for found in outcome.findings if found.cause not in {doubt.cause for doubt in doubts})
         outcome = dataclasses.replace(outcome, findings=tuple(worst_first([*doubts, *others])))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from workbench.device.protocol import Device
 from workbench.diagnosis.findings import blocks
 from workbench.job import Job
+from workbench.runtimes.chat import can_chat
 from workbench.runtimes.events import Outcome
 from workbench.runtimes.prepare import check
 from workbench.setups.setup import Backend, Setup
@@ -18,7 +19,8 @@ def other_backends(device: Device, setup: Setup, job: Job) -> dict[str, Setup]:
     """By name, the same setup on each other backend that passes its checks."""
     own = check(device, setup, job).backend
     others = {name: replace(setup, backend=backend) for backend, name in BACKEND_NAMES.items() if backend is not own}
-    return {name: other for name, other in others.items() if not blocks(check(device, other, job).findings)}
+    plans = {name: check(device, other, job) for name, other in others.items()}
+    return {name: others[name] for name, plan in plans.items() if can_chat(plan) and not blocks(plan.findings)}
 
 
 def conclusion(names: Sequence[str], outcomes: Sequence[Outcome]) -> str:
@@ -31,7 +33,9 @@ def conclusion(names: Sequence[str], outcomes: Sequence[Outcome]) -> str:
             return f"{name} gave no speed to compare."
         if "garbled-output" in causes:
             return f"{name} did not give a sound answer, so its speed does not count."
-        if "cpu-fallback" in causes:
+        if outcome.fell_back:
             return f"{name} ran on the CPU instead, so the speeds are not compared."
+        if "cpu-fallback" in causes:
+            return f"It is not proved where {name} ran, so the speeds are not compared."
     (slow, _), (fast, winner) = sorted(zip((outcome.decode_tps or 0 for outcome in outcomes), names, strict=True))
     return "They are about as fast." if fast / slow < _SAME_SPEED else f"{winner} is {fast / slow:.1f}× as fast."

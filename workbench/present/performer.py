@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from workbench.device.protocol import Device
-from workbench.errors import DeviceLost, DeviceTimeout
+from workbench.errors import DeviceLost, DeviceTimeout, WorkbenchError
 from workbench.job import Job
 from workbench.runtimes.chat import Conversation
 from workbench.runtimes.events import Event, Outcome
@@ -88,6 +88,10 @@ class Performer:
                     outcome = attempt()
                 except (DeviceLost, DeviceTimeout):
                     self._listener(WAITING)
+                except WorkbenchError:
+                    job.check()
+                    self._listener(UNABLE)
+                    raise
                 else:
                     if outcome.ok:
                         return outcome

@@ -32,8 +32,10 @@ def judge(outcome: Outcome, now: Sample) -> list[Check]:
 def _model(outcome: Outcome) -> Check:
     if not outcome.ok:
         return Check(False, "The model could not start. Press Escape to see why.")
-    if any(finding.cause == "cpu-fallback" for finding in outcome.findings):
+    if outcome.fell_back:
         return Check(False, "The model is loaded, but not on the processor that was asked for.")
+    if any(finding.cause == "cpu-fallback" for finding in outcome.findings):
+        return Check(None, "The model is loaded, but its log does not prove on which processor.")
     return Check(True, "The model is loaded and ready.")
 
 

@@ -39,7 +39,7 @@ class Conversation:
             return self._resident is not None and not self._resident.server.ended()
         return False
 
-    def load(self, job: Job) -> Outcome:
+    def load(self, job: Job, prompt_bytes: int = 0) -> Outcome:
         """Stage and load, unless the model is loaded. The outcome has the placement, and no text."""
         if (resident := self._resident) and self.loaded:
             return reviewed(resident.outcome, resident.server.log.lines())
@@ -49,7 +49,7 @@ class Conversation:
             launch = stage(self._device, launch, job, listener=self._listener)
         if launch.staged is None:
             return launch.outcome(self._device)
-        self._resident = resident = Resident(self._device, launch, self._listener)
+        self._resident = resident = Resident(self._device, launch, self._listener, prompt_bytes)
         try:
             return resident.load(job)
         finally:
@@ -61,8 +61,7 @@ class Conversation:
 
         When the context is full, the oldest turns are forgotten.
         """
-        encoded(prompt)
-        loading = self.load(job)
+        loading = self.load(job, len(encoded(prompt)))
         if not (resident := self._resident):
             return loading
         recording, stopped = Recording(self._device, self._listener), False

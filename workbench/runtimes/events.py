@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from workbench.diagnosis.findings import Finding, blocks
+from workbench.diagnosis.findings import Finding, Severity, blocks
 
 if TYPE_CHECKING:
     from workbench.device.telemetry import Sample
@@ -117,3 +117,8 @@ class Outcome:
     @property
     def ok(self) -> bool:
         return not blocks(self.findings)
+
+    @property
+    def fell_back(self) -> bool:
+        """A note of that cause says only that the placement is not proved."""
+        return any(each.cause == "cpu-fallback" and each.severity is not Severity.NOTE for each in self.findings)

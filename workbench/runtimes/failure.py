@@ -15,6 +15,8 @@ _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7
 _SIGNALS |= {9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 31: "SIGSYS"}
 _SIGNAL_BASE = 128
 _LAST_LINES = 4
+_ALSO_SUSPECTS = {"dsp-memory": ("powerserve-build-options",)}
+"""PowerServe's dummy buffer takes the DSP's memory before any model does."""
 _CHECKED_DSP_FILES = {"skel-not-found", "dsp-dependency-missing", "stub-skel-mismatch"}
 
 
@@ -53,14 +55,15 @@ def as_warning(finding: Finding) -> Finding:
 
 def _narrowed(finding: Finding, plan: Plan) -> Finding:
     """No check found the fault. What a check could not see becomes likelier, and what it passed is ruled out."""
-    unseen = next((note for note in plan.findings if note.cause in finding.candidates), None)
+    candidates = finding.candidates or _ALSO_SUSPECTS.get(finding.cause, ())
+    unseen = next((note for note in plan.findings if note.cause in candidates), None)
     if unseen:
         return replace(
             finding,
             evidence=(*finding.evidence, f"The setup's check left one doubt: {unseen.title}"),
             fix=unseen.fix or finding.fix,
             remedy=unseen.remedy,
-            candidates=tuple(dict.fromkeys((unseen.cause, *finding.candidates))),
+            candidates=tuple(dict.fromkeys((unseen.cause, *(finding.candidates or (finding.cause,))))),
         )
     left = tuple(cause for cause in finding.candidates if cause not in _CHECKED_DSP_FILES)
     if not left or left == finding.candidates or not any(root.side == "DSP" for root in plan.tree):

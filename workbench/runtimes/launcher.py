@@ -84,13 +84,16 @@ class Launcher(Protocol):
     def can_serve(plan: Plan) -> bool: ...
 
     def one_shot(self, prompt: PromptFile | None) -> Command | None:
-        """Without a prompt file, `-p TEXT` can be appended. None if only a server was staged."""
+        """Without a prompt file, `-p TEXT` can be appended. None if the server is to be used instead."""
+
+    def check_prompt(self, prompt: str) -> None:
+        """Raises BadInput if the one-shot command would not pass it to the model."""
 
     def answer(self, output: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
         """Yield the answer alone from the one-shot command's stdout, and read that to its end."""
 
-    def server(self, port: int) -> Command:
-        """Raises BadInput if this setup cannot be served."""
+    def server(self, port: int, prompt_bytes: int = 0) -> Command:
+        """With room for a first prompt of that size, if it can be. Raises BadInput if it cannot be served."""
 
     def api(self, server: Server) -> Api: ...
 

@@ -19,10 +19,10 @@ from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong, f
 class Resident:
     """Starts the server. Whoever makes one closes it."""
 
-    def __init__(self, device: Device, launch: Launch, listener: Listener) -> None:
+    def __init__(self, device: Device, launch: Launch, listener: Listener, prompt_bytes: int = 0) -> None:
         self._device, self._launcher, self._listener = device, launch.launcher, listener
         port = free_port(device)
-        command = self._launcher.server(port)
+        command = self._launcher.server(port, prompt_bytes)
         self._mark = capture.mark(device)
         self._started_at = time.monotonic()
         self.server = Server(device, command, port, RunLog(listener, self._launcher.shows_prompt))

@@ -43,6 +43,7 @@ def generate_staged(device: Device, launch: Launch, prompt: str, job: Job, liste
             outcome = conversation.ask(prompt, job)
         job.check()
         return outcome
+    launch.launcher.check_prompt(prompt)
     with prompt_file(device, prompt, job) as file:
         command = launch.launcher.one_shot(file)
         assert command
@@ -91,10 +92,12 @@ class _OneShot:
             self._listener(Loaded(self._launcher.placement(self._log.lines())))
 
 
-def known_answer_check(device: Device, setup: Setup, job: Job, listener: Listener = ignore) -> list[Finding]:
+def known_answer_check(
+    device: Device, setup: Setup, job: Job, listener: Listener = ignore, force: bool = False
+) -> list[Finding]:
     """Ask what any model knows. If the answer is wrong, the CPU's says whether to blame the backend."""
     greedy = replace(setup, temperature=0, max_tokens=_KNOWN_ANSWER_TOKENS)
-    tried = generate(device, greedy, KNOWN_QUESTION, job, listener)
+    tried = generate(device, greedy, KNOWN_QUESTION, job, listener, force)
     if not tried.ok or _knows(tried):
         return [finding for finding in tried.findings if blocks([finding]) or finding.cause == "cpu-fallback"]
 
@@ -103,7 +106,7 @@ def known_answer_check(device: Device, setup: Setup, job: Job, listener: Listene
     title, severity = "The model does not give a known answer", Severity.WARNING
     fix = "The CPU is no better, so suspect the model file, or a model that thinks at length before it answers."
     if backend is not Backend.CPU:
-        reference = generate(device, replace(greedy, backend=Backend.CPU), KNOWN_QUESTION, job, listener)
+        reference = generate(device, replace(greedy, backend=Backend.CPU), KNOWN_QUESTION, job, listener, force)
         if not reference.ok:
             fix = f"It could not be compared with the CPU: {reference.findings[0].title}"
         else:

@@ -42,6 +42,7 @@ def serve(
             loaded = resident.load(job)
             if not loaded.ok:
                 return list(loaded.findings)
+            job.report("")
             on_ready(f"http://{_LOOPBACK}:{door.getsockname()[1]}/v1", loaded)
             while not resident.server.ended():
                 job.check()

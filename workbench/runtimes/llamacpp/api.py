@@ -37,7 +37,7 @@ class _Chunk(msgspec.Struct):
 
 
 class LlamaApi:
-    def __init__(self, server: Server, max_tokens: int, drafting: bool) -> None:
+    def __init__(self, server: Server, max_tokens: int | None, drafting: bool) -> None:
         self._server = server
         self._max_tokens = max_tokens
         self._drafting = drafting
@@ -48,7 +48,7 @@ class LlamaApi:
     def chat(self, messages: Sequence[Message], speeds: Speeds, job: Job) -> Iterator[str]:
         request = {
             "messages": messages,
-            "max_tokens": self._max_tokens,
+            **({"max_tokens": self._max_tokens} if self._max_tokens else {}),
             "stream": True,
             "timings_per_token": True,
             "reasoning_format": "none",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _ONE_SHOT = (("llama-completion",), ("llama", "completion"), ("llama-cli",))
 _SERVER = (("llama-server",), ("llama", "serve"))
+_CHAT_COMMAND = re.compile(r"/(?:exit|regen|clear|read|glob|image|audio|video)")
 
 
 class LlamaLauncher:
@@ -48,6 +50,9 @@ class LlamaLauncher:
         if self._plan.draft_model or not (program := self._first_of(_ONE_SHOT)):
             return None
         help_ = self._help(program)
+        # The chat program takes some prompts for commands, and exits with 0 after an error.
+        if _is_chat_program(help_) and self.can_serve(self._plan):
+            return None
         max_tokens = self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS
         options = model_options(self._plan, help_, max_tokens + tokens_in(prompt.size if prompt else 0))
         options += [
@@ -63,23 +68,32 @@ class LlamaLauncher:
         prompt_option = ("-bf" if "-bf" in help_ else "-f", prompt.path) if prompt else ()
         return self._command(program, options, prompt_option)
 
+    def check_prompt(self, prompt: str) -> None:
+        program = self._first_of(_ONE_SHOT)
+        if (command := _CHAT_COMMAND.match(prompt)) and program and _is_chat_program(self._help(program)):
+            raise BadInput(
+                f"This llama-cli would take the prompt for its command {command[0]}",
+                "Start the prompt otherwise, or build llama-completion or llama-server too.",
+            )
+
     def answer(self, text: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
         program = self._first_of(_ONE_SHOT)
         if program and _is_chat_program(self._help(program)):
-            yield from output.chat_program_answer(text, prompt)
+            yield from output.chat_program_answer(text, prompt, log)
         else:
             yield from output.completion_answer(text)
         for _ in text.until():
             pass
 
-    def server(self, port: int) -> Command:
+    def server(self, port: int, prompt_bytes: int = 0) -> Command:
         if not (program := self._first_of(_SERVER)):
             raise BadInput(
                 f"There is no llama-server in {self._plan.setup.runtime}",
                 "Chat and serve need it. Build that target too, and put it beside the other programs.",
             )
         setup = self._plan.setup
-        options = model_options(self._plan, self._help(program))
+        needed = (setup.max_tokens or DEFAULT_MAX_TOKENS) + tokens_in(prompt_bytes)
+        options = model_options(self._plan, self._help(program), needed)
         # One slot has the whole context, and the prompt cache would otherwise take up to 8 GB.
         options += [("--alias", setup.model_name), ("--parallel", "1"), ("--cache-ram", "0")]
         if setup.max_tokens:
@@ -91,7 +105,10 @@ class LlamaLauncher:
     def api(self, server: Server) -> Api:
         from workbench.runtimes.llamacpp.api import LlamaApi  # HTTP is slow to load, and staging needs none.
 
-        return LlamaApi(server, self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS, bool(self._plan.draft_model))
+        setup, program = self._plan.setup, self._first_of(_SERVER)
+        has_own_limit = program and self._help(program).is_set("-n", setup.args)
+        max_tokens = None if has_own_limit else setup.max_tokens or DEFAULT_MAX_TOKENS
+        return LlamaApi(server, max_tokens, bool(self._plan.draft_model))
 
     def library_test(self, port: int) -> Command | None:
         program = self._first_of(_ONE_SHOT + _SERVER)

@@ -1,7 +1,7 @@
 """What llama.cpp prints: the answer on stdout, and on stderr its timings and where the weights went."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from workbench.diagnosis.placement import weight_shares
 from workbench.runtimes.events import Shares
@@ -13,6 +13,7 @@ _TIMING = re.compile(
 )
 _BUILD = re.compile(r"(?:\bbuild(?:_info)? *[:=]?|^version:) *(b\d+-\w+|\d+ \(\w+\)|[\w.-]+ \(build .*\))")
 _ECHO_LIMIT = 500
+_TOO_LONG = "Error: request ("
 
 
 def placement(log: Iterable[str]) -> Shares | None:
@@ -30,7 +31,8 @@ def speeds(log: Iterable[str]) -> Speeds:
             found.prefill_tps = rate(printed, int(count))
         else:
             # The first token comes from the prompt's pass. "runs" leaves it out, and "tokens" does not.
-            found.generated_tokens = int(count) + (unit == "runs")
+            # With no run at all, it still prints 1.
+            found.generated_tokens = int(count) + (unit == "runs" and float(milliseconds) > 0)
             found.decode_tps = rate(printed, found.generated_tokens - 1)
     return found
 
@@ -43,7 +45,7 @@ def completion_answer(output: Scanner) -> Iterator[str]:
     yield from output.until(" [end of text]\n")
 
 
-def chat_program_answer(output: Scanner, prompt: str) -> Iterator[str]:
+def chat_program_answer(output: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
     """Since b7348, llama-cli frames its answer with a banner, the prompt's start and its speeds."""
     for _ in output.until("\n> "):
         pass
@@ -56,4 +58,7 @@ def chat_program_answer(output: Scanner, prompt: str) -> Iterator[str]:
         output.skip(" ... (truncated)")
     while output.skip("\n"):
         pass
+    if output.skip(_TOO_LONG):
+        log(_TOO_LONG + "".join(output.until("\n")))
+        return
     yield from output.until("\n[ Prompt: ", "\nExiting...")

@@ -63,7 +63,10 @@ class PowerServeLauncher:
             options.append(("-f", prompt.path))
         return self._command(program, options)
 
-    def server(self, port: int) -> Command:
+    def check_prompt(self, prompt: str) -> None:
+        """It takes any."""
+
+    def server(self, port: int, prompt_bytes: int = 0) -> Command:
         plan = self._plan
         if not (program := plan.programs.get("powerserve-server")):
             raise BadInput(f"There is no powerserve-server in {plan.setup.runtime}", "Chat and serve need it.")
