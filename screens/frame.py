@@ -77,10 +77,7 @@ class Frame(Styled, Screen[None]):
         for each in self._pages.values():
             each.display = each is page
         self.query("#dock").set(display=name not in _HAVE_OWN_LOG)
-        # A log pane follows only while it is shown, and Textual can lose the Show event soon after a scroll.
-        for pane in self.query("LogPane"):
-            if all(each.display for each in pane.ancestors_with_self):
-                pane.post_message(Show())
+        self._wake_log_panes()
         self.query_one(TopBar).current = name
         self._focus_first_in(page)
         page.on_page_shown()
@@ -106,6 +103,7 @@ class Frame(Styled, Screen[None]):
             await docked.remove()
         else:
             await self.workspace.mount(LogPane(self.app.live_log, id="dock"))
+            self._wake_log_panes()
 
     def action_present(self) -> None:
         from .presenter import PresenterScreen
@@ -159,6 +157,12 @@ class Frame(Styled, Screen[None]):
 
     def _focus_first_in(self, area: Widget) -> None:
         self.set_focus(next((widget for widget in self.focus_chain if area in widget.ancestors_with_self), None))
+
+    def _wake_log_panes(self) -> None:
+        """A pane follows only while it is shown, and Textual can lose the Show event soon after a scroll."""
+        for pane in self.query("LogPane"):
+            if all(each.display for each in pane.ancestors_with_self):
+                pane.post_message(Show())
 
     def _swap_focus(self, log: Widget) -> None:
         """To the page's own log, or back from it."""

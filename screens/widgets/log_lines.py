@@ -184,6 +184,9 @@ class LogLines(Styled, ScrollView, can_focus=True):
         self.call_next(self._widen)
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        if self._text.width != self._area.width:  # Textual can lose a new widget's first Resize.
+            self._forget()
+            self.call_next(self.restyle)
         self._to_paint = self._visible()
         return super().render_lines(crop)
 
