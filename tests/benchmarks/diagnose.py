@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import synthetic_log
-from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
+from tests.benchmarks.harness import WORKBENCH, Row, by_turns, command, seconds
 
 _LINE = re.compile(rb"(\S+ \S+) +(\d+) +(\d+) (\w) ([^:\n]+?) *: (.*)")
 FORMS = {
@@ -29,11 +29,13 @@ def rows():
         lnav = command("lnav", "-nN", "-c", ":filter-in QnnDsp|dlerror|CRASHED", path, env=home)
 
         synthetic_log.write(path, 1_000_000)
-        yield Row("diagnose, 1M lines", seconds(ours, 5), "s", "lnav, loading and filtering", seconds(lnav, 5), 2)
+        own, peers = by_turns(ours, lnav, 9)
+        yield Row("diagnose, 1M lines", own, "s", "lnav, loading and filtering", peers, 2)
         threadtime = path.read_bytes()
         for name, restate in FORMS.items():
             path.write_bytes(restate(threadtime))
-            yield Row(f"diagnose, 1M lines, {name}", seconds(ours), "s", "lnav", seconds(lnav), 2)
+            own, peers = by_turns(ours, lnav)
+            yield Row(f"diagnose, 1M lines, {name}", own, "s", "lnav", peers, 2)
         for name, lines in (("1,000", 1_000), ("10M", 10_000_000)):
             synthetic_log.write(path, lines)
             yield Row(f"diagnose, {name} lines", seconds(ours))

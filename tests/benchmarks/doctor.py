@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
+from tests.benchmarks.harness import WORKBENCH, Row, by_turns, command, seconds
 from tests.rig.rig import Rig
 from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
@@ -29,14 +29,12 @@ def rows():
             # Exit 1 is disk-full, where the host has less than 8 GB free. The work is the same.
             run = command(WORKBENCH, "doctor", *flags, ok=(0, 1), env=env)
             run()
-            return seconds(run, repeats=5)
+            return run
 
         for place, folder, prefix in (("host", kit.folder, ""), ("device", rig.tmp(), "device:/data/local/tmp/")):
             files = [model(folder / f"{size}.gguf", size) for size in (8 * 10**9, 10**8)]
-            large, small = (
-                doctor("--runtime", kit / "llama.cpp", "--model", prefix + file.name if prefix else file)
-                for file in files
-            )
+            models = (prefix + file.name if prefix else file for file in files)
+            large, small = by_turns(*(doctor("--runtime", kit / "llama.cpp", "--model", each) for each in models))
             yield Row(f"doctor, an 8 GB model on the {place}", large, peer="a 100 MB model", theirs=small, at_most=1.2)
 
         flags = ("--runtime", kit / "powerserve-sa8295", "--model", kit / "models/practice-8295")
@@ -45,6 +43,5 @@ def rows():
                 header = kit.sdk / f"include/{number // 100}/{number}.h"
                 header.parent.mkdir(parents=True, exist_ok=True)
                 header.touch()
-            yield Row(
-                f"doctor, an SDK of {count:,} files", doctor(*flags, "--libs", kit.sdk, "--libs", kit.hexagon_tools)
-            )
+            run = doctor(*flags, "--libs", kit.sdk, "--libs", kit.hexagon_tools)
+            yield Row(f"doctor, an SDK of {count:,} files", seconds(run, 5))

@@ -50,6 +50,12 @@ def seconds(work, repeats=3, before=lambda: None):
     return statistics.median(times)
 
 
+def by_turns(ours, theirs, repeats=5):
+    """The median time of each. They alternate, since the machine's speed drifts."""
+    pairs = [(seconds(ours, 1), seconds(theirs, 1)) for _ in range(repeats)]
+    return [statistics.median(times) for times in zip(*pairs, strict=True)]
+
+
 def command(*words, ok=(0,), **options):
     """A function that runs a whole process quietly, for `seconds`."""
 

@@ -20,6 +20,7 @@ from workbench.diagnosis.placement import LITERALS, PlacementReader
 from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import SIMULATED, parse
+from workbench.logs.lines import count_lines
 from workbench.text import plain
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ class Diagnoser:
         return zip(itertools.count(first), starts, lines)
 
     def _candidate_lines(self, chunk: bytes) -> Iterator[_Line]:
-        counted_to, end = 0, -1
+        view, counted_to, end = memoryview(chunk), 0, -1
         for offset in self._matcher.candidates(chunk):
             if offset < end:
                 continue
@@ -140,10 +141,10 @@ class Diagnoser:
             start = chunk.rfind(b"\n", earliest, offset) + 1 or earliest
             end = chunk.find(b"\n", offset, offset + LINE_REACH)
             end = end if end >= 0 else offset + LINE_REACH
-            self._line_number += _newlines(chunk[counted_to:start])
+            self._line_number += count_lines(view[counted_to:start])
             counted_to = start
             yield self._line_number, start, chunk[start:end]
-        self._line_number += _newlines(chunk[counted_to:])
+        self._line_number += count_lines(view[counted_to:])
 
     def _read(self, number: int, line: bytes) -> Match | None:
         message: Hashable = line.lstrip(_STAMP)
@@ -236,11 +237,6 @@ def _open_skel(path: Path) -> "Skel":
     from workbench.diagnosis.symbols import Skel  # pyelftools is slow to import
 
     return Skel(path)
-
-
-def _newlines(data: bytes) -> int:
-    """More than twice as fast as `count`, which does not use memchr."""
-    return len(data) - len(data.replace(b"\n", b""))
 
 
 def _harmless(match: Match) -> Mark | None:
