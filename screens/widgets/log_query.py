@@ -43,6 +43,7 @@ class QueryField(Styled, VerticalGroup):
         super().__init__()
         self.parsed: Query | None = None
         """The last text that was a valid query, or None for no text."""
+        self._accepted = ""
         self._label = label
         self._input = Input(
             placeholder=example, compact=True, max_length=LENGTH_LIMIT, suggester=_Keys(case_sensitive=True)
@@ -64,7 +65,7 @@ class QueryField(Styled, VerticalGroup):
 
     def action_discard(self) -> None:
         self.set_text("")
-        self.parsed = None
+        self.parsed, self._accepted = None, ""
         self.post_message(self.Left(self))
 
     def on_input_blurred(self, event: Input.Blurred) -> None:
@@ -75,12 +76,16 @@ class QueryField(Styled, VerticalGroup):
     @on(Input.Submitted)
     def _parse(self, event: Input.Changed | Input.Submitted) -> None:
         event.stop()
+        # Leaving later, after a needless parse, would take the focus from wherever the next keys had put it.
+        if isinstance(event, Input.Submitted) and event.value == self._accepted:
+            self.post_message(self.Left(self))
+            return
 
         def parse(_: Job) -> Query:
             return parse_query(event.value)
 
         def accept(query: Query) -> None:
-            self.parsed = query if query.text else None
+            self.parsed, self._accepted = query if query.text else None, event.value
             self._problem.display = False
             self.post_message(self.Changed(self))
             if isinstance(event, Input.Submitted):
