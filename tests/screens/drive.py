@@ -1,6 +1,7 @@
 """Driving the app by keyboard, and reading its screen as text."""
 
 import asyncio
+import difflib
 import os
 import re
 import time
@@ -73,14 +74,16 @@ class User:
 
     def matches_snapshot(self, name):
         """Compare with snapshots/NAME.txt, figures masked. UPDATE_SNAPSHOTS=1 writes it instead."""
-        text = re.sub(r"[▁-█]", "▁", re.sub(r"\d+(?:[.,:]\d+)*", "#", self.screen))
+        # A live chart's bars depend on how many samples have come.
+        text = re.sub(r"[▁-█](?: *[▁-█])*", "▁", re.sub(r"\d+(?:[.,:]\d+)*", "#", self.screen))
         # A figure's width varies from run to run, and moves what follows it.
-        text = re.sub(r"([ ─━▁])\1+", r"\1\1", text) + "\n"
+        text = re.sub(r"([ ─━])\1+", r"\1\1", text) + "\n"
         path = SNAPSHOTS / f"{name}.txt"
         if os.environ.get("UPDATE_SNAPSHOTS"):
             path.parent.mkdir(exist_ok=True)
             path.write_text(text, encoding="utf-8")
-        assert text == path.read_text(encoding="utf-8")
+        expected = path.read_text(encoding="utf-8")
+        assert text == expected, "".join(difflib.unified_diff(expected.splitlines(True), text.splitlines(True)))
 
 
 @asynccontextmanager
