@@ -129,16 +129,17 @@ class Rig(ExitStack):
 
     def __init__(self, *profiles, mbps=0, latency_ms=0, mounts=()):
         super().__init__()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        self.env = {"ADB_EMU": "0", "ADB_USB": "0", "ADB_MDNS": "0", "ANDROID_ADB_SERVER_PORT": str(port)}
-        self.hub = AdbHub(ServerAddress(port=port, named=True))
         self._cables, self._daemons = [], []
         try:
             scratch = tempfile.TemporaryDirectory(prefix="rig-", ignore_cleanup_errors=True)
             self._folder = Path(self.enter_context(scratch))
             for profile in profiles:
                 self._boot(profile if isinstance(profile, Profile) else PROFILES[profile], mounts, mbps, latency_ms)
+            # After the cables have their ports, or one of them could be given this one.
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                port = probe.getsockname()[1]
+            self.env = {"ADB_EMU": "0", "ADB_USB": "0", "ADB_MDNS": "0", "ANDROID_ADB_SERVER_PORT": str(port)}
+            self.hub = AdbHub(ServerAddress(port=port, named=True))
             self.serials = [cable.serial for cable in self._cables]
             self.devices = [self.hub.open(serial) for serial in self.serials]
             self.callback(self.kill_server)
