@@ -74,8 +74,8 @@ class User:
 
     def matches_snapshot(self, name):
         """Compare with snapshots/NAME.txt, figures masked. UPDATE_SNAPSHOTS=1 writes it instead."""
-        # A live chart's bars depend on how many samples have come.
-        text = re.sub(r"[▁-█](?: *[▁-█])*", "▁", re.sub(r"\d+(?:[.,:]\d+)*", "#", self.screen))
+        # A live chart's width depends on how many samples have come.
+        text = re.sub(r"[▁-█]+", "▁", re.sub(r"\d+(?:[.,:]\d+)*", "#", self.screen))
         # A figure's width varies from run to run, and moves what follows it.
         text = re.sub(r"([ ─━])\1+", r"\1\1", text) + "\n"
         path = SNAPSHOTS / f"{name}.txt"
