@@ -54,8 +54,9 @@ def continued(device: Device, fields: Mapping[str, Any]) -> Setup:
         last = EMPTY
     elif has_runtime(last) and fields.get("runtime", last.runtime) != last.runtime:
         last = replace(EMPTY, libs=last.libs)
-    libs = tuple(dict.fromkeys((*fields.get("libs", ()), *filter(Path.exists, last.libs))))
-    return replace(last, **{**{name: value for name, value in fields.items() if value not in ((), {})}, "libs": libs})
+    given = {name: value for name, value in fields.items() if value not in ((), {})}
+    given["libs"] = tuple(dict.fromkeys((*given.get("libs", ()), *filter(Path.exists, last.libs))))
+    return replace(last, **given)
 
 
 def change(device: Device, setup: Setup, saved: Setups, job: Job) -> Checklist:

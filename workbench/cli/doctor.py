@@ -9,11 +9,10 @@ import click
 from workbench.cli.options import json_option, partial_setup_options, whole_setup
 from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Remedy, Severity
+from workbench.diagnosis.findings import Remedy, Severity, faults
 from workbench.errors import BadInput
 from workbench.runtimes.prepare import audit, check
 from workbench.runtimes.registry import RUNTIMES
-from workbench.runtimes.remedies import faults
 from workbench.session import Session
 from workbench.staging.outline import outline
 from workbench.staging.plan import Dependency, Plan
@@ -64,7 +63,7 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     show_findings(plan.findings)
     for remedy in {f.remedy.label: f.remedy for f in plan.findings if f.remedy}.values():
         click.echo(f"→ {plain(remedy.label)}" + click.style(plain(_staging_command(remedy, plan)), dim=True))
-    if not plan.files and any(not each.remedy for each in faults(plan)) and plan.runtime in RUNTIMES:
+    if not plan.files and any(not each.remedy for each in faults(plan.findings)) and plan.runtime in RUNTIMES:
         click.secho("A corrected copy may need more: give the SDKs as --libs, and the model as --model.", dim=True)
     _summarise([finding.severity for finding in plan.findings])
 

@@ -79,5 +79,10 @@ def blocks(findings: Iterable[Finding]) -> bool:
     return any(finding.severity is Severity.ERROR for finding in findings)
 
 
+def faults(findings: Iterable[Finding]) -> list[Finding]:
+    """The errors and warnings."""
+    return [finding for finding in findings if finding.severity is not Severity.NOTE]
+
+
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))

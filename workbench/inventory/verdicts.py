@@ -187,10 +187,10 @@ def _qnn(facts: Facts) -> Verdict:
 
 
 def _powerserve(facts: Facts) -> Verdict:
-    obstacle = _npu_obstacle(facts)
-    if obstacle and obstacle.status is Status.WILL_NOT:
-        return replace(obstacle, advice=f"{obstacle.advice} A PowerServe built without QNN runs on the CPU.")
-    if (qnn := _qnn(facts)).status is not Status.WORKS:
+    qnn = _qnn(facts)
+    if qnn.status is Status.WILL_NOT:
+        return replace(qnn, advice=f"{qnn.advice} A PowerServe built without QNN runs on the CPU.")
+    if qnn.status is not Status.WORKS:
         return qnn
     return Verdict(Status.WORKS, f"With a model converted for {facts.soc.value}")
 

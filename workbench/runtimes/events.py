@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from workbench.diagnosis.findings import Finding, Severity, blocks
+from workbench.diagnosis.findings import Finding, blocks, faults
 
 if TYPE_CHECKING:
     from workbench.device.telemetry import Sample
@@ -121,4 +121,4 @@ class Outcome:
     @property
     def fell_back(self) -> bool:
         """A note of that cause says only that the placement is not proved."""
-        return any(each.cause == "cpu-fallback" and each.severity is not Severity.NOTE for each in self.findings)
+        return any(each.cause == "cpu-fallback" for each in faults(self.findings))

@@ -80,7 +80,8 @@ def audit(materials: Materials) -> Plan:
     target = target.running(programs[0]) if programs and not has_qnn else target
     proof = prove(start, target, materials.view, materials.shelf)
     plan = _plan(materials, start, proof)
-    findings = (*plan.findings, *_check_models(materials, proof.qnn_backend), *doubts(materials, stated, start, target))
+    assumed = doubts(materials, stated, start, target, proof)
+    findings = (*plan.findings, *_check_models(materials, proof.qnn_backend), *assumed)
     return replace(plan, folder=materials.folder.path, findings=findings)
 
 

@@ -13,13 +13,13 @@ from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, WindowsBinary
 from workbench.artifacts.scan import host_file, identify_all
 from workbench.artifacts.source import DeviceFile, HostFolder
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Finding, Remedy, Severity, worst_first
+from workbench.diagnosis.findings import Finding, Remedy, Severity, faults, worst_first
 from workbench.errors import BadInput
 from workbench.inventory.survey import take
 from workbench.job import Job
 from workbench.runtimes import fastrpc_layout
 from workbench.runtimes.planner import PROGRAM_PREFIXES, Planner, layout_for
-from workbench.runtimes.remedies import faults, with_remedies
+from workbench.runtimes.remedies import with_remedies
 from workbench.setups.setup import ON_DEVICE, Setup
 from workbench.staging import capacity
 from workbench.staging.evidence import listed
@@ -73,13 +73,13 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
     plan = (layout or fastrpc_layout).audit(materials)
     findings = (*_not_executable(plan, materials.elves), *_broken_programs(plan, materials.package), *plan.findings)
     plan = planner.finish(replace(plan, findings=findings))
-    if not (layout and plan.setup.model and faults(plan)):
+    if not (layout and plan.setup.model and faults(plan.findings)):
         return plan
     env = {name: value for name, value in setup.env.items() if name not in SEARCH_PATHS}
     corrected = replace(plan.setup, name=None, libs=setup.libs, env=env)
-    left = {finding.cause for finding in faults(planner.plan(corrected))}
+    left = {finding.cause for finding in faults(planner.plan(corrected).findings)}
     remedy = Remedy("Stage a corrected copy", corrected)
-    cured = [finding for finding in faults(plan) if finding.cause not in left]
+    cured = [finding for finding in faults(plan.findings) if finding.cause not in left]
     return replace(plan, findings=tuple(replace(f, remedy=remedy) if f in cured else f for f in plan.findings))
 
 

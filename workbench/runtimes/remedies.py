@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from workbench.diagnosis.findings import Finding, Remedy, Severity
+from workbench.diagnosis.findings import Finding, Remedy, Severity, faults
 from workbench.errors import BadInput
 from workbench.runtimes.planner import Planner
 from workbench.setups.setup import Backend, Setup
@@ -25,10 +25,6 @@ def with_remedies(plan: Plan, planner: Planner) -> Plan:
     return replace(plan, findings=tuple(_with_remedy(finding, plan, planner) for finding in plan.findings))
 
 
-def faults(plan: Plan) -> list[Finding]:
-    return [finding for finding in plan.findings if finding.severity is not Severity.NOTE]
-
-
 def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
     if finding.severity is Severity.NOTE:
         return finding
@@ -38,7 +34,7 @@ def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
             with suppress(BadInput):
                 tried = planner.plan(remedy.setup)
                 if _cures(finding, plan, tried, candidates):
-                    cures.append((len(faults(tried)), remedy))
+                    cures.append((len(faults(tried.findings)), remedy))
         if cures:
             _, fewest_faults = min(cures, key=lambda cure: cure[0])
             return replace(finding, remedy=fewest_faults)
@@ -46,7 +42,7 @@ def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
 
 
 def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> bool:
-    before, after = ({fault.cause for fault in faults(each)} for each in (plan, tried))
+    before, after = ({fault.cause for fault in faults(each.findings)} for each in (plan, tried))
     # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
     is_better = after <= before or change in (_more_libraries, _own_arch)
     keeps_backend = tried.backend is plan.backend or change is _other_backends

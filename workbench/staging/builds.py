@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Elf, Role
-from workbench.diagnosis.findings import Finding, Severity, blocks
+from workbench.diagnosis.findings import Finding, Severity, blocks, faults
 from workbench.setups.setup import Backend
 from workbench.staging.layout import Layout, Materials
 from workbench.staging.plan import Plan
@@ -20,6 +20,8 @@ def separate(materials: Materials, layout: Layout) -> dict[str, list[Found]]:
     for elf in sorted(materials.elves, key=lambda elf: len(folder_of(elf))):
         if elf.role is Role.PROGRAM and materials.target.takes(elf, "ARM"):
             by_folder[folder_of(elf)].append(elf)
+    if len(by_folder) < 2:  # Each look for programs lists the folder again.
+        return {}
     mains: dict[str, Elf] = {}
     names: list[str] = []
     for folder, programs in by_folder.items():
@@ -43,8 +45,7 @@ def best_of(plans: dict[str, Plan]) -> Plan:
 
     def rank(folder: str) -> tuple[bool, int, int]:
         plan = plans[folder]
-        faults = sum(finding.severity is not Severity.NOTE for finding in plan.findings)
-        return blocks(plan.findings), list(Backend).index(plan.backend), faults
+        return blocks(plan.findings), list(Backend).index(plan.backend), len(faults(plan.findings))
 
     chosen = min(plans, key=rank)
     evidence = tuple(f"{'taken' if folder == chosen else 'not taken'}: {folder}" for folder in plans)

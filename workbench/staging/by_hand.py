@@ -4,7 +4,7 @@ import codecs
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from workbench import storage
@@ -13,7 +13,7 @@ from workbench.artifacts.source import Source
 from workbench.diagnosis.findings import Finding, Severity
 from workbench.staging.layout import Materials
 from workbench.staging.loaders import ADSP_PATH, DSP_PATH, LD_PATH
-from workbench.staging.proof import prove
+from workbench.staging.proof import Proof, prove
 from workbench.staging.shell_script import Script, read_script
 from workbench.staging.start import Start
 from workbench.staging.target import Target
@@ -70,26 +70,27 @@ def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = Fal
     return {LD_PATH: ":".join(arm), dsp_variable: ";".join(dsp)} | stated.env
 
 
-def doubts(materials: Materials, stated: Stated, start: Start, target: Target) -> Iterator[Finding]:
+def doubts(materials: Materials, stated: Stated, start: Start, target: Target, proof: Proof) -> Iterator[Finding]:
     """Forgetting a variable is a common fault, which the audit would hide by assuming the right value."""
     yield from stated.findings
     if not stated.script:
         return
 
-    def errors(env: Mapping[str, str]) -> set[str]:
-        findings = prove(replace(start, env=env), target, materials.view, materials.shelf).findings
-        return {finding.title for finding in findings if finding.severity is Severity.ERROR}
-
     for name, (cause, alike) in _FORGOTTEN.items():
         if not start.env.get(name) or stated.env.keys() & alike:
             continue
-        if broken := errors({key: value for key, value in start.env.items() if key != name}) - errors(start.env):
+        without = replace(start, env={key: value for key, value in start.env.items() if key != name})
+        if broken := _errors(prove(without, target, materials.view, materials.shelf)) - _errors(proof):
             evidence = (f"without it: {min(broken)}", "the rest was checked as if it were set")
             fix = f"Before the program starts: export {name}={shlex.quote(start.env[name])}"
             if stated.script.left_unset >= alike:
                 yield Finding(cause, Severity.WARNING, f"run.sh does not export {name}", evidence, fix)
             else:
                 yield Finding(cause, Severity.NOTE, f"Could not tell that run.sh sets {name}", evidence, fix)
+
+
+def _errors(proof: Proof) -> set[str]:
+    return {finding.title for finding in proof.findings if finding.severity is Severity.ERROR}
 
 
 def _saved_by_windows(path: str, saved: bytes) -> Iterator[Finding]:

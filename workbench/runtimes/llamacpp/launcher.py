@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from workbench.device.protocol import Command
@@ -31,6 +31,10 @@ _SERVER = (("llama-server",), ("llama", "serve"))
 _CHAT_COMMAND = re.compile(r"/(?:exit|regen|clear|read|glob|image|audio|video)")
 
 
+def has_server(programs: Container[str]) -> bool:
+    return any(name in programs for name, *_ in _SERVER)
+
+
 class LlamaLauncher:
     ready_path = "/health"
     prompt_taken = "generate: n_ctx"
@@ -40,10 +44,11 @@ class LlamaLauncher:
     def __init__(self, plan: Plan, questions: Questions) -> None:
         self._plan = plan
         self._questions = questions
+        self._max_tokens = plan.setup.max_tokens or DEFAULT_MAX_TOKENS
 
     @staticmethod
     def can_serve(plan: Plan) -> bool:
-        return any(name in plan.programs for name, *_ in _SERVER)
+        return has_server(plan.programs)
 
     def one_shot(self, prompt: PromptFile | None) -> Command | None:
         # Only the server can use a draft model.
@@ -53,10 +58,9 @@ class LlamaLauncher:
         # The chat program takes some prompts for commands, and exits with 0 after an error.
         if _is_chat_program(help_) and self.can_serve(self._plan):
             return None
-        max_tokens = self._plan.setup.max_tokens or DEFAULT_MAX_TOKENS
-        options = model_options(self._plan, help_, max_tokens + tokens_in(prompt.size if prompt else 0))
+        options = model_options(self._plan, help_, self._max_tokens + tokens_in(prompt.size if prompt else 0))
         options += [
-            ("-n", str(max_tokens)),
+            ("-n", str(self._max_tokens)),
             # With neither, it waits for a second turn on an empty stdin, and prints without end.
             ("-st",) if "-st" in help_ else ("-no-cnv",),
             ("--no-display-prompt",),
@@ -69,16 +73,14 @@ class LlamaLauncher:
         return self._command(program, options, prompt_option)
 
     def check_prompt(self, prompt: str) -> None:
-        program = self._first_of(_ONE_SHOT)
-        if (command := _CHAT_COMMAND.match(prompt)) and program and _is_chat_program(self._help(program)):
+        if (command := _CHAT_COMMAND.match(prompt)) and self._runs_chat_program():
             raise BadInput(
                 f"This llama-cli would take the prompt for its command {command[0]}",
                 "Start the prompt otherwise, or build llama-completion or llama-server too.",
             )
 
     def answer(self, text: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
-        program = self._first_of(_ONE_SHOT)
-        if program and _is_chat_program(self._help(program)):
+        if self._runs_chat_program():
             yield from output.chat_program_answer(text, prompt, log)
         else:
             yield from output.completion_answer(text)
@@ -92,8 +94,7 @@ class LlamaLauncher:
                 "Chat and serve need it. Build that target too, and put it beside the other programs.",
             )
         setup = self._plan.setup
-        needed = (setup.max_tokens or DEFAULT_MAX_TOKENS) + tokens_in(prompt_bytes)
-        options = model_options(self._plan, self._help(program), needed)
+        options = model_options(self._plan, self._help(program), self._max_tokens + tokens_in(prompt_bytes))
         # One slot has the whole context, and the prompt cache would otherwise take up to 8 GB.
         options += [("--alias", setup.model_name), ("--parallel", "1"), ("--cache-ram", "0")]
         if setup.max_tokens:
@@ -107,7 +108,7 @@ class LlamaLauncher:
 
         setup, program = self._plan.setup, self._first_of(_SERVER)
         has_own_limit = program and self._help(program).is_set("-n", setup.args)
-        max_tokens = None if has_own_limit else setup.max_tokens or DEFAULT_MAX_TOKENS
+        max_tokens = None if has_own_limit else self._max_tokens
         return LlamaApi(server, max_tokens, bool(self._plan.draft_model))
 
     def library_test(self, port: int) -> Command | None:
@@ -126,6 +127,10 @@ class LlamaLauncher:
 
     def shows_prompt(self, line: str) -> bool:
         return False
+
+    def _runs_chat_program(self) -> bool:
+        program = self._first_of(_ONE_SHOT)
+        return program is not None and _is_chat_program(self._help(program))
 
     def _first_of(self, choices: tuple[tuple[str, ...], ...]) -> tuple[str, ...] | None:
         programs = self._plan.programs

@@ -14,6 +14,7 @@ from workbench.diagnosis.findings import Finding, Severity, could_not_check
 from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
+from workbench.runtimes.llamacpp.launcher import has_server
 from workbench.setups.setup import ON_DEVICE, Backend
 from workbench.staging import capacity
 from workbench.staging.by_hand import Stated, doubts, likely_env, stated_launch
@@ -87,8 +88,9 @@ def audit(materials: Materials) -> Plan:
     start = build.start(programs, paths, stated.cwd or materials.folder.path, env)
     # Beside a whole model, a broken one may never be opened.
     others = [replace(finding, severity=Severity.WARNING) for model in models[1:] for finding in _check_model(model)]
-    others += doubts(materials, stated, start, build.target)
-    plan = build.plan(start, prove(start, build.target, materials.view, materials.shelf), programs, others)
+    proof = prove(start, build.target, materials.view, materials.shelf)
+    others += doubts(materials, stated, start, build.target, proof)
+    plan = build.plan(start, proof, programs, others)
     model = named or (str(build.gguf.source) if build.gguf else "")
     return replace(plan, folder=materials.folder.path, setup=replace(materials.setup, model=model))
 
@@ -155,7 +157,7 @@ class _Build:
             *(finding for model in models for finding in _check_model(model)),
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
         ]
-        if materials.draft_model and not programs.keys() & {"llama-server", "llama"}:
+        if materials.draft_model and not has_server(programs):
             title = "A draft model needs llama-server, which this build lacks"
             fix = "Build that target too, or leave the draft model out."
             findings.append(Finding("runtime-arguments", Severity.ERROR, title, (f"it has {listed(programs)}",), fix))
@@ -168,7 +170,7 @@ class _Build:
             findings += materials.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)
         if self.uses_qnn:
             findings += fork.strays(materials.view, proof, start.cwd)
-        elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env.get(LD_PATH, "").split(":")):
+        elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env[LD_PATH].split(":")):
             title = f"With /vendor/lib64 on {LD_PATH}, the NPU session is reported not to open"
             evidence = (f"{LD_PATH}={start.env[LD_PATH]}", "llama.cpp issue 27677")
             fix = "Leave it off. The linker finds the vendor's libraries by itself."

@@ -12,7 +12,7 @@ from workbench.staging.layout import Absent, Materials
 from workbench.staging.qnn_set import BACKEND
 
 
-class Launch:
+class LikelyLaunch:
     def __init__(self, materials: Materials, stated: Stated, programs: Mapping[str, Elf]) -> None:
         self.assumptions: list[Finding] = []
         """Flags that it needs, and that nothing shows it to be given."""

@@ -14,7 +14,7 @@ from workbench.diagnosis.findings import Finding, Severity
 from workbench.inventory.verdicts import judge
 from workbench.runtimes.powerserve import build, hparams
 from workbench.runtimes.powerserve import model as model_folder
-from workbench.runtimes.powerserve.by_hand import Launch
+from workbench.runtimes.powerserve.by_hand import LikelyLaunch
 from workbench.setups.setup import ON_DEVICE, Backend, Setup
 from workbench.staging import capacity
 from workbench.staging.by_hand import doubts, stated_launch
@@ -80,7 +80,7 @@ def lay_out(materials: Materials) -> Plan:
 def audit(materials: Materials) -> Plan:
     root, setup, found = materials.folder.path, materials.setup, find_programs(materials)
     stated = stated_launch(materials, found.values())
-    launch = Launch(materials, stated, found)
+    launch = LikelyLaunch(materials, stated, found)
     model = launch.model()
     if not setup.model and isinstance(model, PowerServeModel | WorkFolder):
         setup = replace(setup, model=ON_DEVICE + model.folder.path)
@@ -96,8 +96,9 @@ def audit(materials: Materials) -> Plan:
     else:
         fix = "Make the work folder with `powerserve create`, or let Workbench stage it."
         findings = [Finding(_CONFIG, Severity.ERROR, "The folder has no workspace.json", (root,), fix)]
-    findings += [*launch.assumptions, *doubts(materials, stated, start, work.target)]
-    plan = work.plan(start, prove(start, work.target, materials.view, materials.shelf), programs, findings)
+    proof = prove(start, work.target, materials.view, materials.shelf)
+    findings += [*launch.assumptions, *doubts(materials, stated, start, work.target, proof)]
+    plan = work.plan(start, proof, programs, findings)
     return replace(plan, folder=root, dsp_folder=libs)
 
 
