@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from workbench.device.protocol import Device
     from workbench.diagnosis.live import LiveLog
     from workbench.inventory.survey import Inventory
-    from workbench.staging.plan import Plan
+    from workbench.planning.plan import Plan
 
 
 class WorkbenchApp(App[None]):
@@ -100,7 +100,7 @@ class WorkbenchApp(App[None]):
             return
 
         def check(job: Job) -> Plan:
-            from workbench.runtimes.prepare import check
+            from workbench.doctor.check import check
 
             return check(device, setup, job)
 

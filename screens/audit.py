@@ -10,11 +10,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
+from workbench.doctor.check import audit
 from workbench.errors import BadInput, WorkbenchError
 from workbench.job import Job
-from workbench.runtimes.prepare import audit
+from workbench.planning.plan import Plan
 from workbench.setups.fields import split_variables
-from workbench.staging.plan import Plan
 
 from .dialogs import Ask, Dialog
 from .widgets.cells import cell, path_end

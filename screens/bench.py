@@ -17,8 +17,8 @@ from workbench.bench.export import to_csv
 from workbench.bench.figures import name_of
 from workbench.bench.measure import Measurement, Workload, measure
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Finding
 from workbench.errors import BadInput, WorkbenchError
+from workbench.findings import Finding
 from workbench.job import Job
 from workbench.setups.setup import Setup
 

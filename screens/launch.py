@@ -12,15 +12,15 @@ from textual.widgets import Input
 
 from workbench.bench import history
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Finding, Severity
 from workbench.errors import Cancelled, WorkbenchError
+from workbench.findings import Finding, Severity
 from workbench.job import Job
-from workbench.runtimes import run
-from workbench.runtimes.chat import Conversation, can_chat
+from workbench.planning.plan import Plan
+from workbench.running.chat import Conversation, can_chat
+from workbench.running.generate import generate
+from workbench.running.serve import serve
 from workbench.runtimes.events import Event, LogLine, Outcome, Started, Token
-from workbench.runtimes.serve import serve
 from workbench.setups.setup import Setup
-from workbench.staging.plan import Plan
 from workbench.text import counted
 
 from . import setups
@@ -198,7 +198,7 @@ class LaunchPage(Page):
 
     def _generate(self, prompt: str, device: Device, setup: Setup, job: Job) -> Outcome:
         self._make_room()
-        outcome = run.generate(device, setup, prompt, job, self._listen)
+        outcome = generate(device, setup, prompt, job, self._listen)
         history.record(outcome)
         return outcome
 

@@ -9,11 +9,11 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from workbench.artifacts.places import VARIABLES
-from workbench.diagnosis.findings import Finding
+from workbench.doctor import coverage
 from workbench.errors import Cancelled, WorkbenchError
+from workbench.findings import Finding
 from workbench.inventory.facts import Facts
-from workbench.runtimes import coverage
-from workbench.staging.plan import Plan
+from workbench.planning.plan import Plan
 from workbench.text import counted
 
 from . import setups

@@ -7,12 +7,12 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import LiveLog
 from workbench.errors import WorkbenchError
+from workbench.findings import Finding
 from workbench.job import Job
 from workbench.logs import farf
-from workbench.staging.plan import Plan
+from workbench.planning.plan import Plan
 
 from .browse import Browse
 from .page import Page

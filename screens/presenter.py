@@ -14,16 +14,16 @@ from textual.screen import Screen
 from textual.widgets import Input, Static
 
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import blocks
 from workbench.errors import WorkbenchError
+from workbench.findings import blocks
 from workbench.fleet import FleetState
 from workbench.job import Job
+from workbench.planning.plan import Plan
 from workbench.present.comparison import BACKEND_NAMES, conclusion, other_backends
-from workbench.present.performer import PROMPTS, UNABLE, WAITING, Answered, Cue, Performer, perform
+from workbench.present.demo import PROMPTS, UNABLE, WAITING, Answered, Cue, Performer, perform
 from workbench.present.readiness import get_ready
 from workbench.runtimes.events import LogLine, Outcome, Planned
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.plan import Plan
 from workbench.text import plain
 
 from .dialogs import Choose

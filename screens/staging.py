@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from workbench.diagnosis.findings import blocks
-from workbench.runtimes import launch
+from workbench.findings import blocks
+from workbench.running import stage as running
 from workbench.setups.setup import Setup
 from workbench.text import counted, size
 
@@ -27,4 +27,4 @@ def stage(app: WorkbenchApp, setup: Setup, force: bool = False) -> None:
             app.push_screen(question, lambda agreed: stage(app, setup, force=True) if agreed else None)
 
     if device := app.require_device():
-        app.tasks.start("Staging", lambda job: launch.stage(device, setup, job, force), done, group="stage")
+        app.tasks.start("Staging", lambda job: running.stage(device, setup, job, force), done, group="stage")

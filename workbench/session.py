@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from workbench import storage
-from workbench.device.adb_address import server_address
+from workbench.device.adb.address import server_address
 from workbench.device.protocol import Attached, Device, Hub
 from workbench.errors import BadInput, Cancelled, NoDevice
 from workbench.job import Job
@@ -46,7 +46,7 @@ class Session:
             from workbench.simulator.hub import PracticeHub
 
             return PracticeHub()
-        from workbench.device.adb import AdbHub
+        from workbench.device.adb.hub import AdbHub
 
         return AdbHub(server_address(self._host, self._port, os.environ))
 
@@ -97,7 +97,7 @@ class Session:
 
     def no_device(self) -> NoDevice:
         """What to say about an empty list."""
-        from workbench.device.adb_server import rivals
+        from workbench.device.adb.server import rivals
 
         address = server_address(self._host, self._port, os.environ)
         remedy = "Plug one in with USB debugging on, or connect over Wi-Fi. To practise without one, add --simulate."

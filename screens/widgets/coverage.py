@@ -8,9 +8,9 @@ from textual.content import Content
 from textual.widgets import OptionList, Static
 
 from workbench.artifacts.describe import summary
+from workbench.doctor.coverage import Collection, archs_of
 from workbench.inventory.facts import Facts
-from workbench.runtimes.coverage import Collection, archs_of
-from workbench.staging.plan import Plan
+from workbench.planning.plan import Plan
 from workbench.text import counted
 
 from ..dialogs import ShowText

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.widgets import OptionList
 
-from workbench.staging.outline import outline
-from workbench.staging.plan import Dependency
+from workbench.planning.plan import Dependency, outline
 
 from ..dialogs import ShowText
 from ..page import Styled

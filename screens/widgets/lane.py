@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.widgets import Digits, Sparkline, Static
 
 from workbench.device.telemetry import Sample
-from workbench.present.performer import Answered, Began, Cue, Paused
+from workbench.present.demo import Answered, Began, Cue, Paused
 from workbench.present.readiness import Check
 from workbench.runtimes.events import Loaded, Sampled, Shares, Token
 from workbench.text import plain

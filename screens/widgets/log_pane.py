@@ -12,10 +12,10 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import LiveLog
 from workbench.diagnosis.relevance import NPU_AND_GPU, errors
 from workbench.diagnosis.viewer import Lens, Update, Viewer
+from workbench.findings import Finding
 from workbench.logs.formats import parse
 from workbench.logs.query import EVERYTHING, Query, quoted
 from workbench.text import counted, plain

@@ -5,9 +5,9 @@ from textual.widgets import Static
 
 from workbench.device.telemetry import Sample
 from workbench.errors import WorkbenchError
+from workbench.planning.plan import Plan
 from workbench.runtimes.events import Event, Loaded, Outcome, Sampled, Shares, Token
 from workbench.setups.setup import Setup
-from workbench.staging.plan import Plan
 from workbench.text import duration, plain, size
 
 from .cells import MUTED

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tests.staging.plans import plan_of
+from tests.planning.plans import plan_of
 from workbench.inventory.facts import Fact, Facts
 from workbench.runtimes.events import Outcome, Shares
 from workbench.setups.setup import Backend, Setup

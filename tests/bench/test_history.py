@@ -14,7 +14,7 @@ from tests.bench.runs import outcome
 from tests.rig.rig import wait_until
 from workbench.bench import history
 from workbench.bench.chart import configurations
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 
 VERSION_1 = (
     '{"version":1,"time":"2026-05-01T10:00:00Z","kind":"bench","device":"Téléphone","soc":"SM8750",'

@@ -10,11 +10,11 @@ from workbench.bringup.partial import EMPTY
 from workbench.bringup.steps import State
 from workbench.device import requests as r
 from workbench.diagnosis.catalogue import causes
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.doctor.check import check
 from workbench.errors import NoDevice
+from workbench.findings import Finding, Severity
 from workbench.inventory.issues import known_issues
 from workbench.job import Job
-from workbench.runtimes.prepare import check
 from workbench.session import Session
 from workbench.setups.setup import Backend
 from workbench.simulator.builders import elf

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.staging.plans import on_device
+from tests.planning.plans import on_device
 from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
 
@@ -103,6 +103,6 @@ def test_clean_frees_only_when_asked(cli):
 
 
 def test_staging_loads_neither_http_nor_the_diagnosis_engine():
-    program = "import sys, workbench.cli.stage, workbench.device.adb; print(*sys.modules)"
+    program = "import sys, workbench.cli.stage, workbench.device.adb.hub; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"http.client", "workbench.diagnosis.engine", "workbench.logs.capture"} & set(loaded)

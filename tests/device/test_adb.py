@@ -8,9 +8,9 @@ from importlib import resources
 
 import pytest
 
-from workbench.device import adb_server
-from workbench.device.adb import AdbHub, parse_listing
-from workbench.device.adb_address import ServerAddress, server_address
+from workbench.device.adb import server as adb_server
+from workbench.device.adb.address import ServerAddress, server_address
+from workbench.device.adb.hub import AdbHub, parse_listing
 from workbench.device.requests import FreeSpace
 from workbench.errors import BadInput, NoDevice
 from workbench.job import Job
@@ -178,7 +178,7 @@ def test_one_of_several_devices_must_be_chosen(rig, monkeypatch):
 
 def test_only_the_light_part_of_adbutils_is_loaded_and_the_rest_still_can_be(monkeypatch):
     program = (
-        "import os, sys, workbench.device.adb\n"
+        "import os, sys, workbench.device.adb.hub\n"
         "assert not {'requests', 'PIL'} & set(sys.modules)\n"
         "del os.environ['ANDROID_ADB_SERVER_PORT']\n"
         "import adbutils; print(adbutils.AdbClient.__name__, adbutils.errors.AdbError.__name__)"

@@ -6,17 +6,17 @@ import shutil
 
 import pytest
 
+from tests.planning import table
+from tests.planning.boards import faults, placed
+from tests.planning.table import ARM, CASES, LIBCXX, V68
 from tests.rig.profiles import PROFILES
-from tests.staging import table
-from tests.staging.boards import faults, placed
-from tests.staging.table import ARM, CASES, LIBCXX, V68
+from workbench.doctor.check import check, check_program
 from workbench.errors import BadInput
 from workbench.job import Job
-from workbench.runtimes.prepare import check, check_program
+from workbench.planning.loadcheck.device_view import View
 from workbench.session import Session
 from workbench.simulator.builders import elf, write_gguf
 from workbench.simulator.kit import BIONIC, make_kit
-from workbench.staging.view import View
 
 PROJ = "/data/local/tmp/proj"
 

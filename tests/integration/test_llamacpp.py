@@ -12,14 +12,14 @@ from tests.rig.rig import wait_until
 from tests.runtimes.serving import serving, user
 from workbench.errors import BadInput, DeviceLost
 from workbench.job import Job
-from workbench.runtimes import watchdog
-from workbench.runtimes.chat import Conversation
+from workbench.running import watchdog
+from workbench.running.chat import Conversation
+from workbench.running.generate import generate, generate_staged
+from workbench.running.library_test import load_libraries
+from workbench.running.stage import stage
 from workbench.runtimes.events import LogLine, Shares, Started, Token
 from workbench.runtimes.helptext import Questions
-from workbench.runtimes.launch import stage
-from workbench.runtimes.libraries import load_libraries
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
-from workbench.runtimes.run import generate, generate_staged
 from workbench.setups.setup import Setup
 
 QUESTION = "What is the capital of France?"

@@ -12,12 +12,12 @@ import pytest
 
 from tests.rig.rig import wait_until
 from tests.runtimes.plans import scripted
-from workbench.diagnosis.findings import Finding, Severity
 from workbench.errors import Cancelled, DeviceLost
+from workbench.findings import Finding, Severity
 from workbench.job import Job
-from workbench.runtimes import watchdog
+from workbench.running import watchdog
+from workbench.running.generate import generate_staged
 from workbench.runtimes.events import Loaded, LogLine, Shares, Started, Token
-from workbench.runtimes.run import generate_staged
 from workbench.setups.setup import Backend
 
 STUBBORN = "trap '' HUP INT TERM PIPE; loaded; sleep 600 & while :; do echo word; sleep 0.02; done"
@@ -159,7 +159,7 @@ def test_nothing_is_left_when_workbench_is_interrupted_or_killed(bench, ending):
 import signal
 from tests.runtimes.plans import scripted
 from workbench.job import Job
-from workbench.runtimes.run import generate_staged
+from workbench.running.generate import generate_staged
 from workbench.session import Session
 signal.signal(signal.SIGINT, signal.default_int_handler)
 device = Session().device()

@@ -7,18 +7,18 @@ import sys
 
 import pytest
 
+from tests.planning.plans import MB, on_device, package, plan_of, write, wrong_files
 from tests.rig.profiles import PROFILES
 from tests.rig.rig import wait_until
-from tests.staging.plans import MB, on_device, package, plan_of, write, wrong_files
 from workbench.device.requests import ROOT, FreeSpace, Hash
 from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
 from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
-from workbench.staging.holdings import DRAFTS
-from workbench.staging.sending import Damaged
+from workbench.staging.remote import DRAFTS
 from workbench.staging.space import clean
 from workbench.staging.transfer import NotStaged, apply, pending
+from workbench.staging.upload import Damaged
 
 
 def recover(bench, plan):

@@ -8,19 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.planning.plans import MB, library, on_device, package, plan_of, write, wrong_files
 from tests.rig.profiles import PROFILES
 from tests.rig.rig import wait_until
-from tests.staging.plans import MB, library, on_device, package, plan_of, write, wrong_files
 from workbench.artifacts.source import DeviceFolder
 from workbench.device import scripts
 from workbench.device.requests import ROOT
-from workbench.diagnosis.findings import Finding, Severity
 from workbench.errors import BadInput, WorkbenchError
+from workbench.findings import Finding, Severity
 from workbench.job import Job
+from workbench.planning.plan import DevicePath
 from workbench.staging import manifest
-from workbench.staging.holdings import DRAFTS, STORE
-from workbench.staging.parcels import SourceChanged
-from workbench.staging.plan import DevicePath
+from workbench.staging.host_files import SourceChanged
+from workbench.staging.remote import DRAFTS, STORE
 from workbench.staging.space import clean, usage
 from workbench.staging.transfer import NotStaged, Staged, apply, pending
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from workbench.device.telemetry import Sample
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.job import Job
 from workbench.present.comparison import conclusion, other_backends
 from workbench.present.readiness import judge

@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from workbench.bench import history
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import Inventory
 from workbench.inventory.verdicts import judge

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from tests.rig.cable import Cable
 from tests.rig.profiles import PROFILES, Profile
-from workbench.device.adb import AdbHub
-from workbench.device.adb_address import ServerAddress
+from workbench.device.adb.address import ServerAddress
+from workbench.device.adb.hub import AdbHub
 
 CACHE = Path(os.environ.get("RIG_CACHE", Path.home() / ".cache/workbench-rig"))
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -3,12 +3,12 @@
 from workbench.device.requests import ROOT
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
+from workbench.planning.plan import Placement, Plan
+from workbench.running.stage import Launch, send
 from workbench.runtimes.events import ignore
 from workbench.runtimes.helptext import Questions
-from workbench.runtimes.launch import Launch, send
 from workbench.runtimes.registry import RUNTIMES
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.plan import Placement, Plan
 
 FOLDER = f"{ROOT}/setups/test"
 

@@ -7,8 +7,8 @@ import openai
 
 from workbench.errors import Cancelled
 from workbench.job import Job
+from workbench.running.serve import serve
 from workbench.runtimes.events import ignore
-from workbench.runtimes.serve import serve
 
 
 @contextmanager

@@ -5,9 +5,9 @@ import pytest
 from workbench.device.requests import Kill, ListRunning
 from workbench.errors import DeviceLost
 from workbench.job import Job
-from workbench.runtimes.chat import Conversation, can_chat
+from workbench.running.chat import Conversation, can_chat
+from workbench.runtimes.base import Message
 from workbench.runtimes.events import Started, Token
-from workbench.runtimes.launcher import Message
 from workbench.simulator.hub import PracticeHub
 
 QUESTION, STORY = "What is the capital of France?", "Tell me a story about a robot."

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.runtimes.plans import FOLDER, HELP, make_plan
 from workbench.errors import BadInput
 from workbench.inventory.facts import Cluster
+from workbench.runtimes.base import PromptFile
 from workbench.runtimes.cores import Cores, choose_cores
 from workbench.runtimes.helptext import Help
-from workbench.runtimes.launcher import PromptFile
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
 from workbench.runtimes.powerserve.launcher import PowerServeLauncher
 from workbench.setups.setup import Backend

@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from tests.artifacts.helpers import BUILD, write, write_zip
+from workbench.doctor import coverage
+from workbench.doctor.check import check
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import take
 from workbench.job import Job
-from workbench.runtimes import coverage
-from workbench.runtimes.prepare import check
 from workbench.setups.setup import Setup
 from workbench.simulator.builders import elf
 from workbench.simulator.hub import PracticeHub

@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from tests.staging.boards import faults, finding, placed, plan_for
-from tests.staging.table import ARM, llama
-from workbench.diagnosis.findings import Severity
+from tests.planning.boards import faults, finding, placed, plan_for
+from tests.planning.table import ARM, llama
 from workbench.errors import BadInput
+from workbench.findings import Severity
 from workbench.inventory.facts import Vulkan
 from workbench.setups.setup import Backend
 from workbench.simulator.builders import elf, write_gguf

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from workbench.runtimes.base import Speeds
 from workbench.runtimes.events import Shares
-from workbench.runtimes.launcher import Speeds
 from workbench.runtimes.llamacpp import output
 from workbench.runtimes.scanner import Scanner
 

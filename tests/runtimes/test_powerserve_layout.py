@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.staging import table
-from tests.staging.boards import faults, finding, placed, plan_for
-from tests.staging.table import ARM, V68, sa8295
-from workbench.diagnosis.findings import Severity
+from tests.planning import table
+from tests.planning.boards import faults, finding, placed, plan_for
+from tests.planning.table import ARM, V68, sa8295
+from workbench.findings import Severity
 from workbench.setups.setup import Backend
 from workbench.simulator.builders import context_binary, write_gguf
 from workbench.simulator.kit import make_kit, write_powerserve_model

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from tests.staging import table
-from tests.staging.boards import faults, plan_for
-from tests.staging.table import CASES
+from tests.planning import table
+from tests.planning.boards import faults, plan_for
+from tests.planning.table import CASES
 from workbench.simulator.kit import make_kit
 
 

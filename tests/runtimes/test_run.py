@@ -7,12 +7,12 @@ import pytest
 
 from tests.runtimes.plans import make_plan
 from workbench.artifacts.kinds import Gguf, Tensor
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.job import Job
+from workbench.running.generate import generate, known_answer_check
+from workbench.running.library_test import load_libraries
+from workbench.running.review import reviewed
 from workbench.runtimes.events import Loaded, Outcome, Planned, Shares, Started, Token
-from workbench.runtimes.libraries import load_libraries
-from workbench.runtimes.review import reviewed
-from workbench.runtimes.run import generate, known_answer_check
 from workbench.setups.setup import Backend
 
 QUESTION = "What is the capital of France?"

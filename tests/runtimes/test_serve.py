@@ -14,8 +14,8 @@ from tests.runtimes.serving import serving, user
 from workbench.device.requests import Kill, ListRunning
 from workbench.errors import BadInput
 from workbench.job import Job
+from workbench.running.serve import serve
 from workbench.runtimes.events import ignore
-from workbench.runtimes.serve import serve
 from workbench.setups.setup import Backend
 
 QUESTION, ANSWER = "What is the capital of France?", "The capital of France is Paris."

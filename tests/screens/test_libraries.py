@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.screens.drive import LARGE, SMALL, using
-from workbench.diagnosis.findings import blocks
+from workbench.findings import blocks
 from workbench.setups.setup import Setup
 from workbench.simulator.kit import practice_kit
 from workbench.staging import space

@@ -1,7 +1,7 @@
 """Effective memory bandwidth: each token reads the weights once, so speed times size is bytes a second."""
 
 from workbench.artifacts.kinds import Gguf
-from workbench.staging.plan import Plan
+from workbench.planning.plan import Plan
 from workbench.text import size
 
 _LOOKED_UP = ("token_embd.weight", "per_layer_token_embd.weight")

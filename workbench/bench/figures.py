@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.planning.plan import Plan
 from workbench.runtimes.cores import Cores, choose_cores
 from workbench.runtimes.events import Outcome
 from workbench.setups.setup import Setup
-from workbench.staging.plan import Plan
 from workbench.text import counted
 
 _CORE_FLAGS = {"-t", "--threads", "-C", "--cpu-mask", "-Cr", "--cpu-range"}

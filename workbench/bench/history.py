@@ -13,8 +13,8 @@ from workbench import storage
 from workbench.artifacts.kinds import Gguf
 from workbench.bench.bandwidth import bytes_per_token
 from workbench.bench.figures import cores_used, hottest, options_of, spread, throttled
-from workbench.diagnosis.findings import Severity
 from workbench.errors import WorkbenchError
+from workbench.findings import Severity
 from workbench.runtimes.events import Outcome
 
 VERSION = 1

@@ -9,11 +9,11 @@ from workbench.bench import history
 from workbench.bench.bandwidth import bytes_per_token
 from workbench.bench.figures import Spread, spread
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Finding, worst_first
+from workbench.findings import Finding, worst_first
 from workbench.job import Job
+from workbench.running.generate import generate_staged
+from workbench.running.stage import stage
 from workbench.runtimes.events import Outcome
-from workbench.runtimes.launch import stage
-from workbench.runtimes.run import generate_staged
 from workbench.setups.setup import Setup
 
 PROMPT = (

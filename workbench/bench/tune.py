@@ -8,15 +8,15 @@ from workbench.bench.figures import can_pin, cores_used, name_of, sets_own_cores
 from workbench.bench.measure import Measurement, Workload, measure, step
 from workbench.device.protocol import Device
 from workbench.device.telemetry import sample
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.doctor.check import check
+from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.job import Job
+from workbench.planning.builder import folder_name
+from workbench.running.generate import known_answer_check
+from workbench.running.stage import stage
 from workbench.runtimes.cores import Cores
-from workbench.runtimes.launch import stage
-from workbench.runtimes.prepare import check
-from workbench.runtimes.run import known_answer_check
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.draft import folder_name
 
 BACKENDS = (Backend.NPU, Backend.OPENCL, Backend.VULKAN, Backend.CPU)
 WORKLOAD = Workload(repeats=2, tokens=64)

@@ -11,14 +11,14 @@ from workbench.bringup.checklist import THEY_LOAD, assess, with_findings
 from workbench.bringup.partial import EMPTY, has_runtime
 from workbench.bringup.steps import Action, Checklist, State, Step
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Finding, Severity, blocks
+from workbench.doctor.check import check
+from workbench.findings import Finding, Severity, blocks
 from workbench.inventory.survey import complete
 from workbench.job import Job
+from workbench.running.generate import KNOWN_QUESTION, generate
+from workbench.running.library_test import load_libraries
+from workbench.running.stage import stage
 from workbench.runtimes.events import Listener, Outcome, ignore
-from workbench.runtimes.launch import stage
-from workbench.runtimes.libraries import load_libraries
-from workbench.runtimes.prepare import check
-from workbench.runtimes.run import KNOWN_QUESTION, generate
 from workbench.setups.setup import Setup
 
 _FIRST_TOKENS = 32

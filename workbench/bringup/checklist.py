@@ -10,22 +10,22 @@ from workbench.bringup import progress, wording
 from workbench.bringup.partial import NO_RUNTIME, QnnPlanner, has_runtime
 from workbench.bringup.steps import Action, Checklist, Field, Pick, State, Step
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Finding, Remedy, Severity, blocks
+from workbench.doctor.check import check
+from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput, WorkbenchError
+from workbench.findings import Finding, Remedy, Severity, blocks
 from workbench.inventory.facts import Facts
 from workbench.inventory.survey import take
 from workbench.inventory.verdicts import Status, judge
 from workbench.job import Job
+from workbench.planning.dsp_needs import LIBCXX
+from workbench.planning.inputs import obstacle
+from workbench.planning.plan import Dependency, Plan
+from workbench.planning.qnn_set import BACKEND
 from workbench.runtimes.powerserve.build import cmake_line
 from workbench.runtimes.powerserve.layout import NAME as POWERSERVE
 from workbench.runtimes.powerserve.model import converter_command
-from workbench.runtimes.prepare import check
-from workbench.runtimes.remedies import with_remedies
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.dsp_needs import LIBCXX
-from workbench.staging.layout import obstacle
-from workbench.staging.plan import Dependency, Plan
-from workbench.staging.qnn_set import BACKEND
 from workbench.staging.transfer import pending
 from workbench.text import counted, size
 

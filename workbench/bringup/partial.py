@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.bringup.steps import Field
-from workbench.runtimes.planner import Planner
+from workbench.doctor.planner import Planner
+from workbench.planning.builder import Draft
+from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.plan import Plan
+from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.draft import Draft
-from workbench.staging.plan import Plan
-from workbench.staging.qnn_set import BACKEND, SYSTEM, core_parts
-from workbench.staging.start import Start
 
 NO_RUNTIME = Path()
 """A real one is absolute."""

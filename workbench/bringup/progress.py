@@ -10,8 +10,8 @@ import msgspec
 from workbench import storage
 from workbench.device.protocol import Device
 from workbench.device.requests import Stat
+from workbench.planning.plan import Plan
 from workbench.setups.setup import Setup
-from workbench.staging.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from workbench.diagnosis.findings import Finding
+from workbench.findings import Finding
 from workbench.setups.setup import Setup
 
 Field = Literal["libs", "runtime", "model"]

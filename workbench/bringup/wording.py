@@ -6,10 +6,10 @@ from functools import cache
 
 import msgspec
 
-from workbench.diagnosis.findings import Finding, blocks
+from workbench.findings import Finding, blocks
 from workbench.inventory.facts import Facts
 from workbench.inventory.issues import issues_for
-from workbench.staging.plan import Plan
+from workbench.planning.plan import Plan
 from workbench.storage import asset
 
 

@@ -5,8 +5,8 @@ import click
 from workbench.cli.options import global_options, json_option, open_session, saved_names
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.diagnosis.engine import diagnose_files
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.settle import settle
+from workbench.findings import Finding
 from workbench.job import Job
 from workbench.text import plain
 
@@ -58,11 +58,11 @@ def diagnose(
 
 
 def _check(setup: str | None, folder: str | None, job: Job) -> list[Finding]:
-    from workbench.runtimes import prepare
+    from workbench.doctor import check as doctor
 
     session = open_session(click.get_current_context())
     if setup:
         saved = session.setup(setup)  # Before the device, which a practice setup chooses.
-        return list(prepare.check(session.device(), saved, job).findings)
+        return list(doctor.check(session.device(), saved, job).findings)
     assert folder
-    return list(prepare.audit(session.device(), folder, job).findings)
+    return list(doctor.audit(session.device(), folder, job).findings)

@@ -9,13 +9,12 @@ import click
 from workbench.cli.options import json_option, partial_setup_options, whole_setup
 from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import Remedy, Severity, faults
+from workbench.doctor.check import audit, check
 from workbench.errors import BadInput
-from workbench.runtimes.prepare import audit, check
+from workbench.findings import Remedy, Severity, faults
+from workbench.planning.plan import Dependency, Plan, outline
 from workbench.runtimes.registry import RUNTIMES
 from workbench.session import Session
-from workbench.staging.outline import outline
-from workbench.staging.plan import Dependency, Plan
 from workbench.text import counted, plain
 
 

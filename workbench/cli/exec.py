@@ -35,9 +35,9 @@ def exec_(
     as_json: bool,
 ) -> None:
     """Stage any FastRPC program with its skels, run it with DSP logging on, and diagnose the outcome."""
+    from workbench.doctor.check import check_program
+    from workbench.running.program import execute
     from workbench.runtimes.events import LogLine
-    from workbench.runtimes.prepare import check_program
-    from workbench.runtimes.program import execute
     from workbench.setups.fields import read_fields, split_variables
 
     given = read_fields({"libs": libs, "env": split_variables(env), "htp_arch": htp_arch}, Path.cwd())

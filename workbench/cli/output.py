@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from workbench.diagnosis.findings import Finding, Severity, blocks
 from workbench.errors import WorkbenchError
+from workbench.findings import Finding, Severity, blocks
 from workbench.job import Job, Progress
 from workbench.text import plain
 

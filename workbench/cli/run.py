@@ -39,8 +39,8 @@ def run(
 ) -> None:
     """Stage a setup, generate an answer, and say how fast and where the model ran."""
     from workbench.bench import history
-    from workbench.diagnosis.findings import worst_first
-    from workbench.runtimes.run import KNOWN_QUESTION, generate, known_answer_check
+    from workbench.findings import worst_first
+    from workbench.running.generate import KNOWN_QUESTION, generate, known_answer_check
 
     if check and prompt is None and file is None:
         prompt = KNOWN_QUESTION
@@ -69,7 +69,7 @@ def run(
 
 
 def _prompt(typed: str | None, file: BinaryIO | None) -> str:
-    from workbench.runtimes.prompts import encoded, read_prompt
+    from workbench.running.prompts import encoded, read_prompt
 
     if (typed is None) == (file is None):
         raise BadInput("Give one prompt", "Use -p TEXT or -f FILE; `-f -` reads stdin.")

@@ -24,7 +24,7 @@ def serve(session: Session, setup: Setup, port: int, force: bool, verbose: bool)
 
     Prints the base URL once the model is loaded.
     """
-    from workbench.runtimes import serve as engine
+    from workbench.running import serve as engine
 
     device = session.device()
     label_if_simulated(device.simulated)

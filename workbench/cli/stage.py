@@ -7,16 +7,16 @@ import click
 from workbench.cli.options import json_option, setup_options
 from workbench.cli.output import emit_json, progress, show_error, show_findings
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import blocks
+from workbench.doctor.check import check
 from workbench.errors import WorkbenchError
+from workbench.findings import blocks
 from workbench.job import Job
-from workbench.runtimes import launch
-from workbench.runtimes.prepare import check
+from workbench.planning.plan import Placement, Plan
+from workbench.running import stage as running
 from workbench.session import Session
 from workbench.setups.setup import Setup
+from workbench.staging.host_files import source_path
 from workbench.staging.parallel import on_each
-from workbench.staging.parcels import source_path
-from workbench.staging.plan import Placement, Plan
 from workbench.staging.transfer import Pending, Staged, pending
 from workbench.text import counted, plain, size
 
@@ -61,7 +61,7 @@ def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere
         if dry_run:
             plan = check(device, setup, job)
             return _Result(device, plan, waiting=pending(device, plan))
-        ready = launch.stage(device, setup, job, force)
+        ready = running.stage(device, setup, job, force)
         return _Result(device, ready.plan, ready.staged)
 
     several = everywhere or len(session.serials) > 1

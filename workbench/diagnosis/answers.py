@@ -6,8 +6,8 @@ from functools import cached_property
 import hyperscan
 
 from workbench.diagnosis.catalogue import causes
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.garble import garbled, garbled_line
+from workbench.findings import Finding
 from workbench.text import plain
 
 STAMPED_LINES = 2_000

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from workbench.diagnosis.catalogue import Cause, Role, downstream
-from workbench.diagnosis.findings import Finding, Severity
 from workbench.diagnosis.matcher import Match
+from workbench.findings import Finding, Severity
 
 REACH = 2_000
 """Lines further apart than this are not taken for parts of one failure."""

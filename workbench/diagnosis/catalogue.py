@@ -10,7 +10,7 @@ from functools import cache
 import msgspec
 import tomli  # The standard library's parser, compiled: four times as fast.
 
-from workbench.diagnosis.findings import Severity
+from workbench.findings import Severity
 from workbench.storage import asset
 
 

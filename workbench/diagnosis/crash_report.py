@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from workbench.diagnosis.crash_dump import Dump, Frame
-from workbench.diagnosis.findings import Finding
+from workbench.findings import Finding
 
 if TYPE_CHECKING:
     from workbench.diagnosis.symbols import Skel

@@ -14,9 +14,9 @@ from workbench.diagnosis.cascade import Sighting, fold, withdraws
 from workbench.diagnosis.catalogue import Cause, Role, Rule, causes
 from workbench.diagnosis.crash_dump import CrashReader
 from workbench.diagnosis.crash_report import CRASH, describe
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.matcher import Match, matcher
 from workbench.diagnosis.placement import LITERALS, PlacementReader
+from workbench.findings import Finding
 from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import SIMULATED, parse

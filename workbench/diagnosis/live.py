@@ -8,8 +8,8 @@ from pathlib import Path
 
 from workbench.device.protocol import Device
 from workbench.diagnosis.engine import Diagnoser
-from workbench.diagnosis.findings import Finding
 from workbench.errors import Cancelled
+from workbench.findings import Finding
 from workbench.job import Job
 from workbench.logs import lines
 from workbench.logs.capture import Capture, NoLog, State

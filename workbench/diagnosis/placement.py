@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from workbench.diagnosis.catalogue import causes
-from workbench.diagnosis.findings import Finding
+from workbench.findings import Finding
 
 NEXT_TO_NOTHING = 0.05
 LITERALS = ("using device ", " layers to GPU", " model buffer size")

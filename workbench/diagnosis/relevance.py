@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import partial
 
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.matcher import matcher
+from workbench.findings import Finding
 from workbench.logs import query, terms
 from workbench.logs.block import Block, Mask, timeless
 

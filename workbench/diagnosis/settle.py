@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from workbench.diagnosis.findings import Finding, Severity, worst_first
+from workbench.findings import Finding, Severity, worst_first
 
 
 def settle(from_log: Iterable[Finding], checked: Iterable[Finding]) -> list[Finding]:

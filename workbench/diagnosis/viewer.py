@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.live import Diagnosed, LiveLog
 from workbench.diagnosis.relevance import NPU_AND_GPU
+from workbench.findings import Finding
 from workbench.logs.query import Query
 from workbench.logs.view import View
 

@@ -10,9 +10,9 @@ from workbench.device.protocol import Device
 from workbench.device.requests import Refused
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 from workbench.inventory.basics import Basics, read_basics
+from workbench.inventory.cache import Memory
 from workbench.inventory.facts import Fact, Facts, merge, one_line
 from workbench.inventory.identity import identify
-from workbench.inventory.memory import Memory
 from workbench.inventory.sources import SOURCES, Interview, NoAnswer, Source
 from workbench.inventory.verdicts import Verdict, judge
 from workbench.job import Job

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.device.protocol import Device
-from workbench.diagnosis.findings import blocks
+from workbench.doctor.check import check
+from workbench.findings import blocks
 from workbench.job import Job
-from workbench.runtimes.chat import can_chat
+from workbench.running.chat import can_chat
 from workbench.runtimes.events import Outcome
-from workbench.runtimes.prepare import check
 from workbench.setups.setup import Backend, Setup
 
 BACKEND_NAMES = {Backend.NPU: "NPU", Backend.OPENCL: "GPU (OpenCL)", Backend.VULKAN: "GPU (Vulkan)", Backend.CPU: "CPU"}

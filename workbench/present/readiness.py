@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workbench.device.telemetry import Sample, sample
 from workbench.job import Job
-from workbench.present.performer import Performer
+from workbench.present.demo import Performer
 from workbench.runtimes.events import Outcome
 from workbench.text import size
 

@@ -9,18 +9,18 @@ from workbench.bench import history
 from workbench.device.protocol import Device
 from workbench.device.requests import Refused
 from workbench.diagnosis.engine import Diagnoser, diagnose_files
-from workbench.diagnosis.findings import Finding
 from workbench.diagnosis.settle import settle
+from workbench.doctor.check import check
 from workbench.errors import DeviceTimeout
+from workbench.findings import Finding
 from workbench.inventory.survey import Inventory, complete
 from workbench.job import Job
 from workbench.logs.capture import NoLog, dump
+from workbench.planning.plan import Dependency, Plan
 from workbench.report.charts import Chart, charts
-from workbench.runtimes.prepare import check
 from workbench.setups.setup import Setup
 from workbench.staging import manifest
-from workbench.staging.holdings import look
-from workbench.staging.plan import Dependency, Plan
+from workbench.staging.remote import look
 from workbench.staging.space import SETUPS
 
 

@@ -15,8 +15,8 @@ from markupsafe import Markup, escape
 from workbench import storage
 from workbench.device.protocol import Device
 from workbench.diagnosis.catalogue import causes
-from workbench.diagnosis.findings import Finding
 from workbench.errors import BadInput
+from workbench.findings import Finding
 from workbench.inventory import describe
 from workbench.inventory.verdicts import BACKENDS
 from workbench.job import Job

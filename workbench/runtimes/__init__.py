@@ -1,1 +1,1 @@
-"""Launching a model: one package for each runtime, and what all runs share."""
+"""One package for each runtime, and the parts that they are built from."""

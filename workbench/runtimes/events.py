@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from workbench.diagnosis.findings import Finding, blocks, faults
+from workbench.findings import Finding, blocks, faults
 
 if TYPE_CHECKING:
     from workbench.device.telemetry import Sample
-    from workbench.staging.plan import Plan
+    from workbench.planning.plan import Plan
 
 
 @dataclass(frozen=True)

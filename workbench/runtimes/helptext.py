@@ -10,7 +10,7 @@ from workbench.artifacts.source import Source
 from workbench.device.protocol import Command, Device
 from workbench.errors import DeviceTimeout
 from workbench.job import Job
-from workbench.staging.plan import Plan
+from workbench.planning.plan import Plan
 
 _ENTRY = re.compile(r"^ {0,12}(?=--?[A-Za-z])", re.MULTILINE)
 _END_OF_NAMES = re.compile(r"(?<![, ])  |\t|\n")

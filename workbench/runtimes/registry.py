@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from workbench.runtimes.launcher import Launcher
+from workbench.planning.inputs import Layout
+from workbench.runtimes.base import Launcher
 from workbench.runtimes.llamacpp import layout as llamacpp
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
 from workbench.runtimes.powerserve import layout as powerserve
 from workbench.runtimes.powerserve.launcher import PowerServeLauncher
-from workbench.staging.layout import Layout
 
 
 class Runtime(NamedTuple):

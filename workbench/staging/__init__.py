@@ -1,1 +1,1 @@
-"""Choosing a set of libraries, proving that it will load, and putting it on the device."""
+"""Putting a plan's files on a device, and removing them."""

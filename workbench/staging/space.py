@@ -10,9 +10,9 @@ from workbench.device.protocol import Device
 from workbench.device.requests import ROOT, Remove
 from workbench.errors import BadInput
 from workbench.job import Job
+from workbench.planning.builder import folder_name
 from workbench.staging import manifest
-from workbench.staging.draft import folder_name
-from workbench.staging.holdings import DRAFTS, STORE, Holdings, inside, locked, look
+from workbench.staging.remote import DRAFTS, STORE, Holdings, inside, locked, look
 from workbench.text import nearest
 
 SETUPS = f"{ROOT}/setups"

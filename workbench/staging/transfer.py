@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from workbench.device.protocol import Device
 from workbench.device.requests import Copy, Find, Link, Move, Reason, Refused, Remove, Stat, Write
-from workbench.diagnosis.findings import Finding, Severity, blocks, worst_first
 from workbench.errors import WorkbenchError
+from workbench.findings import Finding, Severity, blocks, worst_first
 from workbench.job import Job
+from workbench.planning.plan import Plan
 from workbench.staging import manifest
-from workbench.staging.difference import Difference, deadline_for
-from workbench.staging.holdings import DRAFTS, STORE, Holdings, locked, look
+from workbench.staging.diff import Difference, deadline_for
+from workbench.staging.host_files import Parcel
 from workbench.staging.manifest import Record
-from workbench.staging.parcels import Parcel
-from workbench.staging.plan import Plan
-from workbench.staging.sending import Damaged, Shipment
+from workbench.staging.remote import DRAFTS, STORE, Holdings, locked, look
+from workbench.staging.upload import Damaged, Shipment
 from workbench.text import size
 
 
@@ -210,3 +210,18 @@ def _replaced(difference: Difference, now: Holdings) -> tuple[str, ...]:
     before = difference.held.targets
     stamps = {before[parcel.destination].stamp for parcel in difference.parcels if parcel.destination in before}
     return tuple(entry.path for entry in now.files_in(STORE) if entry.stamp in stamps and not now.links_to(entry))
+
+
+def check_free_space(pending: Pending) -> list[Finding]:
+    if pending.free_bytes is None or pending.disk_bytes <= pending.free_bytes:
+        return []
+    return [
+        Finding(
+            "disk-full",
+            Severity.ERROR,
+            f"Staging needs {size(pending.disk_bytes)}, and the device has {size(pending.free_bytes)} free",
+            (f"{size(pending.disk_bytes - pending.free_bytes)} short, not counting what is staged already",),
+            "Free some space, or use a smaller model. `workbench clean` shows what Workbench keeps there.",
+            "workbench clean",
+        )
+    ]

@@ -9,7 +9,7 @@ import msgspec
 
 from workbench.errors import DeviceLost
 from workbench.job import Job
-from workbench.runtimes.launcher import Message, Speeds, rate
+from workbench.runtimes.base import Message, Speeds, rate
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong, hang_up
 
 

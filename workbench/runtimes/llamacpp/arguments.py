@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from workbench.artifacts.kinds import Gguf
+from workbench.planning.plan import Plan
 from workbench.runtimes.cores import choose_cores
 from workbench.runtimes.helptext import Help
 from workbench.setups.setup import Backend
-from workbench.staging.plan import Plan
 
 Option = tuple[str, ...]
 """A flag and its value, if it has one."""

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from workbench.artifacts.kinds import Elf, Gguf, Mark, Role
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import Status, Verdict, judge
+from workbench.planning.inputs import obstacle
+from workbench.planning.wording import listed
 from workbench.setups.setup import Backend
-from workbench.staging.evidence import listed
-from workbench.staging.layout import obstacle
 
 NAMES = {Backend.NPU: "the NPU", Backend.OPENCL: "OpenCL", Backend.VULKAN: "Vulkan", Backend.CPU: "the CPU"}
 

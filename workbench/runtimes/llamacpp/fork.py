@@ -4,14 +4,14 @@ import shlex
 from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf, Role
-from workbench.diagnosis.findings import Finding, Severity
-from workbench.staging.draft import Draft
-from workbench.staging.loaders import vendor_dsp_folders
-from workbench.staging.proof import Proof
-from workbench.staging.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
-from workbench.staging.start import Start
-from workbench.staging.target import Target, describe
-from workbench.staging.view import View
+from workbench.findings import Finding, Severity
+from workbench.planning.builder import Draft
+from workbench.planning.loadcheck.check import Proof
+from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.loadcheck.loaders import vendor_dsp_folders
+from workbench.planning.loadcheck.target import Target, describe
+from workbench.planning.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
 from workbench.text import counted
 
 FIXED_FOLDER = "/data/local/tmp"

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
+from workbench.planning.plan import Plan
+from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.helptext import Help, Questions
-from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.llamacpp import output
 from workbench.runtimes.llamacpp.arguments import (
     ASSUMED,
@@ -21,7 +22,6 @@ from workbench.runtimes.llamacpp.arguments import (
     tokens_in,
 )
 from workbench.runtimes.scanner import Scanner
-from workbench.staging.plan import Plan
 
 if TYPE_CHECKING:
     from workbench.runtimes.server import Server

@@ -10,26 +10,26 @@ from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
 from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.device.requests import ROOT
-from workbench.diagnosis.findings import Finding, Severity, could_not_check
+from workbench.findings import Finding, Severity, could_not_check
+from workbench.planning import capacity
+from workbench.planning.audit.by_hand import Stated, doubts, likely_env, stated_launch
+from workbench.planning.builder import Draft
+from workbench.planning.inputs import Absent, Materials
+from workbench.planning.library_index import Reach, closeness
+from workbench.planning.loadcheck.check import Proof, prove
+from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.loadcheck.loaders import LD_PATH
+from workbench.planning.loadcheck.target import Target
+from workbench.planning.models import not_the_model
+from workbench.planning.plan import Plan
+from workbench.planning.qnn_set import BACKEND
+from workbench.planning.wording import listed
 from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.runtimes.llamacpp.launcher import has_server
 from workbench.setups.setup import ON_DEVICE, Backend
-from workbench.staging import capacity
-from workbench.staging.by_hand import Stated, doubts, likely_env, stated_launch
-from workbench.staging.draft import Draft
-from workbench.staging.evidence import listed
-from workbench.staging.holdings import inside
-from workbench.staging.layout import Absent, Materials
-from workbench.staging.loaders import LD_PATH
-from workbench.staging.models import not_the_model
-from workbench.staging.plan import Plan
-from workbench.staging.proof import Proof, prove
-from workbench.staging.qnn_set import BACKEND
-from workbench.staging.shelf import Reach, closeness
-from workbench.staging.start import Start
-from workbench.staging.target import Target
+from workbench.staging.remote import inside
 
 NAME = "llama.cpp"
 PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from workbench.diagnosis.placement import weight_shares
+from workbench.runtimes.base import Speeds, rate
 from workbench.runtimes.events import Shares
-from workbench.runtimes.launcher import Speeds, rate
 from workbench.runtimes.scanner import Scanner
 
 _TIMING = re.compile(

@@ -13,7 +13,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.job import Job
-from workbench.runtimes.launcher import Message, Speeds
+from workbench.runtimes.base import Message, Speeds
 from workbench.runtimes.powerserve.client import Client, Reply, Sampling
 from workbench.runtimes.scanner import Scanner
 from workbench.runtimes.server import Rejected, TooLong

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import CMakeCache, Elf, Mark
-from workbench.diagnosis.findings import Finding, Severity, could_not_check
+from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
-from workbench.staging.evidence import listed
+from workbench.planning.wording import listed
 
 _CAUSE = "powerserve-build-options"
 _POWER_OPTIONS = ("POWERSERVE_ENABLE_HTPRPCPOLL", "POWERSERVE_ENABLE_HMXPWRCFG")

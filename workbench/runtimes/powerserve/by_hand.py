@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from workbench.artifacts.kinds import Artifact, Elf, WorkFolder
 from workbench.artifacts.powerserve import identify_folder
-from workbench.diagnosis.findings import Finding, Severity
-from workbench.staging.by_hand import Stated
-from workbench.staging.holdings import inside
-from workbench.staging.layout import Absent, Materials
-from workbench.staging.qnn_set import BACKEND
+from workbench.findings import Finding, Severity
+from workbench.planning.audit.by_hand import Stated
+from workbench.planning.inputs import Absent, Materials
+from workbench.planning.qnn_set import BACKEND
+from workbench.staging.remote import inside
 
 
 class LikelyLaunch:

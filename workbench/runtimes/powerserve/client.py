@@ -14,7 +14,7 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.job import Job
-from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, Message, Speeds
+from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Message, Speeds
 from workbench.runtimes.powerserve import output
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong
 from workbench.setups.setup import Setup

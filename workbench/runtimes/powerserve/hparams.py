@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.setups.setup import Setup
 
 

@@ -10,11 +10,11 @@ from workbench.artifacts.kinds import Elf, Mark, PowerServeModel
 from workbench.artifacts.source import Source
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
+from workbench.planning.plan import Plan
+from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.helptext import Help, Questions
-from workbench.runtimes.launcher import DEFAULT_MAX_TOKENS, Api, PromptFile
 from workbench.runtimes.powerserve import output
 from workbench.setups.setup import Backend
-from workbench.staging.plan import Plan
 
 if TYPE_CHECKING:
     from workbench.runtimes.server import Server

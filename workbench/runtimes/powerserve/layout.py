@@ -10,22 +10,22 @@ from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf, Mark, PowerServeModel, Role, WorkFolder
 from workbench.artifacts.powerserve import identify_folder
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.inventory.verdicts import judge
+from workbench.planning import capacity
+from workbench.planning.audit.by_hand import doubts, stated_launch
+from workbench.planning.builder import Draft, folder_name
+from workbench.planning.inputs import Materials, obstacle
+from workbench.planning.loadcheck.check import Proof, prove
+from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.loadcheck.loaders import LD_PATH
+from workbench.planning.models import check_contexts, least_minor, not_the_model
+from workbench.planning.plan import Plan
+from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
 from workbench.runtimes.powerserve import build, hparams
 from workbench.runtimes.powerserve import model as model_folder
 from workbench.runtimes.powerserve.by_hand import LikelyLaunch
 from workbench.setups.setup import ON_DEVICE, Backend, Setup
-from workbench.staging import capacity
-from workbench.staging.by_hand import doubts, stated_launch
-from workbench.staging.draft import Draft, folder_name
-from workbench.staging.layout import Materials, obstacle
-from workbench.staging.loaders import LD_PATH
-from workbench.staging.models import check_contexts, least_minor, not_the_model
-from workbench.staging.plan import Plan
-from workbench.staging.proof import Proof, prove
-from workbench.staging.qnn_set import BACKEND, SYSTEM, Part, core_parts
-from workbench.staging.start import Start
 
 NAME = "PowerServe"
 PROGRAMS = ("powerserve-run", "powerserve-server")

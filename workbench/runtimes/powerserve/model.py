@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from workbench.artifacts.kinds import PowerServeModel, Problem
 from workbench.artifacts.source import Source
-from workbench.diagnosis.findings import Finding, Severity
+from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
-from workbench.staging.evidence import listed
+from workbench.planning.wording import listed
 
 _LLM_KEYS = (
     *("embed_dim", "ffn_dim", "n_layers", "n_attn_heads", "n_attn_kv_heads", "n_ctx", "vocab_size"),

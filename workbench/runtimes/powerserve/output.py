@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+from workbench.runtimes.base import Speeds, rate
 from workbench.runtimes.events import Shares
-from workbench.runtimes.launcher import Speeds, rate
 from workbench.runtimes.scanner import Scanner
 
 LAST_SETTING = "[INFO ] batch_size"

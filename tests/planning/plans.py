@@ -1,0 +1,75 @@
+"""Plans made by hand, to test transfer apart from the choosing of files."""
+
+import filecmp
+import random
+from pathlib import Path
+
+from workbench.artifacts.source import HostFile, Source
+from workbench.device.requests import ROOT
+from workbench.inventory.facts import Facts
+from workbench.planning.plan import Placement, Plan
+from workbench.setups.setup import Backend, Setup
+
+MB = 1_000_000
+
+
+def write(path, size, seed=0, head=b""):
+    """Bytes that depend on the name and the seed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(head + random.Random(f"{path.name}{seed}").randbytes(size - len(head)))
+    return path
+
+
+def library(path, size=MB, seed=0):
+    return write(path, size, seed, head=b"\x7fELF")
+
+
+def package(folder, model_size=3 * MB):
+    """A file of each kind, by its place in a setup."""
+    return {
+        "bin/run": library(folder / "run", 400_000),
+        "lib/libbig.so": library(folder / "libbig.so"),
+        "lib/libsmall.so": library(folder / "libsmall.so", 5000),
+        "models/model.gguf": write(folder / "model.gguf", model_size),
+        "hparams.json": b"{}",
+    }
+
+
+def plan_of(files, name="one", **details):
+    """What is under bin/ is executable."""
+    folder = f"{ROOT}/setups/{name}"
+    placements = tuple(
+        Placement(f"{folder}/{place}", HostFile(what) if isinstance(what, Path) else what, place[:4] == "bin/")
+        for place, what in files.items()
+    )
+    setup = Setup(runtime=Path(), model="model.gguf", name=name)
+    return Plan(
+        setup=setup,
+        facts=Facts(),
+        runtime="llama.cpp",
+        backend=Backend.CPU,
+        folder=folder,
+        files=placements,
+        **details,
+    )
+
+
+def on_device(rig, path, number=0):
+    return rig.tmp(number) / path.removeprefix("/data/local/tmp/")
+
+
+def wrong_files(rig, plan, absent_is_fine=False):
+    """The destinations that do not hold what their sources do."""
+    filecmp.clear_cache()
+    wrong = []
+    for file in plan.files:
+        there = on_device(rig, file.destination)
+        if not there.exists():
+            right = absent_is_fine
+        elif isinstance(file.content, Source):
+            right = filecmp.cmp(there, file.content.path, shallow=False)
+        else:
+            right = there.read_bytes() == file.content
+        if not right:
+            wrong.append(file.destination)
+    return wrong

@@ -1,0 +1,1 @@
+"""Devices that are reached through an adb server."""

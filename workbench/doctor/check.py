@@ -1,0 +1,123 @@
+"""Will it load? These checks only read the device, and run none of the user's programs."""
+
+import posixpath
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.identify import identify, is_script
+from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, WindowsBinary
+from workbench.artifacts.scan import host_file, identify_all
+from workbench.artifacts.source import DeviceFile, HostFolder
+from workbench.device.protocol import Device
+from workbench.doctor.planner import PROGRAM_PREFIXES, Planner, layout_for
+from workbench.doctor.remedies import with_remedies
+from workbench.errors import BadInput
+from workbench.findings import Finding, Remedy, Severity, faults, worst_first
+from workbench.inventory.survey import take
+from workbench.job import Job
+from workbench.planning.loadcheck.loaders import SEARCH_PATHS
+from workbench.planning.loadcheck.target import describe
+from workbench.planning.plan import DevicePath, Plan
+from workbench.planning.wording import listed
+from workbench.runtimes import fastrpc
+from workbench.setups.setup import ON_DEVICE, Setup
+from workbench.staging.transfer import check_free_space, pending
+
+
+def check(device: Device, setup: Setup, job: Job) -> Plan:
+    """The setup's plan, with all that is wrong with it. Raises BadInput if its runtime is none."""
+    planner = _planner(device, job)
+    return _against_the_disk(device, with_remedies(planner.plan(setup), planner), job)
+
+
+def check_program(
+    device: Device,
+    program: Path,
+    libs: Iterable[Path],
+    job: Job,
+    env: Mapping[str, str] | None = None,
+    htp_arch: str | None = None,
+) -> Plan:
+    """The plan for any FastRPC program, with the libraries and skels in `libs` or beside it."""
+    file = host_file(program)
+    found = identify(file)
+    if isinstance(found, Elf) and (found.role is not Role.PROGRAM or found.machine == "hexagon"):
+        raise BadInput(f"{program} is a library, not a program", "Give the program, and its libraries with --libs.")
+    if not isinstance(found, Elf) and not is_script(file):
+        what = describe(found) if isinstance(found, Broken | WindowsBinary) else "not a program"
+        raise BadInput(f"{program} is {what}", "Give a program that was built for the device.")
+    beside = [each for each in HostFolder(program.parent).files().values() if ".so" in each.name]
+    setup = Setup(runtime=program.absolute(), model="", libs=tuple(libs), env=env or {}, htp_arch=htp_arch)
+    planner = _planner(device, job)
+    materials = planner.gather(setup, identify_all([file, *beside], job))
+    return _against_the_disk(device, planner.finish(fastrpc.lay_out(materials, file)), job)
+
+
+def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
+    """Check a folder that someone staged by hand, where it lies. `fields` are Setup's, such as libs and env.
+
+    Where a corrected copy would be free of a fault, its finding's remedy is the setup for that copy.
+    """
+    folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix(ON_DEVICE)))
+    setup = Setup(**{"model": "", **fields, "runtime": Path(ON_DEVICE + folder)})
+    planner = _planner(device, job)
+    materials = replace(planner.gather(replace(setup, libs=())), by_hand=True)
+    if not materials.package:
+        raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
+    layout = layout_for(materials)
+    plan = (layout or fastrpc).audit(materials)
+    findings = (*_not_executable(plan, materials.elves), *_broken_programs(plan, materials.package), *plan.findings)
+    plan = planner.finish(replace(plan, findings=findings))
+    if not (layout and plan.setup.model and faults(plan.findings)):
+        return plan
+    env = {name: value for name, value in setup.env.items() if name not in SEARCH_PATHS}
+    corrected = replace(plan.setup, name=None, libs=setup.libs, env=env)
+    left = {finding.cause for finding in faults(planner.plan(corrected).findings)}
+    remedy = Remedy("Stage a corrected copy", corrected)
+    cured = [finding for finding in faults(plan.findings) if finding.cause not in left]
+    return replace(plan, findings=tuple(replace(f, remedy=remedy) if f in cured else f for f in plan.findings))
+
+
+def _planner(device: Device, job: Job) -> Planner:
+    job.report("Asking the device what it is")
+    return Planner(device, take(device, job).facts, job)
+
+
+def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
+    linked = [file.content.path for file in plan.files if isinstance(file.content, DevicePath)]
+    if any(path.startswith(f"{plan.folder}/") for path in (*linked, plan.setup.model.removeprefix(ON_DEVICE))):
+        raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
+    job.report("Comparing with what is staged")
+    return replace(plan, findings=tuple(worst_first([*plan.findings, *check_free_space(pending(device, plan))])))
+
+
+def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
+    started = {root.path for root in plan.tree}
+    programs = [elf.source for elf in files if elf.role is Role.PROGRAM and elf.source.path in started]
+    paths = [file.path for file in programs if isinstance(file, DeviceFile) and not file.entry.executable]
+    if not paths:
+        return []
+    return [
+        Finding(
+            "not-executable",
+            Severity.ERROR,
+            f"The execute bit is not set on {listed(map(posixpath.basename, paths))}",
+            tuple(paths),
+            "A push from Windows, or a zip, loses it. Set it again.",
+            f"adb shell {shlex.quote(shlex.join(['chmod', '+x', *paths]))}",
+        )
+    ]
+
+
+def _broken_programs(plan: Plan, files: Iterable[Found]) -> Iterator[Finding]:
+    """Left by a push that was interrupted. Beside a runtime's good program, it may never be started."""
+    severity = Severity.WARNING if plan.programs else Severity.ERROR
+    for found in files:
+        name = found.source.name
+        is_runtimes = name.startswith(PROGRAM_PREFIXES) and "." not in name
+        if is_runtimes and isinstance(found, Broken) and found.flaw is not Flaw.UNREADABLE:
+            yield Finding("not-executable", severity, f"{name} is {found.what}", (found.source.path,), found.fix)

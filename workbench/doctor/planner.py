@@ -1,0 +1,184 @@
+"""Gathers what plans are made from: a device's facts and folders, and what a setup's files are."""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.identify import identify
+from workbench.artifacts.kinds import Artifact, Broken, Elf, PowerServeModel, Unknown, WindowsBinary, WorkFolder
+from workbench.artifacts.models import open_device_model, open_model
+from workbench.artifacts.places import usual_places
+from workbench.artifacts.scan import host_file, scan_all, scan_device
+from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
+from workbench.device.protocol import Device
+from workbench.device.requests import Find, Reason, Refused
+from workbench.errors import BadInput
+from workbench.findings import Finding, Severity, worst_first
+from workbench.inventory.facts import Fact, Facts
+from workbench.job import Job
+from workbench.planning.builds import best_of, separate
+from workbench.planning.inputs import Absent, Layout, Materials
+from workbench.planning.library_index import Shelf
+from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.loaders import system_folders, vendor_dsp_folders
+from workbench.planning.loadcheck.target import Target, describe
+from workbench.planning.plan import Plan
+from workbench.planning.qnn_set import core_parts
+from workbench.runtimes.registry import RUNTIMES
+from workbench.setups.setup import ON_DEVICE, Setup
+
+PROGRAM_PREFIXES = ("llama", "powerserve")
+"""A file that is too broken to be read can be known only by its name."""
+_DEVICE_CLOUD_LIBCXX = "/data/local/tmp/qxa.qa_adsplib"
+"""Where the automotive boards of Qualcomm Device Cloud keep Hexagon's libc++."""
+_DEEPEST_ON_DEVICE = 4
+
+
+class Planner:
+    """Remembers what it has read, so that trying a corrected setup costs little. Make one for each check."""
+
+    def __init__(self, device: Device, facts: Facts, job: Job) -> None:
+        self.facts = facts
+        self._device = device
+        self._job = job
+        self._view = View(device, job)
+        self._scan: Callable[[Path], list[Found]] = cache(self._scan_place)
+        self._open: Callable[[str], Artifact | Absent] = cache(self._open_model)
+
+    def plan(self, setup: Setup) -> Plan:
+        """Raises BadInput if the setup's runtime folder holds no runtime."""
+        materials = self.gather(setup)
+        layout = layout_for(materials)
+        if not layout:
+            raise _no_runtime(setup, materials.package)
+        if builds := separate(materials, layout):
+            plans = {folder: layout.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
+            return self.finish(best_of(plans))
+        return self.finish(layout.lay_out(materials))
+
+    def gather(self, setup: Setup, package: list[Found] | None = None) -> Materials:
+        facts = self.facts
+        if setup.htp_arch and setup.htp_arch != facts.htp_arch.value:
+            facts = replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
+        package = self._package(setup.runtime) if package is None else package
+        model, draft_model = (self._open(path) if path else None for path in (setup.model, setup.draft_model))
+        given = [found for place in setup.libs for found in self._libraries(place)]
+        given += [*package, *_bundled(model), *_bundled(draft_model)]
+
+        target = Target.of(facts)
+        dsp = [f"{base}{sub}" for base in vendor_dsp_folders(target) for sub in ("/cdsp", "")]
+        dsp += [_DEVICE_CLOUD_LIBCXX, *map(posixpath.dirname, facts.hexagon_libcxx.value or ())]
+        system = system_folders(self._view, target)
+        device_folders = list(dict.fromkeys([*system, *dsp]))
+        self._job.report("Following the device's loaders")
+        self._view.look_into(device_folders, large=system, names=_likely_sought(given, target))
+        self._view.remember(given)
+        return Materials(
+            setup=setup,
+            facts=facts,
+            folder=self._folder(setup.runtime),
+            package=package,
+            model=model,
+            draft_model=draft_model,
+            shelf=Shelf(given, self._scan_usual_places, self._view, device_folders),
+            view=self._view,
+            open_model=self._open,
+        )
+
+    def finish(self, plan: Plan) -> Plan:
+        findings = list(dict.fromkeys(plan.findings))
+        known, asked = self.facts.htp_arch, plan.setup.htp_arch
+        if asked and known.value not in (None, asked):
+            title = f"The setup says that the NPU is {asked}, but the device is known as {known.value}"
+            fix = "Leave the setup's htp arch (--htp-arch) out, unless you know better."
+            findings.insert(0, Finding("soc-unsupported", Severity.WARNING, title, (known.source,), fix))
+        return replace(plan, findings=tuple(worst_first(findings)))
+
+    def _package(self, runtime: Path) -> list[Found]:
+        """Someone who points at a program, or at bin/, means the package around it."""
+        if device_path(runtime):
+            return self._scan(runtime)
+        if runtime.is_file() and any(found.source.path == str(runtime) for found in self._scan(runtime)):
+            runtime = runtime.parent
+        sibling = runtime.parent / "lib"
+        return self._scan(runtime) + (self._scan(sibling) if runtime.name == "bin" and sibling.is_dir() else [])
+
+    def _libraries(self, place: Path) -> list[Found]:
+        """An SDK that was not downloaded whole must not pass for one that lacks the files."""
+        found = self._scan(place)
+        if place.is_file() and ".so" not in place.name and all(isinstance(each, Broken) for each in found):
+            match next((each for each in found if each.source.path == str(place)), None) or identify(host_file(place)):
+                case Broken() as broken:
+                    raise BadInput(f"{place} is {broken.what}", broken.fix)
+                case Unknown(looks_like=what):
+                    raise BadInput(f"{place} is {what or 'no library'}", "Give a folder, a zip archive or a library.")
+        return found
+
+    def _folder(self, place: Path) -> Folder:
+        path = device_path(place)
+        return DeviceFolder(self._device, path) if path else HostFolder(place)
+
+    def _scan_place(self, place: Path) -> list[Found]:
+        if not (path := device_path(place)):
+            return scan_all([place], self._job)
+        if found := scan_device(self._device, [path], self._job, depth=_DEEPEST_ON_DEVICE):
+            return found
+        try:
+            self._device.ask(Find(path)).check()
+        except Refused as refusal:
+            if refusal.reason is Reason.FAILED:
+                raise
+            raise BadInput(f"Cannot open {path} on the device: {refusal.reason}", "Give a folder.") from refusal
+        return []
+
+    def _scan_usual_places(self) -> list[Found]:
+        return [found for place in usual_places() for found in self._scan(place)]
+
+    def _open_model(self, path: str) -> Artifact | Absent:
+        self._job.report("Reading the model's headers")
+        try:
+            if path.startswith(ON_DEVICE):
+                return open_device_model(self._device, posixpath.join("/", path.removeprefix(ON_DEVICE)))
+            return open_model(Path(path))
+        except BadInput as error:
+            if path.startswith(("/data/local/", "/sdcard/", "/storage/")) and not Path(path).exists():
+                return Absent(error.title, f"If it is on the device, give {ON_DEVICE}{path}")
+            return Absent(error.title, error.remedy)
+
+
+def device_path(place: Path) -> str | None:
+    """The folder that a `device:` path names."""
+    text = place.as_posix()
+    return posixpath.normpath(posixpath.join("/", text.removeprefix(ON_DEVICE))) if text.startswith(ON_DEVICE) else None
+
+
+def layout_for(materials: Materials) -> Layout | None:
+    return next((each.layout for each in RUNTIMES.values() if each.layout.find_programs(materials)), None)
+
+
+def _likely_sought(given: Iterable[Found], target: Target) -> set[str]:
+    """What a plan asks of the system's folders, unless something is amiss."""
+    needs = {name for found in given if isinstance(found, Elf) for name in found.needs}
+    qnn = [part.name for part in core_parts(target.arch)] if target.arch else []
+    return {*needs, *qnn, "libcdsprpc.so"}
+
+
+def _bundled(model: Artifact | Absent | None) -> Iterable[Elf]:
+    """PowerServe's converter leaves a QNN set in the model's folder."""
+    if isinstance(model, WorkFolder):
+        return [*_bundled(model.main), *_bundled(model.draft)]
+    return model.libraries if isinstance(model, PowerServeModel) else ()
+
+
+def _no_runtime(setup: Setup, package: Iterable[Found]) -> BadInput:
+    unusable = (found for found in package if isinstance(found, Broken | WindowsBinary))
+    suspect = next((found for found in unusable if found.source.name.startswith(PROGRAM_PREFIXES)), None)
+    return BadInput(
+        f"{setup.runtime} holds no program of {' or '.join(RUNTIMES)}",
+        f"{suspect.source.name} is {describe(suspect)}."
+        if suspect
+        else "Give the folder that has llama-cli or powerserve-run in or below it. For others, use `workbench exec`.",
+    )

@@ -1,0 +1,128 @@
+"""Fixes for one key. Each is a changed setup, offered only once its own plan shows the fault gone."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from workbench.doctor.planner import Planner
+from workbench.errors import BadInput
+from workbench.findings import Finding, Remedy, Severity, faults
+from workbench.planning.loadcheck.loaders import SEARCH_PATHS
+from workbench.planning.plan import Plan
+from workbench.setups.setup import Backend, Setup
+
+MOST_NEIGHBOURS = 12
+_SDK_NAME = re.compile(r"hexagon|qairt|qnn", re.I)
+_BUILD_NAME = re.compile(r"build|powerserve|llama|pkg", re.I)
+
+Candidates = Callable[[Plan], Iterable[Remedy]]
+
+
+def with_remedies(plan: Plan, planner: Planner) -> Plan:
+    return replace(plan, findings=tuple(_with_remedy(finding, plan, planner) for finding in plan.findings))
+
+
+def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
+    if finding.severity is Severity.NOTE:
+        return finding
+    for candidates in _CANDIDATES.get(finding.cause, ()):
+        cures: list[tuple[int, Remedy]] = []
+        for remedy in candidates(plan):
+            with suppress(BadInput):
+                tried = planner.plan(remedy.setup)
+                if _cures(finding, plan, tried, candidates):
+                    cures.append((len(faults(tried.findings)), remedy))
+        if cures:
+            _, fewest_faults = min(cures, key=lambda cure: cure[0])
+            return replace(finding, remedy=fewest_faults)
+    return finding
+
+
+def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> bool:
+    before, after = ({fault.cause for fault in faults(each.findings)} for each in (plan, tried))
+    # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
+    is_better = after <= before or change in (_more_libraries, _own_arch)
+    keeps_backend = tried.backend is plan.backend or change is _other_backends
+    return finding.cause not in after and is_better and keeps_backend and tried.runtime == plan.runtime
+
+
+def _own_search_paths(plan: Plan) -> Iterator[Remedy]:
+    setup = plan.setup
+    if names := [name for name in setup.env if name in SEARCH_PATHS]:
+        env = {name: value for name, value in setup.env.items() if name not in names}
+        yield Remedy(f"Let Workbench set {' and '.join(names)}", replace(setup, env=env))
+
+
+def _more_libraries(plan: Plan) -> Iterator[Remedy]:
+    setup = plan.setup
+    places = (*setup.libs, setup.runtime, Path(setup.model))
+    around = [parent for place in places if place.is_absolute() for parent in place.parents[:2]]
+    for folder in _neighbours(around, lambda path: bool(_SDK_NAME.search(path.name)) and path not in places):
+        yield Remedy(f"Take libraries from {folder} too", replace(setup, libs=(*setup.libs, folder)))
+
+
+def _other_builds(plan: Plan) -> Iterator[Remedy]:
+    runtime = plan.setup.runtime
+    build = runtime.parent if runtime.name in ("out", "bin") else runtime
+    for folder in _neighbours([build.parent], lambda path: bool(_BUILD_NAME.search(path.name)) and path != build):
+        yield Remedy(f"Use the build in {folder}", replace(plan.setup, runtime=folder))
+
+
+def _other_models(plan: Plan) -> Iterator[Remedy]:
+    model = Path(plan.setup.model)
+    for folder in _neighbours([model.parent], lambda path: (path / "model.json").exists() and path != model):
+        yield Remedy(f"Use the model {folder.name}", replace(plan.setup, model=str(folder)))
+
+
+def _own_arch(plan: Plan) -> Iterator[Remedy]:
+    if plan.setup.htp_arch:
+        yield Remedy("Go by the device's own arch", replace(plan.setup, htp_arch=None))
+
+
+def _other_backends(plan: Plan) -> Iterator[Remedy]:
+    for backend, label in ((Backend.AUTO, "Let Workbench choose the backend"), (Backend.CPU, "Run on the CPU")):
+        if backend is not plan.setup.backend:
+            yield Remedy(label, replace(plan.setup, backend=backend))
+
+
+def _simpler_settings(plan: Plan) -> Iterator[Remedy]:
+    changes: list[tuple[str, Setup]] = [
+        ("Use the usual context length", replace(plan.setup, context=None)),
+        ("Leave the draft model out", replace(plan.setup, draft_model=None)),
+    ]
+    return (Remedy(label, setup) for label, setup in changes if setup != plan.setup)
+
+
+def _neighbours(parents: Iterable[Path], wanted: Callable[[Path], bool]) -> list[Path]:
+    found: list[Path] = []
+    for parent in dict.fromkeys(parents):
+        with suppress(OSError):
+            if parent.is_absolute():
+                found += islice((p for p in sorted(parent.iterdir()) if p.is_dir() and wanted(p)), MOST_NEIGHBOURS)
+    return found[:MOST_NEIGHBOURS]
+
+
+_CANDIDATES: dict[str, tuple[Candidates, ...]] = {
+    "dsp-dependency-missing": (_own_search_paths, _more_libraries),
+    "skel-not-found": (_own_search_paths, _own_arch, _more_libraries, _other_backends),
+    "skel-load-failed": (_own_search_paths,),
+    "stub-skel-mismatch": (_own_search_paths, _more_libraries),
+    "host-library-missing": (_own_search_paths, _more_libraries),
+    "wrong-abi": (_own_search_paths, _other_builds, _more_libraries),
+    "powerserve-build-options": (_other_builds,),
+    "powerserve-config": (_simpler_settings, _other_backends),
+    "context-binary-incompatible": (_more_libraries, _other_models),
+    "vtcm-too-large": (_other_models,),
+    "out-of-memory": (_simpler_settings,),
+    "runtime-arguments": (_simpler_settings,),
+    "soc-unsupported": (_own_arch, _other_backends),
+    "cpu-fallback": (_other_backends,),
+    "opencl-not-found": (_other_backends,),
+    "opencl-unsupported-device": (_other_backends,),
+    "opencl-missing-subgroups": (_other_backends,),
+    "vulkan-driver-fault": (_other_backends,),
+}
+"""What to try for each cause, the least change first."""

@@ -1,0 +1,1 @@
+"""Deciding which file goes where on a device. Nothing here changes the device."""

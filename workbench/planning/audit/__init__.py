@@ -1,0 +1,1 @@
+"""Working out how a folder that someone staged by hand is started."""

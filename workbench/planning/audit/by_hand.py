@@ -1,0 +1,103 @@
+"""How a folder that someone staged by hand is likely to be started."""
+
+import codecs
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from workbench import storage
+from workbench.artifacts.kinds import Elf
+from workbench.artifacts.source import Source
+from workbench.findings import Finding, Severity
+from workbench.planning.audit.shell_script import Script, read_script
+from workbench.planning.inputs import Materials
+from workbench.planning.loadcheck.check import Proof, prove
+from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.planning.loadcheck.target import Target
+
+_MOST_READ = 64 << 10
+_FORGOTTEN = {LD_PATH: ("host-library-missing", {LD_PATH}), ADSP_PATH: ("skel-not-found", {ADSP_PATH, DSP_PATH})}
+"""What comes of forgetting each, and the variables that would do."""
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the folder's run.sh says, and over that, what the user does."""
+
+    env: dict[str, str]
+    cwd: str | None = None
+    script: Script | None = None
+    findings: tuple[Finding, ...] = ()
+
+    def option(self, *flags: str) -> str | None:
+        return self.script.option(*flags) if self.script else None
+
+    def path(self, *flags: str) -> str | None:
+        """The file or folder that a flag names, if that can be told."""
+        named = self.option(*flags)
+        path = named and posixpath.normpath(posixpath.join(self.cwd or "", named))
+        return path if path and path.startswith("/") else None
+
+
+def stated_launch(materials: Materials, programs: Iterable[Elf | Source]) -> Stated:
+    given = dict(materials.setup.env)
+    try:
+        if not (file := materials.folder.files().get("run.sh")):
+            return Stated(given)
+        saved = file.head(_MOST_READ)
+    except OSError:
+        return Stated(given)
+    names = {(each.source if isinstance(each, Elf) else each).name for each in programs}
+    script = read_script(storage.decode(saved), materials.folder.path, names)
+    # A relative entry means nothing where the working folder is unknown.
+    paths = {name: value for name, value in script.search_paths.items() if script.cwd or _is_absolute(value)}
+    return Stated(paths | given, script.cwd, script, tuple(_saved_by_windows(file.path, saved)))
+
+
+def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
+    """What is stated, or else each folder of libraries on its own loader's path, this chip's first."""
+    libraries = [elf for elf in materials.elves if not elf.interpreter]
+    libraries.sort(key=lambda elf: elf.arch not in (None, materials.target.arch))
+    arm: dict[str, None] = {}
+    dsp: dict[str, None] = {}
+    for elf in libraries:
+        folders = dsp if elf.machine == "hexagon" else arm
+        folders[posixpath.dirname(elf.source.path).removesuffix("/cdsp")] = None
+    dsp_variable = DSP_PATH if overwrites_adsp and ADSP_PATH not in stated.env else ADSP_PATH
+    return {LD_PATH: ":".join(arm), dsp_variable: ";".join(dsp)} | stated.env
+
+
+def doubts(materials: Materials, stated: Stated, start: Start, target: Target, proof: Proof) -> Iterator[Finding]:
+    """Forgetting a variable is a common fault, which the audit would hide by assuming the right value."""
+    yield from stated.findings
+    if not stated.script:
+        return
+
+    for name, (cause, alike) in _FORGOTTEN.items():
+        if not start.env.get(name) or stated.env.keys() & alike:
+            continue
+        without = replace(start, env={key: value for key, value in start.env.items() if key != name})
+        if broken := _errors(prove(without, target, materials.view, materials.shelf)) - _errors(proof):
+            evidence = (f"without it: {min(broken)}", "the rest was checked as if it were set")
+            fix = f"Before the program starts: export {name}={shlex.quote(start.env[name])}"
+            if stated.script.left_unset >= alike:
+                yield Finding(cause, Severity.WARNING, f"run.sh does not export {name}", evidence, fix)
+            else:
+                yield Finding(cause, Severity.NOTE, f"Could not tell that run.sh sets {name}", evidence, fix)
+
+
+def _errors(proof: Proof) -> set[str]:
+    return {finding.title for finding in proof.findings if finding.severity is Severity.ERROR}
+
+
+def _saved_by_windows(path: str, saved: bytes) -> Iterator[Finding]:
+    if b"\r\n" in saved or saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        title = "run.sh was saved in a Windows format, which the device's shell cannot run"
+        yield Finding("not-executable", Severity.WARNING, title, (path,), "Save it as UTF-8 with LF line ends.")
+
+
+def _is_absolute(search_path: str) -> bool:
+    return all(entry.startswith("/") for entry in re.split("[:;]", search_path) if entry)

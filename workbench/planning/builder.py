@@ -1,0 +1,143 @@
+"""A setup's folder in the making. Each runtime's layout fills one, and has it proved."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+
+from workbench.artifacts.kinds import Elf, Role
+from workbench.artifacts.source import DeviceFile, Source
+from workbench.device.requests import ROOT
+from workbench.findings import Finding, Severity
+from workbench.planning.dsp_needs import choose_needs
+from workbench.planning.inputs import Materials
+from workbench.planning.library_index import Reach, closeness
+from workbench.planning.loadcheck.check import Proof, prove
+from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH, ArmLoader, DspLoader, vendor_dsp_folders
+from workbench.planning.loadcheck.target import Target, arch_number
+from workbench.planning.plan import DevicePath, Placement, Side
+from workbench.planning.qnn_set import Part, choose_set
+from workbench.planning.wording import listed
+from workbench.setups.setup import Setup
+
+_SYSTEMS_OWN = re.compile(
+    r"(lib(c|m|dl|rt|pthread|log|z|android|vulkan|OpenCL|EGL|GLESv\d|[a-z]dsprpc)|ld-linux.*)\.so"
+)
+"""SDKs hold stubs of these to link against, which must not hide the real ones."""
+
+
+def folder_name(text: str) -> str:
+    """Safe in a search path, whose separators are ':' and ';', and for PowerServe, which splits at '+'."""
+    return re.sub(r"[^\w.-]+", "-", text, flags=re.ASCII).strip("-.")[:64]
+
+
+def setup_folder(setup: Setup) -> str:
+    """Threads, sampling and the like only tune a launch, so they do not make it another setup."""
+    name = folder_name(setup.label or setup.runtime.name)
+    if name != setup.name:
+        identity = (setup.name, setup.runtime, setup.model, setup.draft_model, setup.libs, setup.backend)
+        identity_text = ascii((*identity, setup.htp_arch, sorted(setup.env.items())))
+        name = f"{name or 'setup'}-{hashlib.sha256(identity_text.encode()).hexdigest()[:8]}"
+    return f"{ROOT}/setups/{name}"
+
+
+class Draft:
+    """Paths that it takes are relative to the setup's folder."""
+
+    def __init__(self, materials: Materials, target: Target) -> None:
+        self.materials = materials
+        self.target = target
+        self.folder = setup_folder(materials.setup)
+        self.findings: list[Finding] = []
+        self._files: dict[str, Placement] = {}
+        self._elves: dict[str, Elf] = {}
+
+    @property
+    def files(self) -> tuple[Placement, ...]:
+        return tuple(self._files.values())
+
+    @property
+    def elves(self) -> list[Elf]:
+        return list(self._elves.values())
+
+    def path(self, relative: str) -> str:
+        return f"{self.folder}/{relative}"
+
+    def add(self, relative: str, content: Source | bytes, executable: bool = False) -> str:
+        """What is on the device already is linked to, but for a program, which may lack its execute bit."""
+        destination = self.path(relative)
+        link = DevicePath(content.path) if isinstance(content, DeviceFile) and not executable else None
+        self._files[destination] = Placement(destination, link or content, executable)
+        return destination
+
+    def add_elf(self, relative: str, elf: Elf) -> str:
+        destination = self.add(relative, elf.source, executable=elf.role is Role.PROGRAM)
+        self._elves[destination] = elf
+        return destination
+
+    def add_arm_needs(self, folder: str, opened: Sequence[str] = ()) -> None:
+        """What the files so far need and lack, as far as it is at hand. And what they may open, if it was given."""
+        system = ArmLoader(self.materials.view, self.target, self.folder, {})
+        placed = {path: elf for path, elf in self._elves.items() if self.target.takes(elf, "ARM")}
+        settled = set(map(posixpath.basename, placed))
+        queue: list[tuple[str, Elf | None]] = [(name, elf) for elf in placed.values() for name in elf.needs]
+        queue += [(name, None) for name in opened]
+        for name, needer in queue:
+            if name in settled or "/" in name or _SYSTEMS_OWN.match(name):
+                continue
+            settled.add(name)
+            files = self.fitting(name, "ARM", Reach.GIVEN)
+            if needer and not files and not system.find(name).usable:
+                files = self.fitting(name, "ARM", Reach.USUAL)
+            if files:
+                elf = max(files, key=lambda each: closeness(each, needer or each))
+                self.add_elf(f"{folder}/{name}", elf)
+                queue += [(need, elf) for need in elf.needs]
+
+    def add_skel(self, folder: str, name: str, skel: Elf | None = None) -> None:
+        """With what it needs. Unless it is given, the one that was built for the newest arch that fits."""
+        files = [skel] if skel else self.fitting(name, "DSP", Reach.GIVEN)
+        if not files:
+            return
+        skel = max(files, key=lambda elf: arch_number(elf.arch))
+        self.add_elf(f"{folder}/{name}", skel)
+        vendor = DspLoader(self.materials.view.after_staging(self.folder, {}), self.target, self.folder, {})
+        for need, elf in choose_needs(skel, self.materials.shelf, vendor).items():
+            self.add_elf(f"{folder}/{posixpath.basename(need)}", elf)
+
+    def add_qnn(self, parts: Sequence[Part], arm_folder: str, dsp_folder: str, least_minor: int = 0) -> None:
+        chosen = choose_set(parts, self.materials.shelf, self.target, least_minor)
+        for part, elf in chosen.items():
+            if elf.role is Role.QNN_SKEL:
+                self.add_skel(dsp_folder, part.name, elf)
+            else:
+                self.add_elf(f"{arm_folder if part.side == 'ARM' else dsp_folder}/{part.name}", elf)
+        absent = [part for part in parts if part not in chosen]
+        if absent and not any(part.required for part in absent):
+            title = f"This QNN build lacks {listed(part.name for part in absent)}"
+            evidence = ("the runtime may open it, but no header says that it must",)
+            self.findings.append(Finding("skel-not-found", Severity.NOTE, title, evidence, "A whole SDK has it."))
+
+    def fitting(self, name: str, side: Side, reach: Reach) -> list[Elf]:
+        return self.materials.shelf.fitting(name, side, self.target, reach)
+
+    def environment(
+        self, arm_folders: Iterable[str], dsp_folder: str | None, overwrites_adsp: bool = False
+    ) -> dict[str, str]:
+        """With the setup's own variables on top. A folder that is absolute stays as it is."""
+        given = self.materials.setup.env
+        env = {LD_PATH: ":".join(posixpath.join(self.folder, folder) for folder in arm_folders)}
+        if dsp_folder:
+            # Old FastRPC knows only ADSP_LIBRARY_PATH, and adds no defaults to it.
+            path = ";".join([self.path(dsp_folder), *vendor_dsp_folders(self.target)])
+            env[ADSP_PATH] = path
+            env[DSP_PATH] = path if overwrites_adsp else given.get(ADSP_PATH, path)
+            if (self.materials.facts.soc.value or "").startswith("SA"):
+                # Qualcomm's scripts for automotive guests set these too.
+                env["CDSP_LIBRARY_PATH"] = env["CDSP1_LIBRARY_PATH"] = env[DSP_PATH]
+        return env | dict(given)
+
+    def prove(self, start: Start) -> Proof:
+        view = self.materials.view.after_staging(self.folder, self._elves)
+        return prove(start, self.target, view, self.materials.shelf)

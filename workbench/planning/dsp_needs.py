@@ -1,0 +1,72 @@
+"""Choosing what a skel needs on the DSP: as a rule, Hexagon's libc++ and libc++abi."""
+
+import re
+from collections.abc import Iterator
+
+from workbench.artifacts.kinds import Elf, version_of
+from workbench.planning.library_index import Reach, Shelf, folder_of
+from workbench.planning.loadcheck.loaders import DSP_BUILT_IN, FIRMWARE_FOLDER, DspLoader
+from workbench.planning.loadcheck.symbols import lacking_on_dsp
+from workbench.planning.loadcheck.target import arch_number
+
+LIBCXX = ("libc++.so.1", "libc++abi.so.1")
+
+
+def choose_needs(skel: Elf, shelf: Shelf, vendor: DspLoader) -> dict[str, Elf]:
+    """What to put beside the skel, by name. `vendor` sees only the device's own folders."""
+    direct = [name for name in skel.needs if name not in DSP_BUILT_IN]
+    best: dict[str, Elf] = {}
+    least_faults: tuple[int, int] | None = None
+    for lead in (candidate for name in direct for candidate in _candidates(name, shelf, vendor)):
+        chosen, missing = _closure(skel, lead, shelf, vendor)
+        faults = (missing, 0 if missing else len(lacking_on_dsp(skel, list(chosen.values()), vendor)))
+        if least_faults is None or faults < least_faults:
+            best, least_faults = chosen, faults
+        if not any(faults):
+            break
+    doubtful = any(least_faults or ()) or any(elf.arch != vendor.target.arch for elf in best.values())
+    if doubtful and vendor.view.is_hidden(FIRMWARE_FOLDER):
+        # A staged copy would hide the firmware's own, which is the better bet.
+        best = {name: elf for name, elf in best.items() if name not in LIBCXX}
+    return {name: elf for name, elf in best.items() if elf != _in_firmware(name, vendor)}
+
+
+def _closure(skel: Elf, lead: Elf, shelf: Shelf, vendor: DspLoader) -> tuple[dict[str, Elf], int]:
+    """All that the skel needs, from the folder of `lead` where it can, and how many names are nowhere."""
+    chosen: dict[str, Elf | None] = {}
+    queue = [skel]
+    for elf in queue:
+        for name in elf.needs:
+            if name not in chosen and name not in DSP_BUILT_IN:
+                beside = (each for each in _candidates(name, shelf, vendor) if folder_of(each) == folder_of(lead))
+                chosen[name] = found = next(beside, None) or next(_candidates(name, shelf, vendor), None)
+                queue += [found] if found else []
+    return {name: elf for name, elf in chosen.items() if elf}, list(chosen.values()).count(None)
+
+
+def _candidates(name: str, shelf: Shelf, vendor: DspLoader) -> Iterator[Elf]:
+    """Best first, and lazily, since a farther reach takes a scan."""
+    if name in LIBCXX and (own := vendor.find(name).elf):
+        yield own
+    older: list[Elf] = []
+    for reach in Reach:
+        elves = (found for found in shelf.at(reach, name) if isinstance(found, Elf))
+        files = [elf for elf in elves if vendor.target.takes(elf, "DSP", name)]
+        for elf in sorted(files, key=_merit, reverse=True):
+            if name in LIBCXX and elf.arch != vendor.target.arch:
+                older.append(elf)
+            else:
+                yield elf
+    yield from older
+
+
+def _merit(elf: Elf) -> tuple[int, bool, tuple[int, ...]]:
+    """Hexagon Tools holds several copies for each arch, of which G0/pic is the one for FastRPC."""
+    path = elf.source.path.replace("\\", "/")
+    tools = re.search(r"([\d.]+)/Tools/", path)
+    return arch_number(elf.arch), "/G0/pic/" in path, version_of(tools and tools[1]) or ()
+
+
+def _in_firmware(name: str, vendor: DspLoader) -> Elf | None:
+    lookup = vendor.find(name)
+    return lookup.elf if lookup.path == f"{FIRMWARE_FOLDER}/{name}" else None

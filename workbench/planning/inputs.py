@@ -1,0 +1,107 @@
+"""What a runtime's layout is given, and what it has to offer."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.kinds import Artifact, Elf
+from workbench.artifacts.source import Folder, Source
+from workbench.findings import Finding, Severity
+from workbench.inventory.facts import Facts
+from workbench.inventory.verdicts import Status, Verdict
+from workbench.planning.library_index import Shelf
+from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.target import Target
+from workbench.planning.plan import Plan
+from workbench.setups.setup import Setup
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A model that could not be opened."""
+
+    why: str
+    fix: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Materials:
+    """All that a plan is made from. Making one changes none of it."""
+
+    setup: Setup
+    facts: Facts
+    folder: Folder
+    """The runtime's, on the host or on the device."""
+    package: Sequence[Found]
+    """The programs and libraries in that folder."""
+    model: Artifact | Absent | None
+    draft_model: Artifact | Absent | None = None
+    shelf: Shelf
+    view: View
+    open_model: Callable[[str], Artifact | Absent]
+    """For one that only a script names."""
+    by_hand: bool = False
+    """The folder is on the device, and is to be checked as it lies."""
+
+    @property
+    def target(self) -> Target:
+        return Target.of(self.facts)
+
+    @property
+    def elves(self) -> list[Elf]:
+        return [found for found in self.package if isinstance(found, Elf)]
+
+    @cached_property
+    def nearby_files(self) -> list[Source]:
+        """Of any kind, in the runtime's folder and one level below it."""
+        return list(self.folder.files(depth=2).values())
+
+    def programs(self, named: Iterable[tuple[str, Elf]]) -> dict[str, Elf]:
+        """One of each name. A folder may hold several builds: this device's comes first, then the topmost."""
+
+        def rank(entry: tuple[str, Elf]) -> tuple[bool, int]:
+            _, elf = entry
+            return not self.target.takes(elf, "ARM"), len(elf.source.path)
+
+        chosen: dict[str, Elf] = {}
+        for name, elf in sorted(named, key=rank):
+            chosen.setdefault(name, elf)
+        return chosen
+
+    def unknown_arch(self, way_out: str | None = None) -> list[Finding]:
+        """For a plan that needs the NPU. With no way out, no skel is staged, and it is certain to fail."""
+        if self.facts.has_htp is not None:
+            return []
+        way_out = "the DSP's side was not checked" if self.by_hand and not way_out else way_out
+        return [
+            Finding(
+                "skel-not-found",
+                Severity.NOTE if way_out else Severity.ERROR,
+                f"The NPU's arch is unknown, so {way_out or 'no skel can be chosen'}",
+                (self.facts.htp_arch.source,),
+                "Run `workbench devices`, which asks the DSP itself. Or set the setup's htp arch (--htp-arch v73).",
+            )
+        ]
+
+
+class Layout(Protocol):
+    """The `layout` module in each runtime's package."""
+
+    def find_programs(self, materials: Materials) -> Mapping[str, Elf | Source]:
+        """By their usual names, the main one first. Empty if the package is not this runtime's."""
+
+    def lay_out(self, materials: Materials) -> Plan:
+        """Choose the files, place them in a folder of the setup's own, and prove that they load."""
+
+    def audit(self, materials: Materials) -> Plan:
+        """Prove a folder on the device as it lies. The plan has no files, and its setup names that folder."""
+
+
+def obstacle(verdict: Verdict, cause: str = "soc-unsupported") -> list[Finding]:
+    """A backend that the device's facts rule out. `cause` stands in where the verdict names none."""
+    if verdict.status is not Status.WILL_NOT:
+        return []
+    sources = tuple(issue.source for issue in verdict.issues)
+    return [Finding(verdict.cause or cause, Severity.ERROR, verdict.reason, sources, verdict.advice)]

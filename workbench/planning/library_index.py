@@ -1,0 +1,76 @@
+"""The libraries at hand, nearest first."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
+from functools import cached_property
+from itertools import takewhile
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.kinds import Elf
+from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.target import Target
+from workbench.planning.plan import Side
+
+
+class Reach(IntEnum):
+    GIVEN = 0
+    """The setup's own folders."""
+    USUAL = 1
+    """Where SDKs are usually installed, which is scanned only if the setup's folders do not suffice."""
+    DEVICE = 2
+
+
+class Shelf:
+    def __init__(
+        self,
+        given: Sequence[Found],
+        usual: Callable[[], Sequence[Found]],
+        view: View,
+        device_folders: Sequence[str],
+    ) -> None:
+        self.given = given
+        self._given = _by_name(given)
+        self._scan_usual = usual
+        self._view = view
+        self._device_folders = device_folders
+
+    def at(self, reach: Reach, name: str) -> list[Found]:
+        """The files of that name or SONAME, for any machine."""
+        if reach is Reach.DEVICE:
+            self._view.look_into(self._device_folders)
+            return list(self._view.read(posixpath.join(f, name) for f in self._device_folders).values())
+        return (self._given if reach is Reach.GIVEN else self._usual).get(name, [])
+
+    def within(self, reach: Reach, name: str) -> list[Found]:
+        files = (found for each in Reach if each <= reach for found in self.at(each, name))
+        return list({str(found.source): found for found in files}.values())
+
+    def fitting(self, name: str, side: Side, target: Target, reach: Reach = Reach.GIVEN) -> list[Elf]:
+        """Those that the side's loader would take."""
+        return [elf for elf in self.within(reach, name) if isinstance(elf, Elf) and target.takes(elf, side, name)]
+
+    @cached_property
+    def _usual(self) -> dict[str, list[Found]]:
+        return _by_name(self._scan_usual())
+
+
+def folder_of(found: Found) -> str:
+    return str(found.source).removesuffix(found.source.name)
+
+
+def closeness(found: Found, other: Found) -> tuple[bool, int]:
+    """Greatest for files in one folder, then for those in one SDK or package."""
+    here, there = folder_of(found), folder_of(other)
+    steps = zip(re.split(r"[/\\]", here), re.split(r"[/\\]", there), strict=False)
+    return here == there, len(list(takewhile(lambda pair: pair[0] == pair[1], steps)))
+
+
+def _by_name(files: Iterable[Found]) -> dict[str, list[Found]]:
+    named = defaultdict(list)
+    for found in files:
+        for name in {found.source.name, found.name if isinstance(found, Elf) else found.source.name}:
+            named[name].append(found)
+    return named

@@ -1,0 +1,113 @@
+"""Is this a model at all, and was it compiled for this chip and these libraries?"""
+
+from collections.abc import Iterator, Sequence
+
+from workbench.artifacts.kinds import (
+    Artifact,
+    Broken,
+    ContextBinary,
+    Elf,
+    Flaw,
+    Gguf,
+    Hint,
+    PowerServeModel,
+    Unknown,
+    WorkFolder,
+)
+from workbench.findings import Finding, Severity, could_not_check
+from workbench.inventory.facts import Facts
+from workbench.inventory.socs import by_soc_model
+from workbench.planning.inputs import Absent
+from workbench.planning.wording import LIBS, listed
+
+_INCOMPATIBLE = "context-binary-incompatible"
+_NOUNS = {Gguf: "a GGUF file", ContextBinary: "a lone QNN context binary", Elf: "a program or a library"}
+
+
+def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
+    """`wanted` says what the runtime takes: "llama.cpp takes a GGUF file"."""
+    severity, fix = Severity.ERROR, f"{wanted}."
+    match found:
+        case Absent():
+            return Finding("model-file-invalid", severity, found.why, (), found.fix)
+        case PowerServeModel() | WorkFolder():
+            title, path = f"{found.folder.name} is a PowerServe folder", found.folder.path
+        case Broken():
+            title, path, fix = f"{found.source.name} is {found.what}", str(found.source), found.fix
+            severity = Severity.NOTE if found.flaw is Flaw.UNREADABLE else severity
+        case _:
+            noun = found.looks_like if isinstance(found, Unknown) else _NOUNS.get(type(found))
+            title, path = f"{found.source.name} is {noun or 'not a model'}", str(found.source)
+    return Finding("model-file-invalid", severity, title, (path,), fix)
+
+
+def least_minor(contexts: Sequence[ContextBinary]) -> int:
+    """The N of the oldest SDK 2.N that loads them all."""
+    return max((version[1] for each in contexts if (version := each.backend_api or each.sdk)), default=0)
+
+
+def check_contexts(
+    contexts: Sequence[ContextBinary], hints: Sequence[Hint], facts: Facts, backend: Elf | None, convert: str | None
+) -> Iterator[Finding]:
+    """`convert` is the command that compiles the model for this chip."""
+    yield from _arch(contexts, hints, facts, convert)
+    vtcm = facts.vtcm_mb.value
+    most = max((each.vtcm_mb or 0 for each in contexts), default=0)
+    if vtcm and most > vtcm:
+        greedy = [each for each in contexts if (each.vtcm_mb or 0) > vtcm]
+        yield Finding(
+            "vtcm-too-large",
+            Severity.ERROR,
+            f"The model wants {most} MB of VTCM; this chip has {vtcm} MB",
+            (f"recorded in {_names(greedy)}", f"the chip's size is from {facts.vtcm_mb.source}"),
+            f"Convert it again with vtcm_mb set to {vtcm}.",
+        )
+    elif most and not vtcm:
+        what = f"that the chip has the {most} MB of VTCM that the model wants"
+        yield could_not_check("vtcm-too-large", what, (facts.vtcm_mb.source,))
+    if backend and backend.sdk and (least := least_minor(contexts)) > backend.sdk[1]:
+        newest = max(contexts, key=lambda each: least_minor([each]))
+        yield Finding(
+            _INCOMPATIBLE,
+            Severity.ERROR,
+            f"The model needs QNN 2.{least} or newer; the libraries are 2.{backend.sdk[1]}",
+            (f"{newest.build_id}  {newest.source}", f"{backend.build_id}  {backend.source}"),
+            f"Add a QAIRT SDK of 2.{least} or later to {LIBS}, or convert the model with 2.{backend.sdk[1]}.",
+        )
+
+
+def _arch(
+    contexts: Sequence[ContextBinary], hints: Sequence[Hint], facts: Facts, convert: str | None
+) -> Iterator[Finding]:
+    arch, chip = facts.htp_arch.value, facts.soc.value or "this chip"
+    if not arch:
+        return
+    number = f", soc_model {facts.soc_model.value}" if facts.soc_model.value else ""
+    fix = f"Convert the model again for {chip} ({arch}{number}), or get one that was."
+    wrong = [each for each in contexts if each.hexagon_arch not in (None, arch)]
+    silent = [each for each in contexts if each.hexagon_arch is None]
+    other = [each for each in contexts if each.soc_model not in (None, 0, facts.soc_model.value)]
+    if wrong:
+        title = f"The model was compiled for {_chip_of(wrong[0])}; this chip is {arch}"
+        yield Finding(_INCOMPATIBLE, Severity.ERROR, title, (f"recorded in {_names(wrong)}",), fix, convert)
+    elif silent:
+        unsaid = f"the header of {_names(silent)} does not record its arch"
+        if against := [hint for hint in hints if hint.hexagon_arch != arch]:
+            title = f"The model seems to be for {against[0].hexagon_arch}; this chip is {arch}"
+            evidence = (*(f"hint: {hint.evidence}" for hint in against), unsaid)
+            yield Finding(_INCOMPATIBLE, Severity.WARNING, title, evidence, fix, convert)
+        else:
+            what = f"that the model was compiled for {arch}"
+            yield could_not_check(_INCOMPATIBLE, what, (unsaid, *(f"hint: {h.evidence}" for h in hints)))
+    elif other and facts.soc_model.value:
+        title = f"The model was compiled for {_chip_of(other[0])}: the same arch, but another chip"
+        yield Finding(_INCOMPATIBLE, Severity.NOTE, title, (f"recorded in {_names(other)}",), f"If it fails: {fix}")
+
+
+def _chip_of(context: ContextBinary) -> str:
+    chips = by_soc_model(context.soc_model) if context.soc_model else []
+    return f"{context.hexagon_arch} ({chips[0].name})" if chips else str(context.hexagon_arch)
+
+
+def _names(contexts: Sequence[ContextBinary]) -> str:
+    return listed(each.source.name for each in contexts)

@@ -1,0 +1,110 @@
+"""A plan: which file goes where on a device, the environment to launch in, and what is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.artifacts.kinds import Gguf, PowerServeModel
+from workbench.artifacts.source import Source
+from workbench.findings import Finding, Severity
+from workbench.inventory.facts import Facts
+from workbench.setups.setup import Backend, Setup
+
+Side = Literal["ARM", "DSP"]
+"""Which loader opens a library. "ARM" stands for the CPU, whatever it is."""
+
+
+@dataclass(frozen=True)
+class DevicePath:
+    """A file that is on the device already, and is linked to where it lies."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Placement:
+    destination: str
+    """Absolute, and inside the plan's folder."""
+    content: Source | bytes | DevicePath
+    executable: bool = False
+
+    @property
+    def origin(self) -> str:
+        """Where the file comes from, for people."""
+        if isinstance(self.content, bytes):
+            return "generated"
+        if isinstance(self.content, DevicePath):
+            return f"device:{self.content.path}"
+        return str(self.content)
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """A program or library as its loader will resolve it, with what it needs in turn."""
+
+    name: str
+    side: Side
+    path: str | None
+    """The file that the loader opens on the device, or None if it finds none."""
+    origin: str = ""
+    """Where that file comes from."""
+    detail: str = ""
+    """A word or two: its version or arch, or what is wrong."""
+    problem: Severity | None = None
+    needs: tuple[Dependency, ...] = ()
+
+    def walk(self) -> Iterator[Dependency]:
+        yield self
+        for need in self.needs:
+            yield from need.walk()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    setup: Setup
+    facts: Facts
+    runtime: str
+    """"llama.cpp", "PowerServe", or "program" for any other FastRPC program."""
+    backend: Backend
+    """Never AUTO."""
+    why: str = ""
+    """A sentence on why this backend."""
+    uses_qnn: bool = False
+    """The NPU is reached through QNN. For llama.cpp, that means the QNN fork."""
+    folder: str
+    """The setup's own folder on the device. Programs start in it, and it is PowerServe's work folder."""
+    dsp_folder: str = ""
+    """The first folder on the DSP's search path: PowerServe's lib folder, and the place for a .farf file."""
+    files: tuple[Placement, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Includes the setup's own variables."""
+    programs: Mapping[str, str] = field(default_factory=dict)
+    """The device path of each program, by its usual file name."""
+    model: str = ""
+    """On the device: a GGUF file (the first, if it is split), or a PowerServe model folder."""
+    draft_model: str | None = None
+    artifact: Gguf | PowerServeModel | None = None
+    """What the model is, if it could be read."""
+    model_bytes: int = 0
+    """The weights that this backend loads, over all of the model's files."""
+    tree: tuple[Dependency, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Worst first."""
+
+
+def outline(tree: Sequence[Dependency], with_system: bool = False) -> list[tuple[str, Dependency]]:
+    """Each node, after the guide lines that lead to it. The system's own libraries would crowd out the rest."""
+
+    def shown(nodes: Sequence[Dependency]) -> list[Dependency]:
+        return [node for node in nodes if with_system or node.detail != "system"]
+
+    def rows(node: Dependency, branch: str, stem: str) -> Iterator[tuple[str, Dependency]]:
+        yield branch, node
+        needs = shown(node.needs)
+        for need in needs:
+            last = need is needs[-1]
+            yield from rows(need, stem + ("└ " if last else "├ "), stem + ("  " if last else "│ "))
+
+    return [row for root in shown(tree) for row in rows(root, "", "")]

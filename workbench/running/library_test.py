@@ -1,0 +1,42 @@
+"""Do the staged libraries load, with no model? It parts a broken set from a model that does not suit the chip."""
+
+from contextlib import closing
+
+from workbench.device.protocol import Device
+from workbench.findings import Finding, Severity, blocks
+from workbench.job import Job
+from workbench.logs import capture
+from workbench.running.failure import explain, in_logs
+from workbench.running.stage import stage
+from workbench.runtimes.events import Listener, Started, ignore
+from workbench.runtimes.runlog import RunLog
+from workbench.runtimes.server import Disconnected, Server, free_port
+from workbench.setups.setup import Setup
+
+
+def load_libraries(
+    device: Device, setup: Setup, job: Job, listener: Listener = ignore, force: bool = False
+) -> list[Finding]:
+    """Nothing if they load; a note if this runtime has no way to tell.
+
+    Recent llama.cpp opens the DSP only for a model, so there this proves the ARM side alone.
+    """
+    launch = stage(device, setup, job, force, listener)
+    if launch.staged is None:
+        return list(launch.findings)
+    port = free_port(device)
+    if not (command := launch.launcher.library_test(port)):
+        title = f"This {launch.plan.runtime} setup cannot load its libraries without a model"
+        return [Finding("runtime-failed", Severity.NOTE, title, fix="Run a prompt instead.")]
+
+    job.report("Loading the libraries")
+    mark = capture.mark(device)
+    with closing(Server(device, command, port, RunLog(listener))) as server:
+        listener(Started(str(command), server.process.pid))
+        try:
+            server.wait_until_ready(launch.launcher.ready_path, job)
+        except Disconnected:
+            log, exit_code = server.log.lines(), server.process.exit_code
+            if exit_code or blocks(in_logs(log)):
+                return explain(device, launch.plan, log, mark, exit_code)
+    return []

@@ -1,0 +1,51 @@
+"""Running any FastRPC program: stage it with its skels, have the DSP log, and diagnose how it ends."""
+
+from dataclasses import dataclass
+
+from workbench.device.protocol import Command, Device
+from workbench.device.requests import Write
+from workbench.findings import Finding, worst_first
+from workbench.job import Job
+from workbench.logs import capture, farf
+from workbench.planning.plan import Plan
+from workbench.running.failure import as_warning, explain, in_logs
+from workbench.running.stage import send
+from workbench.runtimes.events import Listener, Started, ignore
+from workbench.runtimes.runlog import RunLog
+from workbench.runtimes.scanner import Scanner, stdout_text
+
+
+@dataclass(frozen=True)
+class Ending:
+    findings: tuple[Finding, ...]
+    output: str = ""
+    """stdout and stderr together. Of a very long one, the start and the end."""
+    exit_code: int | None = None
+    command: str | None = None
+
+
+def execute(
+    device: Device, plan: Plan, args: tuple[str, ...], job: Job, listener: Listener = ignore, force: bool = False
+) -> Ending:
+    """The plan is `prepare.check_program`'s. Each line of output is a LogLine."""
+    plan, staged = send(device, plan, job, force, listener)
+    if staged is None:
+        return Ending(plan.findings)
+    (program,) = plan.programs.values()
+    device.ask(*(Write(path, farf.MASK) for path in farf.paths(plan.dsp_folder, [program])), job=job).check()
+    # On a terminal, what it printed last is not lost in a crash.
+    command = Command((program, *args), plan.env, plan.folder, pty=True)
+    log, mark = RunLog(listener), capture.mark(device)
+    job.report("")
+    with device.start(command) as process, job.on_cancel(process.stop):
+        listener(Started(str(command), process.pid))
+        for line in Scanner(stdout_text(process.output(), command.pty, log.add)).lines():
+            log.add(line)
+
+    lines = log.lines()
+    if process.exit_code:
+        findings = explain(device, plan, lines, mark, process.exit_code)
+    else:
+        # Samples often exit with 0 whatever happened, so the logs are read, but cannot fail the run.
+        findings = worst_first([*map(as_warning, in_logs(lines, capture.since(device, mark))), *plan.findings])
+    return Ending(tuple(findings), "".join(f"{line}\n" for line in lines), process.exit_code, str(command))

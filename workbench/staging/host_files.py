@@ -1,0 +1,115 @@
+"""The host's side of a transfer: each file that a plan wants on the device, and how it is read."""
+
+import hashlib
+import io
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from workbench import storage
+from workbench.artifacts.source import HostFile, Source
+from workbench.errors import BadInput, WorkbenchError
+from workbench.planning.plan import Placement
+from workbench.staging.remote import DRAFTS
+
+SMALL_BYTES = 256 << 10
+"""Up to this size, a round trip costs more than the file does."""
+_CHUNK_BYTES = 1 << 20
+
+
+class SourceChanged(WorkbenchError):
+    def __init__(self, source: Source) -> None:
+        super().__init__(
+            f"{source.path} changed while it was being staged",
+            "Wait for whatever is writing it, such as a download or a build, then stage again.",
+        )
+
+
+class Generated(Source):
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path = path
+        self.name = posixpath.basename(path)
+        self.size = len(data)
+        self.identity = hashlib.sha256(data).hexdigest()
+        self._data = data
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self._data)
+
+
+def source_path(file: Placement) -> str:
+    """Where a user can read it. A file that Workbench makes up is written to the cache for that."""
+    if isinstance(file.content, bytes):
+        made = Generated(file.destination, file.content)
+        path = storage.cache_folder().absolute() / "generated" / made.identity[:16] / made.name
+        # A full host is no reason not to stage.
+        with suppress(OSError):
+            if not (path.exists() and path.read_bytes() == file.content):
+                storage.write_whole(path, file.content)
+            return str(path)
+    return file.origin
+
+
+@dataclass(eq=False)
+class Parcel:
+    source: Source
+    destination: str
+    executable: bool
+    sha256: str | None = None
+    """A large file's stays unknown until it has been sent, unless the device may hold it already."""
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    @property
+    def small(self) -> bool:
+        return self.size <= SMALL_BYTES
+
+    @cached_property
+    def shared(self) -> bool:
+        """Kept once, and linked to. Code is not: /proc/self/exe and $ORIGIN would see through the link."""
+        if self.small or self.executable:
+            return False
+        with self._reading():
+            return self.source.head(4) != b"\x7fELF"
+
+    @cached_property
+    def origin(self) -> str:
+        return _digest(self.source.identity)
+
+    @cached_property
+    def draft(self) -> str:
+        """The same in every setup, and through any link on the host, so that either can resume it."""
+        return f"{DRAFTS}/{_digest(str(Path(self.source.path).resolve()))}"
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        left = (self.size if stop is None else stop) - start
+        with self._reading(), self.source.open() as file:
+            file.seek(start)
+            while left and (chunk := file.read(min(left, _CHUNK_BYTES))):
+                left -= len(chunk)
+                yield chunk
+        if left:
+            raise SourceChanged(self.source)
+        self.require_unchanged()
+
+    def require_unchanged(self) -> None:
+        with self._reading():
+            if isinstance(self.source, HostFile) and HostFile(self.source.path) != self.source:
+                raise SourceChanged(self.source)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise BadInput(f"Cannot read {self.source.path}: {error.strerror or error}") from error
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
