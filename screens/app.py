@@ -18,7 +18,7 @@ from workbench.fleet import Fleet, FleetState
 from workbench.job import Job
 from workbench.session import Session
 from workbench.setups.setup import Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 from . import themes
 from .actions import actions_of, sections_within
@@ -85,7 +85,7 @@ class WorkbenchApp(App[None]):
 
     def say(self, message: str, title: str = "") -> None:
         """A toast that takes any text as text."""
-        self.notify(plain(message), title=plain(title), markup=False)
+        self.notify(sanitize(message), title=sanitize(title), markup=False)
 
     def copy(self, text: str, what: str) -> None:
         self.copy_to_clipboard(text)

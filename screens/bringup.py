@@ -19,7 +19,7 @@ from workbench.errors import NoDevice, WorkbenchError
 from workbench.job import Job
 from workbench.runtimes.events import Event, LogLine
 from workbench.setups.setup import Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 from .browse import Browse
 from .page import Page
@@ -263,5 +263,5 @@ is saved under a name of its own.
 def _row(number: int, step: Step) -> Content:
     style = STYLES[step.state]
     title = (f"{number} {step.title}", "dim" if style == "dim" else "bold")
-    summary = plain(step.summary).replace("\n", " ")
+    summary = sanitize(step.summary).replace("\n", " ")
     return Content.assemble((f"{step.state.symbol} ", f"bold {style}"), title, "\n  ", (summary, "dim"))

@@ -11,7 +11,7 @@ from textual.suggester import Suggester
 from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
-from workbench.text import plain
+from workbench.text import sanitize
 
 from .dialogs import Dialog
 
@@ -71,7 +71,7 @@ class Browse(Dialog[Path]):
             parent = Path(os.path.expanduser(event.value)).absolute().parent  # noqa: PTH111
             paths, names = [f"{parent.as_posix().rstrip('/')}/", *paths], ["../", *names]
         self._paths = paths
-        rows = (Option(Content.styled(plain(name), "$text-primary" if name.endswith("/") else "")) for name in names)
+        rows = (Option(Content.styled(sanitize(name), "$text-primary" if name.endswith("/") else "")) for name in names)
         self.query_one(OptionList).set_options(rows).highlighted = None
 
     def on_input_submitted(self) -> None:

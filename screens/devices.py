@@ -14,7 +14,7 @@ from textual.widgets import OptionList, Static
 from workbench.errors import BadInput
 from workbench.fleet import FleetState
 from workbench.job import Job
-from workbench.text import plain
+from workbench.text import sanitize
 
 from .page import Page
 from .widgets.device_detail import DeviceDetail
@@ -118,9 +118,9 @@ class DevicesPage(Page):
             return
 
         def measure(job: Job) -> None:
-            from workbench.inventory.survey import complete
+            from workbench.inventory.survey import probe_facts
 
-            complete(device, job, refresh=True)
+            probe_facts(device, job, refresh=True)
             self.app.fleet.choose(device.serial)
             self.app.fleet.survey(device.serial)
 
@@ -192,8 +192,8 @@ def _nothing_attached(state: FleetState) -> Content:
     if state.problem is None:
         return Content("Looking for devices…")
     return Content.assemble(
-        (plain(state.problem.title), "bold $foreground"),
-        f"\n\n{plain(state.problem.remedy)}\n\nPress ",
+        (sanitize(state.problem.title), "bold $foreground"),
+        f"\n\n{sanitize(state.problem.remedy)}\n\nPress ",
         ("w", "bold $text-accent"),
         " to connect over Wi-Fi. This page notices a new device by itself.",
     )

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label, OptionList, Static
 from textual.widgets.option_list import Option
 
-from workbench.text import plain
+from workbench.text import sanitize
 
 from .page import Styled
 
@@ -29,7 +29,7 @@ class Dialog(Styled, ModalScreen[T | None]):
 
     def box(self, hint: str = "esc Close") -> Vertical:
         box = Vertical(classes="dialog")
-        box.border_title, box.border_subtitle = Content(plain(self.heading)), Content(hint)
+        box.border_title, box.border_subtitle = Content(sanitize(self.heading)), Content(hint)
         return box
 
     def buttons(self, accept: str) -> Horizontal:
@@ -53,7 +53,7 @@ class Ask(Dialog[list[str]]):
     def compose(self) -> ComposeResult:
         with self.box():
             if self._note:
-                yield Static(Content(plain(self._note)), classes="note")
+                yield Static(Content(sanitize(self._note)), classes="note")
             for label, value in self._fields.items():
                 yield Label(Content(label), classes="field")
                 yield Input(value, compact=True)
@@ -78,7 +78,7 @@ class Confirm(Dialog[bool]):
 
     def compose(self) -> ComposeResult:
         with self.box():
-            yield Static(Content(plain(self._question)), classes="note")
+            yield Static(Content(sanitize(self._question)), classes="note")
             yield self.buttons(self._accept)
 
     def on_mount(self) -> None:
@@ -99,7 +99,7 @@ class Choose(Dialog[str]):
     def compose(self) -> ComposeResult:
         width = max(map(len, self._options), default=0)
         rows = (
-            Option(Content.assemble((plain(name).ljust(width), "bold"), "  ", (plain(detail), "dim")), id=name)
+            Option(Content.assemble((sanitize(name).ljust(width), "bold"), "  ", (sanitize(detail), "dim")), id=name)
             for name, detail in self._options.items()
         )
         with self.box("enter Choose · esc Close"):
@@ -118,7 +118,7 @@ class ShowText(Dialog[None]):
 
     def compose(self) -> ComposeResult:
         with self.box("c Copy · esc Close"), VerticalScroll():
-            yield Static(Content(plain(self._text)))
+            yield Static(Content(sanitize(self._text)))
 
     def on_mount(self) -> None:
         if self._from_end:

@@ -17,7 +17,7 @@ from workbench.findings import Finding, Severity
 from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.running.chat import Conversation, can_chat
-from workbench.running.generate import generate
+from workbench.running.generate import generate, known_answer_check
 from workbench.running.serve import serve
 from workbench.runtimes.events import Event, LogLine, Outcome, Started, Token
 from workbench.setups.setup import Setup
@@ -147,7 +147,7 @@ class LaunchPage(Page):
 
         def check(device: Device, setup: Setup, job: Job) -> list[Finding]:
             self._make_room()
-            return run.known_answer_check(device, setup, job, self._listen)
+            return known_answer_check(device, setup, job, self._listen)
 
         self._start("Known-answer check", "Checking", check, done)
 

@@ -15,16 +15,16 @@ from textual.widgets import Input, Static
 
 from workbench.device.protocol import Device
 from workbench.errors import WorkbenchError
-from workbench.findings import blocks
+from workbench.findings import has_error
 from workbench.fleet import FleetState
 from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.present.comparison import BACKEND_NAMES, conclusion, other_backends
-from workbench.present.demo import PROMPTS, UNABLE, WAITING, Answered, Cue, Performer, perform
+from workbench.present.demo import PROMPTS, UNABLE, WAITING, Answered, Cue, DemoSession, perform
 from workbench.present.readiness import get_ready
 from workbench.runtimes.events import LogLine, Outcome, Planned
 from workbench.setups.setup import Backend, Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 from .dialogs import Choose
 from .page import Styled
@@ -56,7 +56,7 @@ class PresenterScreen(Styled, Screen[None]):
         self._setup = setup
         self._prompts = (setup.prompts or PROMPTS)[:9]
         self._prompt = ""
-        self._cast: dict[Lane, Performer] = {}
+        self._cast: dict[Lane, DemoSession] = {}
         self._backend = setup.backend
         self._job: Job | None = None
         self._unable = False
@@ -108,16 +108,16 @@ class PresenterScreen(Styled, Screen[None]):
         else:
             self.app.pop_screen()
             if self._unable:
-                refused = not isinstance(self.app.plan, Plan) or blocks(self.app.plan.findings)
+                refused = not isinstance(self.app.plan, Plan) or has_error(self.app.plan.findings)
                 self.app.call_later(self.app.frame.action_show, "libraries" if refused else "logs")
 
     def action_get_ready(self) -> None:
         if self._cast:
             self._go_solo()
-            lane, performer = next(iter(self._cast.items()))
+            lane, demo = next(iter(self._cast.items()))
             self._say("#question", "")
             lane.wipe("Getting ready…")
-            self._start(partial(get_ready, performer), lane.show_checks)
+            self._start(partial(get_ready, demo), lane.show_checks)
 
     def action_compare(self) -> None:
         device = self.app.device
@@ -154,7 +154,7 @@ class PresenterScreen(Styled, Screen[None]):
         if not (ready and (device := self.app.device)):
             lane.pause(WAITING.line if self.app.state.listed else "")
         elif not self._cast:
-            self._cast[lane] = self._performer(lane, device, self._setup)
+            self._cast[lane] = self._demo(lane, device, self._setup)
             self.action_get_ready()
         else:
             lane.pause("")
@@ -197,8 +197,8 @@ class PresenterScreen(Styled, Screen[None]):
 
     def _join(self, device: Device, setup: Setup, own_heading: str, heading: str) -> None:
         first, second = self.query(Lane).first(), Lane(heading)
-        first.heading, first.border_title = own_heading, Content(plain(own_heading))
-        self._cast[second] = self._performer(second, device, setup)
+        first.heading, first.border_title = own_heading, Content(sanitize(own_heading))
+        self._cast[second] = self._demo(second, device, setup)
         self.add_class("-two")
         self.query_one("#lanes").mount(second)
         second.call_after_refresh(self._ask, self._prompt or self._prompts[0])
@@ -217,10 +217,10 @@ class PresenterScreen(Styled, Screen[None]):
         return True
 
     def _dismiss_cast(self, *lanes: Lane) -> None:
-        for performer in [self._cast.pop(lane) for lane in lanes]:
-            self.app.tasks.start(None, partial(_rest, performer))
+        for demo in [self._cast.pop(lane) for lane in lanes]:
+            self.app.tasks.start(None, partial(_rest, demo))
 
-    def _performer(self, lane: Lane, device: Device, setup: Setup) -> Performer:
+    def _demo(self, lane: Lane, device: Device, setup: Setup) -> DemoSession:
         live_log = self.app.live_log
 
         def hear(cue: Cue) -> None:
@@ -232,7 +232,7 @@ class PresenterScreen(Styled, Screen[None]):
                 self._unable = cue is UNABLE or (self._unable and not isinstance(cue, Answered))
                 lane.call_later(lane.hear, cue)
 
-        return Performer(device, setup, hear)
+        return DemoSession(device, setup, hear)
 
     def _device_name(self, serial: str | None) -> str:
         inventory = self.app.state.inventories.get(serial or "")
@@ -249,11 +249,11 @@ class PresenterScreen(Styled, Screen[None]):
             self.query(Lane).first().show_sample(state.samples[-1])
 
     def _say(self, selector: str, text: str) -> None:
-        self.query_one(selector, Static).update(Content(plain(text)))
+        self.query_one(selector, Static).update(Content(sanitize(text)))
 
 
-def _rest(performer: Performer, _: Job) -> None:
-    performer.rest()
+def _rest(demo: DemoSession, _: Job) -> None:
+    demo.rest()
 
 
 class _Prepared(Bar):
@@ -263,7 +263,7 @@ class _Prepared(Bar):
 
     def render(self) -> Content:
         """On two rows, if one would cut them short."""
-        labels = [" ".join(plain(prompt).split()) for prompt in self._prompts]
+        labels = [" ".join(sanitize(prompt).split()) for prompt in self._prompts]
         width = self.screen.size.width
         fits = sum(len(label) + _HINT_FRAME for label in labels) <= width
         in_a_row = len(labels) if fits else math.ceil(len(labels) / 2)

@@ -14,7 +14,7 @@ from textual.widgets import Button, Input, Label, Static
 from workbench.errors import BadInput
 from workbench.setups.fields import make_setup, split_variables, written_fields
 from workbench.setups.setup import Backend, Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 from .browse import Browse, PathSuggester
 from .dialogs import Dialog
@@ -95,7 +95,7 @@ class SetupForm(Dialog[Setup]):
             name = typed.pop("name")
             self.dismiss(make_setup(_as_fields(typed) | {"prompts": prompts}, Path.cwd(), name))
         except BadInput as error:
-            self.query_one("#mistake", Static).update(Content(plain(f"✗ {error.title}. {error.remedy}")))
+            self.query_one("#mistake", Static).update(Content(sanitize(f"✗ {error.title}. {error.remedy}")))
             if (key := error.title.split()[0]) in _FIELDS:
                 self.query_one(f"#{key}").focus()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from workbench.findings import blocks
+from workbench.findings import has_error
 from workbench.running import stage as running
 from workbench.setups.setup import Setup
 from workbench.text import counted, size
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 
 def stage(app: WorkbenchApp, setup: Setup, force: bool = False) -> None:
-    def done(result: launch.Launch) -> None:
+    def done(result: running.StagedSetup) -> None:
         if result.staged:
             sent = f"{size(result.staged.sent_bytes)} sent" if result.staged.sent_bytes else "nothing had changed"
             app.say(f"{counted(len(result.plan.files), 'file')} in place; {sent}.", f"Staged {setup.label}")
             app.recheck()
-        elif blocks(result.findings):
+        elif has_error(result.findings):
             first = result.findings[0]
             question = Confirm("This setup will not load", f"✗ {first.title}\n\n{first.fix}", "Stage anyway", safe=True)
             app.push_screen(question, lambda agreed: stage(app, setup, force=True) if agreed else None)

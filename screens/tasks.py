@@ -13,7 +13,7 @@ from textual.app import App
 
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 from workbench.job import Job
-from workbench.text import plain
+from workbench.text import sanitize
 
 T = TypeVar("T")
 UNEXPECTED = "Unexpected error"
@@ -72,7 +72,7 @@ class Tasks:
     def complain(self, error: WorkbenchError) -> None:
         if not isinstance(error, Cancelled):
             title, message = (error.title, error.remedy) if error.remedy else ("", error.title)
-            self._app.notify(plain(message), title=plain(title), severity="error", timeout=10, markup=False)
+            self._app.notify(sanitize(message), title=sanitize(title), severity="error", timeout=10, markup=False)
 
     def _finish(self, task: Task, callback: Callable[[T], object], result: T) -> None:
         self.running.remove(task)

@@ -75,7 +75,7 @@ def could_not_check(
     return Finding(cause, Severity.NOTE, f"Could not check {what}", evidence, fix, command, unchecked=True)
 
 
-def blocks(findings: Iterable[Finding]) -> bool:
+def has_error(findings: Iterable[Finding]) -> bool:
     return any(finding.severity is Severity.ERROR for finding in findings)
 
 

@@ -121,18 +121,18 @@ class Fleet:
 
     def _survey(self, serial: str) -> None:
         from workbench.device.strays import end_strays
-        from workbench.inventory.survey import complete, take
+        from workbench.inventory.survey import probe_facts, read_facts
 
         device = self._session.open(serial)
         try:
-            self._keep(take(device))
+            self._keep(read_facts(device))
             end_strays(device)
             with self._lock:
                 if not (device.simulated or serial in self.state.chosen) or serial in self.state.probing:
                     return
                 self._update(probing=self.state.probing | {serial})
             try:
-                self._keep(complete(device, self._job))
+                self._keep(probe_facts(device, self._job))
             finally:
                 with self._lock:
                     self._update(probing=self.state.probing - {serial})

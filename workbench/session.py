@@ -17,7 +17,7 @@ from workbench.errors import BadInput, Cancelled, NoDevice
 from workbench.job import Job
 from workbench.setups import file as setups_file
 from workbench.setups.setup import Setup
-from workbench.text import nearest, plain
+from workbench.text import nearest, sanitize
 
 _RECONNECT_SECONDS = 12
 """adb tries a lost network device again every ten seconds."""
@@ -85,7 +85,7 @@ class Session:
         devices = self.devices()
         for each in self.attached():
             if not each.ready:
-                self._notify(f"Left out {plain(each.serial)}, which is {each.state}")
+                self._notify(f"Left out {sanitize(each.serial)}, which is {each.state}")
         return devices
 
     def device(self) -> Device:

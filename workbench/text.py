@@ -9,7 +9,7 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff
 _UNPRINTABLE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL}")
 
 
-def plain(text: str) -> str:
+def sanitize(text: str) -> str:
     """Drop what a terminal would obey. Newlines and tabs stay."""
     return _UNPRINTABLE.sub("", text)
 

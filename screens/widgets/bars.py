@@ -12,7 +12,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from workbench.fleet import FleetState
-from workbench.text import plain, size
+from workbench.text import sanitize, size
 
 from ..page import Styled
 from ..tasks import Task
@@ -70,7 +70,10 @@ class TopBar(Bar):
         if (selected := state.selected) is None:
             return [*parts, ("no device" if state.listed else "looking…", "dim")]
         facts = state.inventory.facts if state.inventory else None
-        name = (plain((facts and (facts.soc.value or facts.model.value)) or selected.model or selected.serial), "bold")
+        name = (
+            sanitize((facts and (facts.soc.value or facts.model.value)) or selected.model or selected.serial),
+            "bold",
+        )
         if not selected.ready:
             return [(f"✗ {selected.state}", "bold $text-error"), *parts, name]
         latest = state.samples[-1] if state.samples else None
@@ -103,14 +106,16 @@ class ActivityBar(Bar):
             return Content()
         progress = self._task_shown.job.progress
         spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"[self._ticks % 10]
-        text = Content.assemble((f" {spinner} ", "$text-primary"), (plain(self._task_shown.title or ""), "bold"), "  ")
+        text = Content.assemble(
+            (f" {spinner} ", "$text-primary"), (sanitize(self._task_shown.title or ""), "bold"), "  "
+        )
         if progress.total:
             width = self.size.width // 8
             filled = width * progress.done // progress.total
             bar = (("━" * filled, "$text-primary"), ("━" * (width - filled), "$foreground 20%"))
             text += Content.assemble(*bar, f"  {progress.figures}  ")
         if progress.label != self._task_shown.title:
-            text += Content.styled(plain(progress.label), "dim")
+            text += Content.styled(sanitize(progress.label), "dim")
         cancel = self.hint("esc", "Cancel", "back")
         return text.truncate(self.size.width - cancel.cell_length, ellipsis=True, pad=True) + cancel
 

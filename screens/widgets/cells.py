@@ -6,7 +6,7 @@ from pathlib import Path
 from textual.content import Content
 
 from workbench.setups.setup import Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 MUTED = "$foreground 65%"
 """$text-muted is resolved only in CSS. In Content it comes out at full strength."""
@@ -14,7 +14,7 @@ MUTED = "$foreground 65%"
 
 def cell(text: str, width: int | None = None, style: str = "") -> Content:
     """One line, cut or padded to `width`."""
-    content = Content.styled(plain(text).replace("\n", " ").replace("\t", " "), style)
+    content = Content.styled(sanitize(text).replace("\n", " ").replace("\t", " "), style)
     return content if width is None else content.truncate(max(width, 1), ellipsis=True, pad=True)
 
 

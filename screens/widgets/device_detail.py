@@ -14,7 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from workbench.fleet import FleetState
-from workbench.text import plain
+from workbench.text import sanitize
 
 from ..page import Styled
 from .cells import cell
@@ -131,7 +131,7 @@ def _notice(state: FleetState) -> Content:
         title, remedy = failure.title, f"{failure.remedy} Press m to ask again."
     else:
         return Content() if state.inventory else Content.styled("Reading…", "dim")
-    return Content.assemble((f"✗ {plain(title)}\n", "bold $text-error"), plain(remedy).strip())
+    return Content.assemble((f"✗ {sanitize(title)}\n", "bold $text-error"), sanitize(remedy).strip())
 
 
 def _hint(state: FleetState, inventories: Sequence[Inventory]) -> str:

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from workbench.findings import Finding, Severity
 from workbench.setups.setup import Setup
-from workbench.text import counted, plain
+from workbench.text import counted, sanitize
 
 from ..page import Styled
 from .cells import short_paths
@@ -67,7 +67,7 @@ class FindingsList(Styled, VerticalScroll):
 
     def compose(self) -> ComposeResult:
         if not self.findings:
-            yield Static(Content(plain(self._empty_text)), classes="empty")
+            yield Static(Content(sanitize(self._empty_text)), classes="empty")
         for index, finding in enumerate(self.findings):
             yield _Card(index, finding, self.app.setup).set_class(index == self._cursor, "-current")
 
@@ -125,7 +125,7 @@ class _Card(VerticalGroup):
 
     def compose(self) -> ComposeResult:
         finding, style = self._finding, f"bold {STYLES[self._finding.severity]}"
-        symbol, title = Content.styled(finding.severity.symbol, style), Content.styled(plain(finding.title), style)
+        symbol, title = Content.styled(finding.severity.symbol, style), Content.styled(sanitize(finding.title), style)
         yield HorizontalGroup(Static(symbol, classes="symbol"), Static(title, classes="text"))
         # The one-key fix comes first, so that a short panel shows it.
         if finding.remedy:
@@ -135,7 +135,7 @@ class _Card(VerticalGroup):
 
     def _row(self, label: str, text: str, style: str = "") -> HorizontalGroup:
         shown = text if label == "command" else short_paths(text, self._setup)
-        value = Static(Content.styled(plain(shown), style), classes="text")
+        value = Static(Content.styled(sanitize(shown), style), classes="text")
         return HorizontalGroup(Static(label, classes="label"), value, classes="detail")
 
     def on_click(self) -> None:

@@ -11,7 +11,7 @@ from workbench.device.telemetry import Sample
 from workbench.present.demo import Answered, Began, Cue, Paused
 from workbench.present.readiness import Check
 from workbench.runtimes.events import Loaded, Sampled, Shares, Token
-from workbench.text import plain
+from workbench.text import sanitize
 
 from ..page import Styled
 from .cells import MUTED
@@ -30,7 +30,7 @@ class Lane(Styled, Vertical):
         self._temperatures: deque[float] = deque(maxlen=_CHART_POINTS)
 
     def compose(self) -> ComposeResult:
-        self.border_title = Content(plain(self.heading))
+        self.border_title = Content(sanitize(self.heading))
         with VerticalScroll(can_focus=False):
             yield Static(id="answer")
         yield Static(id="pause")
@@ -57,7 +57,7 @@ class Lane(Styled, Vertical):
                     self.pause("")
                     self._show_figure("#wait", cue.at, 2)
                 self._text += cue.text
-                self.query_one("#answer", Static).update(Content(plain(self._text)))
+                self.query_one("#answer", Static).update(Content(sanitize(self._text)))
                 self._show_speed(cue.decode_tps)
             case Answered(outcome):
                 self.pause("")

@@ -18,7 +18,7 @@ from workbench.diagnosis.viewer import Lens, Update, Viewer
 from workbench.findings import Finding
 from workbench.logs.formats import parse
 from workbench.logs.query import EVERYTHING, Query, quoted
-from workbench.text import counted, plain
+from workbench.text import counted, sanitize
 
 from ..dialogs import Ask, ShowText
 from ..page import Styled
@@ -149,12 +149,12 @@ class LogPane(Styled, Vertical):
             empty = log_status.why_empty(self.source, self.file_name, self._update, self.lines)
             if (title, switches) != self._borders:
                 self._borders = (title, switches)
-                self.border_title, self.border_subtitle = Content(plain(title)), Content.from_markup(switches)
+                self.border_title, self.border_subtitle = Content(sanitize(title)), Content.from_markup(switches)
             # This lays the whole screen out again.
             if empty != self._why_empty:
                 self._why_empty = empty
                 self._empty.display = bool(empty)
-                self._empty.update(Content(plain(empty)))
+                self._empty.update(Content(sanitize(empty)))
 
     def on_query_field_changed(self, event: QueryField.Changed) -> None:
         if event.field is self._filter:
@@ -225,7 +225,7 @@ class LogPane(Styled, Vertical):
         if len(rows) > _COPY_LIMIT:
             self.app.say(f"A terminal cannot copy more than {_COPY_LIMIT:,} lines. S saves any number to a file.")
         elif rows and self.lines.view:
-            self.app.copy(plain(b"".join(self.lines.view.text(rows)).decode()), counted(len(rows), "line"))
+            self.app.copy(sanitize(b"".join(self.lines.view.text(rows)).decode()), counted(len(rows), "line"))
             if self.lines.selected_from:
                 self.action_select()
 

@@ -15,7 +15,7 @@ from workbench.diagnosis.relevance import parse_query
 from workbench.errors import WorkbenchError
 from workbench.job import Job
 from workbench.logs.query import LENGTH_LIMIT, Query, completed
-from workbench.text import plain
+from workbench.text import sanitize
 
 from ..page import Styled
 
@@ -94,5 +94,5 @@ class QueryField(Styled, VerticalGroup):
         self.app.tasks.start(None, parse, accept, self._refuse, group=f"log-query-{id(self)}")
 
     def _refuse(self, error: WorkbenchError) -> None:
-        self._problem.update(Content(plain(f"! {error.title}. {error.remedy}")))
+        self._problem.update(Content(sanitize(f"! {error.title}. {error.remedy}")))
         self._problem.display = True

@@ -14,7 +14,7 @@ from workbench.diagnosis.codes import annotate
 from workbench.diagnosis.engine import Mark
 from workbench.logs.formats import NOTICE, Record, parse
 from workbench.logs.patterns import Pattern
-from workbench.text import plain
+from workbench.text import sanitize
 
 PARTS = ("plain", "muted", "tag", "warning", "error", "evidence", "harmless", "code", "match", "notice")
 
@@ -47,9 +47,9 @@ class LogText:
     def rows(self, line: str, mark: Mark | None, repeats: int, faint: bool) -> list[list[Segment]]:
         """One row, or more if it wraps."""
         if line.startswith(NOTICE):
-            margin, text, spans = [], f"── {plain(line.removeprefix(NOTICE))} ──", [(0, _END, "notice")]
+            margin, text, spans = [], f"── {sanitize(line.removeprefix(NOTICE))} ──", [(0, _END, "notice")]
         else:
-            record, kind = parse(plain(line).expandtabs(4)), mark.kind if mark else ""
+            record, kind = parse(sanitize(line).expandtabs(4)), mark.kind if mark else ""
             margin = self._margin(record, kind)
             text, spans = self._message(record, kind, repeats, faint or kind in ("consequence", "harmless"))
         indent = Segment.get_line_length(margin)

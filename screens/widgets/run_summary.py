@@ -8,20 +8,20 @@ from workbench.errors import WorkbenchError
 from workbench.planning.plan import Plan
 from workbench.runtimes.events import Event, Loaded, Outcome, Sampled, Shares, Token
 from workbench.setups.setup import Setup
-from workbench.text import duration, plain, size
+from workbench.text import duration, sanitize, size
 
 from .cells import MUTED
 
 
 def _rows(*rows: tuple[str, str]) -> Content:
-    return Content("\n").join(Content.assemble((f"{label:9}", MUTED), plain(text)) for label, text in rows)
+    return Content("\n").join(Content.assemble((f"{label:9}", MUTED), sanitize(text)) for label, text in rows)
 
 
 class SetupSummary(Static):
     def show(self, setup: Setup | None, plan: Plan | WorkbenchError | None) -> None:
-        self.border_title = Content(plain(f"Setup: {setup.label}" if setup else "Setup"))
+        self.border_title = Content(sanitize(f"Setup: {setup.label}" if setup else "Setup"))
         if setup is None and isinstance(plan, WorkbenchError):
-            self.update(Content.styled(plain(f"✗ {plan.title}\n{plan.remedy}"), "$text-error"))
+            self.update(Content.styled(sanitize(f"✗ {plan.title}\n{plan.remedy}"), "$text-error"))
         elif setup is None:
             self.update(Content.styled("There is no setup yet. Press e to pick a runtime and a model.", MUTED))
         elif isinstance(plan, Plan):

@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from workbench.bringup.steps import State, Step
 from workbench.setups.setup import Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 from ..page import Page, Styled
 from .cells import short_paths
@@ -51,15 +51,15 @@ class StepView(Styled, VerticalScroll, can_focus=False):
             return
         yield Static(Content(step.explanation), classes="explanation")
         if step.summary not in [finding.title for finding in step.findings]:
-            yield Static(Content.styled(f"{step.state.symbol} {plain(step.summary)}", f"bold {STYLES[step.state]}"))
+            yield Static(Content.styled(f"{step.state.symbol} {sanitize(step.summary)}", f"bold {STYLES[step.state]}"))
         if step.findings:
             findings = FindingsList()
             findings.can_focus, findings.findings = False, step.findings
             yield findings
         for detail in step.details:
-            yield Static(Content(plain(detail)))
+            yield Static(Content(sanitize(detail)))
         if step.command:
-            yield Static(Content(plain(step.command)), classes="command")
+            yield Static(Content(sanitize(step.command)), classes="command")
 
 
 class StepKeys(Styled, VerticalGroup):
@@ -78,7 +78,7 @@ class StepKeys(Styled, VerticalGroup):
 
 class _Key(HorizontalGroup):
     def __init__(self, key: str, label: str, action: str) -> None:
-        super().__init__(Static(key, classes="key"), Static(Content(plain(label)), classes="what"))
+        super().__init__(Static(key, classes="key"), Static(Content(sanitize(label)), classes="what"))
         self._action = action
         self.set_class(key == "enter", "-main")
 

@@ -11,7 +11,7 @@ from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
 from tests.rig.rig import Rig
 from workbench.device import requests as r
 from workbench.inventory import questions
-from workbench.inventory.survey import take
+from workbench.inventory.survey import read_facts
 
 
 def by_hand():
@@ -43,7 +43,7 @@ def rows():
 
         def take_all(count):
             with ThreadPoolExecutor(count) as pool:
-                return seconds(lambda: list(pool.map(take, rig.devices[:count])), 7)
+                return seconds(lambda: list(pool.map(read_facts, rig.devices[:count])), 7)
 
         def devices(count, cached):
             serials = [word for serial in rig.serials[:count] for word in ("-s", serial)]

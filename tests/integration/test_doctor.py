@@ -13,7 +13,7 @@ from tests.rig.profiles import PROFILES
 from workbench.doctor.check import check, check_program
 from workbench.errors import BadInput
 from workbench.job import Job
-from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.session import Session
 from workbench.simulator.builders import elf, write_gguf
 from workbench.simulator.kit import BIONIC, make_kit
@@ -143,7 +143,7 @@ def test_a_script_says_where_powerserve_starts_and_which_libraries_it_takes(rig,
 
 def test_a_large_folder_is_listed_whole_once_another_name_is_sought(rig):
     rig("sa8295")
-    view = View(Session().device(), Job())
+    view = DeviceView(Session().device(), Job())
     view.look_into(["/system/lib64"], large=["/system/lib64"], names=["libc.so", "absent.so"])
     assert view.names("/system/lib64") == ["libc.so"]
     assert [view.has(f"/system/lib64/{name}") for name in ("libc.so", "absent.so", "libm.so")] == [True, False, True]

@@ -9,7 +9,7 @@ from tests.rig.profiles import ANDROID, PROFILES, SNAPDRAGON, android, dsp_folde
 from tests.rig.rig import wait_until
 from workbench.errors import Cancelled, DeviceLost
 from workbench.inventory import sources
-from workbench.inventory.survey import complete, take
+from workbench.inventory.survey import probe_facts, read_facts
 from workbench.inventory.verdicts import Status
 from workbench.job import Job
 from workbench.simulator.builders import elf
@@ -35,7 +35,7 @@ def test_every_profile(rig):
         "kona": ("SM8250", "v66", 21, "Adreno 650", ()),
         "linux-board": (None, None, None, None, ()),
     }
-    found = dict(zip(expected, (complete(device, Job()).facts for device in rig(*expected).devices), strict=True))
+    found = dict(zip(expected, (probe_facts(device, Job()).facts for device in rig(*expected).devices), strict=True))
     for name, facts in found.items():
         assert values(facts, "soc", "htp_arch", "soc_model", "gpu", "hexagon_libcxx") == expected[name]
     assert "permission denied" in found["sm8635"].soc_id.source
@@ -48,7 +48,7 @@ def test_plugging_in_is_one_round_trip_that_only_reads(rig, monkeypatch):
     device, trips = attached.devices[0], []
     ask = device.ask
     monkeypatch.setattr(device, "ask", lambda *requests, **options: trips.append(1) or ask(*requests, **options))
-    assert take(device).facts.vulkan.value is None
+    assert read_facts(device).facts.vulkan.value is None
     assert (len(trips), list(attached.tmp().iterdir())) == (1, [])
     assert "vkjson" not in "".join(device.journal)
 
@@ -57,11 +57,11 @@ def test_a_chip_in_no_table_gets_its_arch_from_the_shell_wherever_that_is(rig):
     elsewhere = UNKNOWN_CHIP.plus(files={"/vendor/lib/rfsa/adsp/fastrpc_shell_3": elf("v81")})
     not_hexagon = UNKNOWN_CHIP.plus(files={"/vendor/dsp/cdsp/fastrpc_shell_unsigned_3": elf()})
     devices = rig(UNKNOWN_CHIP.plus(files=dsp_folder("v73")), elsewhere, not_hexagon, UNKNOWN_CHIP).devices
-    assert [take(device).facts.htp_arch.value for device in devices] == ["v73", "v81", None, None]
+    assert [read_facts(device).facts.htp_arch.value for device in devices] == ["v73", "v81", None, None]
 
 
 def test_a_measurement_beats_the_table_and_the_disagreement_is_kept(rig):
-    arch = take(rig(PHONE.plus(files=dsp_folder("v73"))).devices[0]).facts.htp_arch
+    arch = read_facts(rig(PHONE.plus(files=dsp_folder("v73"))).devices[0]).facts.htp_arch
     assert (arch.value, arch.disagreements) == ("v73", ("SoC table says v79",))
 
 
@@ -70,7 +70,7 @@ def test_a_linux_board_with_a_qualcomm_chip(rig):
     files = {f"{tree}/model": "Ride board\0", f"{tree}/compatible": "qcom,sa8775p-ride\0qcom,sa8775p\0"}
     nodes = {"/dev/fastrpc-cdsp": "", "/dev/fastrpc-cdsp1": ""}
     board = PROFILES["linux-board"].plus(files=files)
-    working, driverless = map(take, rig(board.plus(files=nodes), board).devices)
+    working, driverless = map(read_facts, rig(board.plus(files=nodes), board).devices)
     assert values(working.facts, "model", "soc", "htp_arch", "npu_count") == ("Ride board", "SA8775P", "v73", 2)
     assert working.backends["qnn"].status is not Status.WILL_NOT
     assert driverless.backends["qnn"].status is Status.WILL_NOT
@@ -84,14 +84,16 @@ def test_a_phone_by_another_maker(rig):
             "cmd gpu vkjson": reports.vkjson(name="Mali-G715"),
         },
     )
-    inventory = complete(rig(phone).devices[0], Job())
+    inventory = probe_facts(rig(phone).devices[0], Job())
     assert values(inventory.facts, "soc", "htp_arch", "gpu") == ("Tensor G4", None, "Mali-G715")
     assert "".join(verdict.status.symbol for verdict in inventory.backends.values()) == "✓✗✓✗✗✗"
 
 
 def test_missing_tools_cost_only_their_own_facts(rig):
     no_getprop = PHONE.plus(files={"/system/bin/getprop": script("exit 1")})
-    first, second = (take(each).facts for each in rig(PHONE.plus(missing_tools=("find", "stat")), no_getprop).devices)
+    first, second = (
+        read_facts(each).facts for each in rig(PHONE.plus(missing_tools=("find", "stat")), no_getprop).devices
+    )
     assert values(first, "htp_arch", "fastrpc", "opencl_library", "storage_free") == ("v79", None, None, None)
     assert values(second, "os", "soc", "model") == ("android", "SM8750", None)
 
@@ -120,10 +122,10 @@ def probed(rig, tmp_path, monkeypatch):
 
 def test_the_probe_measures_and_leaves_nothing_behind(probed):
     attached = probed(native.FASTRPC)
-    facts = complete(attached.devices[0], Job()).facts
+    facts = probe_facts(attached.devices[0], Job()).facts
     assert values(facts, "htp_arch", "vtcm_mb", "unsigned_pd") == ("v79", 8, True)
     assert [path.name for path in attached.tmp().rglob("*")] == ["workbench"]
-    assert take(attached.devices[0]).facts.htp_arch == facts.htp_arch
+    assert read_facts(attached.devices[0]).facts.htp_arch == facts.htp_arch
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ def test_the_probe_measures_and_leaves_nothing_behind(probed):
 )
 def test_a_dsp_library_that_fails_costs_only_its_own_facts(probed, fastrpc, why):
     attached = probed(fastrpc)
-    facts = complete(attached.devices[0], Job()).facts
+    facts = probe_facts(attached.devices[0], Job()).facts
     assert why in facts.htp_arch.source
     assert facts.opencl.source == "measured by the probe"
     wait_until(lambda: not attached.processes())
@@ -143,7 +145,7 @@ def test_tools_on_the_device_take_over_from_the_probe(rig):
         files={"/system/bin/qnn-platform-validator": validator},
         commands={"clinfo": reports.CLINFO, "vulkaninfo --summary": reports.VULKANINFO_SUMMARY},
     )
-    facts = complete(rig(tools).devices[0], Job()).facts
+    facts = probe_facts(rig(tools).devices[0], Job()).facts
     assert [fact.source for fact in (facts.opencl, facts.vulkan, facts.htp_arch)] == [
         "clinfo",
         "vulkaninfo",
@@ -153,12 +155,12 @@ def test_tools_on_the_device_take_over_from_the_probe(rig):
 
 def test_a_llama_cpp_that_is_staged_later_takes_over(rig):
     attached = rig(UNKNOWN_CHIP)
-    assert complete(attached.devices[0], Job()).facts.opencl.value is None
+    assert probe_facts(attached.devices[0], Job()).facts.opencl.value is None
     program = attached.tmp() / "workbench/setups/demo/bin/llama-cli"
     program.parent.mkdir(parents=True)
     program.write_text(script(f'print -r -- "{reports.LLAMA_HEALTHY}" >&2'))
     program.chmod(0o755)
-    inventory = complete(attached.devices[0], Job())
+    inventory = probe_facts(attached.devices[0], Job())
     assert (inventory.facts.htp_arch.value, inventory.backends["opencl"].status) == ("v75", Status.WORKS)
 
 
@@ -180,14 +182,18 @@ def once_asked(attached, action):
 def test_slow_facts_are_asked_once_a_build_and_a_damaged_cache_is_made_again(slow_vkjson):
     device = slow_vkjson.devices[0]
     (slow_vkjson.tmp() / "quick").touch()
-    assert complete(device, Job()).facts.vulkan == complete(device, Job()).facts.vulkan == take(device).facts.vulkan
+    assert (
+        probe_facts(device, Job()).facts.vulkan
+        == probe_facts(device, Job()).facts.vulkan
+        == read_facts(device).facts.vulkan
+    )
     assert times_asked(slow_vkjson) == 1
-    complete(device, Job(), refresh=True)
+    probe_facts(device, Job(), refresh=True)
     next(Path(os.environ["WORKBENCH_HOME"], "cache/devices").iterdir()).write_text('{"cmd gpu vkjson": [')
-    complete(device, Job())
+    probe_facts(device, Job())
     props = slow_vkjson.tmp().with_name("props")
     props.write_text(props.read_text().replace("rig/", "updated/"))
-    assert take(device).facts.vulkan.value is None
+    assert read_facts(device).facts.vulkan.value is None
     assert times_asked(slow_vkjson) == 3
 
 
@@ -195,31 +201,31 @@ def test_a_question_that_lost_the_device_is_not_put_again_unless_asked_for(slow_
     device = slow_vkjson.devices[0]
     once_asked(slow_vkjson, slow_vkjson.unplug)
     with pytest.raises(DeviceLost):
-        complete(device, Job())
+        probe_facts(device, Job())
     slow_vkjson.plug()
     (slow_vkjson.tmp() / "quick").touch()
-    assert "lost the device" in complete(device, Job(), refresh=True).facts.vulkan.source
+    assert "lost the device" in probe_facts(device, Job(), refresh=True).facts.vulkan.source
     assert times_asked(slow_vkjson) == 1
-    assert complete(device, Job(), retry=True).facts.vulkan.value.version == "1.3.0"
+    assert probe_facts(device, Job(), retry=True).facts.vulkan.value.version == "1.3.0"
 
 
 def test_cancelling_is_not_held_against_the_question(slow_vkjson):
     job = Job()
     once_asked(slow_vkjson, job.cancel)
     with pytest.raises(Cancelled):
-        complete(slow_vkjson.devices[0], job)
+        probe_facts(slow_vkjson.devices[0], job)
     (slow_vkjson.tmp() / "quick").touch()
-    assert complete(slow_vkjson.devices[0], Job()).facts.vulkan.value
+    assert probe_facts(slow_vkjson.devices[0], Job()).facts.vulkan.value
 
 
 def test_nothing_risky_is_tried_if_the_attempt_cannot_be_recorded(slow_vkjson, own_home):
     (own_home / "data").write_text("a file in the folder's place")
-    facts = complete(slow_vkjson.devices[0], Job()).facts
+    facts = probe_facts(slow_vkjson.devices[0], Job()).facts
     assert (facts.soc.value, times_asked(slow_vkjson)) == ("SM8750", 0)
     assert "cannot be recorded" in facts.vulkan.source
 
 
 def test_a_full_disk_costs_only_the_probe(rig):
-    facts = complete(rig(PHONE.plus(disk_bytes=4096)).devices[0], Job()).facts
+    facts = probe_facts(rig(PHONE.plus(disk_bytes=4096)).devices[0], Job()).facts
     assert "the probe was not tried" in facts.unsigned_pd.source
     assert facts.vulkan.value

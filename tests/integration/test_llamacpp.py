@@ -18,7 +18,7 @@ from workbench.running.generate import generate, generate_staged
 from workbench.running.library_test import load_libraries
 from workbench.running.stage import stage
 from workbench.runtimes.events import LogLine, Shares, Started, Token
-from workbench.runtimes.helptext import Questions
+from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
 from workbench.setups.setup import Setup
 
@@ -168,7 +168,7 @@ def test_a_run_uses_its_draft_model(board, setup):
 def with_only(device, setup, *programs):
     launch = stage(device, setup, Job())
     plan = replace(launch.plan, programs={name: launch.plan.programs[name] for name in programs})
-    return replace(launch, plan=plan, launcher=LlamaLauncher(plan, Questions(device, plan, Job())))
+    return replace(launch, plan=plan, launcher=LlamaLauncher(plan, FlagProbe(device, plan, Job())))
 
 
 def test_the_chat_program_is_the_last_resort_and_its_errors_are_no_answer(board, setup):

@@ -15,7 +15,7 @@ from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
 from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
-from workbench.staging.remote import DRAFTS
+from workbench.staging.remote import PARTIAL
 from workbench.staging.space import clean
 from workbench.staging.transfer import NotStaged, apply, pending
 from workbench.staging.upload import Damaged
@@ -27,7 +27,7 @@ def recover(bench, plan):
     staged = apply(bench.devices[0], plan, Job())
     assert wrong_files(bench, plan) == []
     assert pending(bench.devices[0], plan).files == ()
-    assert list(on_device(bench, DRAFTS).iterdir()) == []
+    assert list(on_device(bench, PARTIAL).iterdir()) == []
     wait_until(lambda: not bench.processes())
     return staged
 
@@ -39,7 +39,7 @@ def after(sent_bytes, act):
 
 
 def drafted(bench):
-    return sum(path.stat().st_size for path in on_device(bench, DRAFTS).glob("*"))
+    return sum(path.stat().st_size for path in on_device(bench, PARTIAL).glob("*"))
 
 
 @pytest.mark.parametrize("stretch", range(3), ids=["early", "anywhere", "late"])
@@ -80,8 +80,8 @@ def test_a_draft_that_is_no_longer_the_start_of_its_file_is_not_kept(rig, tmp_pa
     with pytest.raises(DeviceLost):
         apply(bench.devices[0], plan_of({"m.gguf": model}), Job())
     bench.plug()
-    (draft,) = on_device(bench, DRAFTS).iterdir()
-    changed = model if side == "host" else draft
+    (partial,) = on_device(bench, PARTIAL).iterdir()
+    changed = model if side == "host" else partial
     write(changed, changed.stat().st_size, seed=1)
     assert recover(bench, plan_of({"m.gguf": model})).sent_bytes == 8 * MB
 

@@ -20,7 +20,7 @@ from workbench.job import Job
 from workbench.planning.plan import DevicePath
 from workbench.staging import manifest
 from workbench.staging.host_files import SourceChanged
-from workbench.staging.remote import DRAFTS, STORE
+from workbench.staging.remote import PARTIAL, STORE
 from workbench.staging.space import clean, usage
 from workbench.staging.transfer import NotStaged, Staged, apply, pending
 
@@ -66,7 +66,7 @@ def test_a_first_stage_sends_everything_and_a_second_nothing(bench, files):
 
     assert stage(bench, files).sent_bytes == total
     assert os.access(on_device(bench, f"{ONE}/bin/run"), os.X_OK)
-    assert list(on_device(bench, DRAFTS).iterdir()) == []
+    assert list(on_device(bench, PARTIAL).iterdir()) == []
     sent = bench.sent()
     assert stage(bench, files) == Staged()
     assert bench.sent() - sent < 10_000
@@ -287,7 +287,7 @@ def test_clean_keeps_a_model_until_its_last_setup_goes(bench, files, tmp_path):
     stage(bench, {"old.gguf": write(tmp_path / "old.gguf", 2 * MB)})
     stage(bench, files)
     stage(bench, files, "two")
-    write(on_device(bench, f"{DRAFTS}/half"), 1000)
+    write(on_device(bench, f"{PARTIAL}/half"), 1000)
     assert [(item.name, item.size, item.used_by) for item in usage(device).items] == [
         ("model.gguf", 3 * MB, ("one", "two")),
         ("old.gguf", 2 * MB, ()),

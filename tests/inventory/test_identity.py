@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from workbench.inventory import socs
 from workbench.inventory.facts import UNKNOWN, Fact
 from workbench.inventory.identity import Clues, identify
-from workbench.text import plain
+from workbench.text import sanitize
 
 PROPS = {
     "model": "ro.soc.model",
@@ -118,4 +118,4 @@ def test_each_row_is_well_formed_and_found_by_its_own_name_and_ids():
 def test_any_properties_give_printable_facts_with_sources(said):
     for fact in vars(chip(**said)).values():
         text = f"{fact.value} {fact.source} {' '.join(fact.disagreements)}"
-        assert fact.source and text == plain(text) and "\n" not in text
+        assert fact.source and text == sanitize(text) and "\n" not in text

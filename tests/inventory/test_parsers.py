@@ -14,7 +14,7 @@ from workbench.inventory.cpu import CpuInfo
 from workbench.inventory.facts import Cluster, Facts, Vulkan
 from workbench.inventory.survey import Inventory
 from workbench.inventory.verdicts import judge
-from workbench.text import plain
+from workbench.text import sanitize
 
 PARSERS = [
     (vulkan.from_vkjson, reports.vkjson()),
@@ -131,7 +131,7 @@ def assert_usable(facts):
     """It can be cached, judged and shown."""
     assert msgspec.json.decode(msgspec.json.encode(facts), type=Facts) == facts
     page = describe.markdown(Inventory("serial", False, facts, judge(facts)))
-    assert page == plain(page)
+    assert page == sanitize(page)
 
 
 @each_parser

@@ -4,9 +4,9 @@ from workbench.device.requests import ROOT
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
 from workbench.planning.plan import Placement, Plan
-from workbench.running.stage import Launch, send
+from workbench.running.stage import StagedSetup, send
 from workbench.runtimes.events import ignore
-from workbench.runtimes.helptext import Questions
+from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.registry import RUNTIMES
 from workbench.setups.setup import Backend, Setup
 
@@ -73,4 +73,4 @@ def scripted(device, script, backend=Backend.CPU, **fields):
     """Stage a llama-completion that runs this script. It has $prompt, a file, and `loaded [BUFFER]`."""
     program = Placement(f"{FOLDER}/bin/llama-completion", (PRELUDE + script).encode(), executable=True)
     plan, staged = send(device, make_plan(backend, files=(program,), **fields), Job(), False, ignore)
-    return Launch(plan, staged, RUNTIMES[plan.runtime].launcher(plan, Questions(device, plan, Job())))
+    return StagedSetup(plan, staged, RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, Job())))

@@ -7,7 +7,7 @@ from tests.artifacts.helpers import BUILD, write, write_zip
 from workbench.doctor import coverage
 from workbench.doctor.check import check
 from workbench.inventory.facts import Fact, Facts
-from workbench.inventory.survey import take
+from workbench.inventory.survey import read_facts
 from workbench.job import Job
 from workbench.setups.setup import Setup
 from workbench.simulator.builders import elf
@@ -62,7 +62,7 @@ def test_firmware_that_cannot_be_read_may_hold_the_libcxx(kit):
 
 def test_the_devices_own_libcxx_completes_a_set(kit):
     device = PracticeHub(paced=False).open("simulated-phone")
-    assert verdicts(setup_of(kit, kit.sdk), take(device).facts, device) == [
+    assert verdicts(setup_of(kit, kit.sdk), read_facts(device).facts, device) == [
         ("QNN 2.47.0", True, "complete"),
         ("Device's libc++", True, "complete"),
     ]

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.screens.drive import LARGE, SMALL, using
-from workbench.findings import blocks
+from workbench.findings import has_error
 from workbench.setups.setup import Setup
 from workbench.simulator.kit import practice_kit
 from workbench.staging import space
@@ -54,7 +54,7 @@ async def test_adding_hexagon_tools_cures_a_missing_libcxx():
 async def test_one_key_applies_a_fix_wherever_the_focus_is():
     async with using(LARGE) as user:
         await open_page(user, env={"DSP_LIBRARY_PATH": "/nowhere"})
-        assert blocks(user.app.plan.findings)
+        assert has_error(user.app.plan.findings)
         await user.press("f")
         await user.settle()
         assert (user.app.setup.env, user.app.plan.findings) == ({}, ())
@@ -118,7 +118,7 @@ async def test_an_audit_finds_the_arm_libcxx_and_stages_a_corrected_copy(rig):
         assert "✗ libc++.so.1" in user.screen
         await user.press("s")
         await user.settle()
-        assert not blocks(user.app.plan.findings)
+        assert not has_error(user.app.plan.findings)
 
     (staged,) = {path.read_bytes() for path in (devices.tmp() / "workbench").rglob("libc++.so.1")}
     assert staged == (kit.hexagon_tools / "Tools/target/hexagon/lib/v68/G0/pic/libc++.so.1").read_bytes()

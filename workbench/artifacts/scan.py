@@ -37,7 +37,7 @@ def scan_all(paths: Iterable[Path], job: Job) -> list[Found]:
     """Also what only poses as a library. In the order of `paths`, then by path; each file once."""
     found: dict[str, Found] = {}
     for path in paths:
-        job.report(f"Looking for libraries in {text.plain(path.name)}")
+        job.report(f"Looking for libraries in {text.sanitize(path.name)}")
         for each in _scan_place(path, job):
             found.setdefault(each.source.path, each)
     return list(found.values())
@@ -80,7 +80,7 @@ def identify_all(sources: Iterable[Source], job: Job, place: str | None = None) 
 def _with_progress(sources: list[Source], job: Job) -> Iterator[Source]:
     for start in range(0, len(sources), _BATCH):
         batch = sources[start : start + _BATCH]
-        job.report(f"Reading file {start + 1:,} of {len(sources):,}: {text.plain(batch[0].name)}")
+        job.report(f"Reading file {start + 1:,} of {len(sources):,}: {text.sanitize(batch[0].name)}")
         DeviceFile.prefetch(batch, job)
         for source in batch:
             job.check()

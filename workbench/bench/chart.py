@@ -13,14 +13,14 @@ from rich.text import Text
 from workbench.bench.figures import name_of, processor_of, spread
 from workbench.bench.history import Run
 from workbench.runtimes.cores import Cores
-from workbench.text import counted, plain, size
+from workbench.text import counted, sanitize, size
 
 Metric = Literal["decode", "prefill"]
 _WARNINGS = {"garbled-output": "garbled", "cpu-fallback": "fell back"}
 
 
 def cell(text: str, style: str = "") -> Text:
-    return Text(" ".join(plain(text).split()), style, no_wrap=True, overflow="ellipsis")
+    return Text(" ".join(sanitize(text).split()), style, no_wrap=True, overflow="ellipsis")
 
 
 @dataclass(frozen=True)

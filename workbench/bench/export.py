@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import msgspec
 
 from workbench.bench.history import Run
-from workbench.text import plain
+from workbench.text import sanitize
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -24,5 +24,5 @@ def to_csv(runs: Iterable[Run]) -> str:
 
 def _as_text(value: str) -> str:
     """A spreadsheet would run a device or model name that looks like a formula."""
-    value = plain(value)
+    value = sanitize(value)
     return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value

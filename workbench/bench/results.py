@@ -11,7 +11,7 @@ from workbench.bench.chart import Bar, cell, colour_of
 from workbench.bench.figures import Spread, cores_used, hottest, name_of, processor_of, throttled
 from workbench.bench.measure import Measurement
 from workbench.bench.tune import Trial, fastest
-from workbench.text import counted, plain, size
+from workbench.text import counted, sanitize, size
 
 SIMULATED = "SIMULATED: a practice device has no speeds to show, compare or keep."
 _SAME_LIMIT = 0.85
@@ -58,8 +58,8 @@ def measurement_view(measurement: Measurement) -> RenderableType:
     def add(label: str, *parts: str | tuple[str, str]) -> None:
         facts.add_row(label, Text.assemble(*parts))
 
-    add("Setup", plain(f"{plan.setup.label} · {name_of(plan.backend, cores_used(plan))}"))
-    add("Runtime", plain(f"{plan.runtime} {last.build or ''}"))
+    add("Setup", sanitize(f"{plan.setup.label} · {name_of(plan.backend, cores_used(plan))}"))
+    add("Runtime", sanitize(f"{plan.runtime} {last.build or ''}"))
     add("Weights", str(last.placement or "not shown by the runtime's log"))
     if last.simulated:
         return Group(Text(SIMULATED, "bold yellow"), facts)
@@ -87,7 +87,7 @@ def trials_view(trials: Sequence[Trial]) -> RenderableType:
     for trial in sorted(trials, key=lambda trial: -(trial.decode_tps or 0)):
         name, result = name_of(trial.backend, trial.cores), trial.measurement
         if trial.rejection:
-            others.add_row(Text(f"✗ {name}", "red"), Text(plain(trial.rejection.title), "dim"))
+            others.add_row(Text(f"✗ {name}", "red"), Text(sanitize(trial.rejection.title), "dim"))
         elif result and result.decode and best and best.decode_tps:
             measured.add_row(
                 Text(f"✓ {name}", "bold green") if trial is best else Text(f"  {name}"),

@@ -12,8 +12,8 @@ from workbench.bringup.partial import EMPTY, has_runtime
 from workbench.bringup.steps import Action, Checklist, State, Step
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
-from workbench.findings import Finding, Severity, blocks
-from workbench.inventory.survey import complete
+from workbench.findings import Finding, Severity, has_error
+from workbench.inventory.survey import probe_facts
 from workbench.job import Job
 from workbench.running.generate import KNOWN_QUESTION, generate
 from workbench.running.library_test import load_libraries
@@ -75,13 +75,13 @@ def carry_out(
         case "change":
             setup = step.action.setup or setup
         case "probe":
-            complete(device, job)
+            probe_facts(device, job)
         case "stage":
             launch = stage(device, setup, job)
             findings = () if launch.staged else launch.findings
         case "load":
             findings = load_libraries(device, setup, job, listener)
-            passed = {} if blocks(findings) else {"libraries": findings[0].title if findings else THEY_LOAD}
+            passed = {} if has_error(findings) else {"libraries": findings[0].title if findings else THEY_LOAD}
             progress.keep_tests(device, check(device, setup, job), passed)
         case "generate":
             setup, findings = _first_tokens(device, setup, saved, job, listener)
@@ -115,7 +115,7 @@ def _first_tokens(
     # A setup's folder on the device follows its name, so it is tried under the name that it will have.
     named = _under_a_free_name(setup, saved)
     outcome = generate(device, replace(named, max_tokens=_FIRST_TOKENS), KNOWN_QUESTION, job, listener)
-    foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not blocks([finding])}
+    foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not has_error([finding])}
     findings = [_for(named, finding) for finding in outcome.findings if (finding.cause, finding.title) not in foreseen]
     worked = all(finding.severity is Severity.NOTE for finding in findings)
     passed = {"libraries": THEY_LOAD} | ({"tokens": _described(outcome)} if worked else {})

@@ -13,9 +13,9 @@ from workbench.device.protocol import Device
 from workbench.doctor.check import check
 from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput, WorkbenchError
-from workbench.findings import Finding, Remedy, Severity, blocks
+from workbench.findings import Finding, Remedy, Severity, has_error
 from workbench.inventory.facts import Facts
-from workbench.inventory.survey import take
+from workbench.inventory.survey import read_facts
 from workbench.inventory.verdicts import Status, judge
 from workbench.job import Job
 from workbench.planning.dsp_needs import LIBCXX
@@ -80,7 +80,7 @@ def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
         return replace(step, state=State.UNCHECKED, summary=unchecked[0]) if is_doubtful else step
     if remedy := next((fault.remedy for fault in faults if fault.remedy), None):
         step = replace(step, action=Action("change", remedy.label, remedy.setup))
-    if blocks(faults):
+    if has_error(faults):
         step = replace(step, state=State.FAILED)
     elif step.state is not State.TO_DO:
         step = replace(step, state=State.WARNING)
@@ -95,7 +95,7 @@ def _plan_so_far(device: Device, setup: Setup, job: Job) -> tuple[Plan, dict[str
             return check(device, setup, job), {}
         except BadInput as error:
             refusal = error
-    planner = QnnPlanner(device, take(device, job).facts, job)
+    planner = QnnPlanner(device, read_facts(device, job).facts, job)
     try:
         plan = with_remedies(planner.plan(replace(setup, runtime=NO_RUNTIME)), planner)
     except BadInput as error:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from workbench.bringup.steps import Field
 from workbench.doctor.planner import Planner
-from workbench.planning.builder import Draft
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.builder import PlanBuilder
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
 from workbench.setups.setup import Backend, Setup
@@ -34,8 +34,8 @@ class QnnPlanner(Planner):
     """Plans QNN's libraries alone, as any program that opens them would meet them."""
 
     def plan(self, setup: Setup) -> Plan:
-        materials = self.gather(setup, package=[])
-        facts, draft = materials.facts, Draft(materials, materials.target)
+        inputs = self.gather(setup, package=[])
+        facts, draft = inputs.facts, PlanBuilder(inputs, inputs.target)
         for_npu = setup.backend in (Backend.AUTO, Backend.NPU) and facts.has_htp is not False
         backend = Backend.NPU if for_npu else Backend.CPU
         plan = Plan(setup=setup, facts=facts, runtime="", backend=backend, uses_qnn=for_npu, folder=draft.folder)
@@ -44,5 +44,5 @@ class QnnPlanner(Planner):
         draft.add_qnn(core_parts(facts.htp_arch.value), "lib", "dsp")
         draft.add_arm_needs("lib")
         env = draft.environment(["lib"], "dsp")
-        proof = draft.prove(Start(programs=(), cwd=draft.folder, env=env, opens=(BACKEND, SYSTEM)))
-        return self.finish(replace(plan, tree=proof.tree, findings=proof.findings))
+        load_check = draft.check_loading(LaunchSpec(programs=(), cwd=draft.folder, env=env, opens=(BACKEND, SYSTEM)))
+        return self.finish(replace(plan, tree=load_check.tree, findings=load_check.findings))

@@ -6,7 +6,7 @@ from functools import cache
 
 import msgspec
 
-from workbench.findings import Finding, blocks
+from workbench.findings import Finding, has_error
 from workbench.inventory.facts import Facts
 from workbench.inventory.issues import issues_for
 from workbench.planning.plan import Plan
@@ -24,7 +24,7 @@ class Words(msgspec.Struct, forbid_unknown_fields=True):
     pick: str = ""
 
     def takes(self, finding: Finding) -> bool:
-        return finding.cause in self.causes or (finding.cause in self.warnings and not blocks([finding]))
+        return finding.cause in self.causes or (finding.cause in self.warnings and not has_error([finding]))
 
 
 class _Particular(msgspec.Struct):

@@ -13,7 +13,7 @@ from workbench.cli.options import json_option, setup_options
 from workbench.cli.output import emit_json, exit_for, out, progress, show_findings
 from workbench.session import Session
 from workbench.setups.setup import Backend, Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 
 @click.command()
@@ -72,6 +72,6 @@ def _tune(session: Session, setup: Setup, workload: Workload, save: bool, as_jso
         out().print(results.trials_view(trials))
         if best:
             kept = f"Saved as {saved.name} in {session.setups_path}" if saved else "Nothing was saved."
-            click.echo(plain(f"\nFastest: {name_of(best.backend, best.cores)}. {kept}"))
+            click.echo(sanitize(f"\nFastest: {name_of(best.backend, best.cores)}. {kept}"))
     if findings:
         raise click.exceptions.Exit(1)

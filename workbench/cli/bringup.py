@@ -14,7 +14,7 @@ from workbench.cli.options import json_option, partial_setup_options
 from workbench.cli.output import emit_json, out, progress, show_findings
 from workbench.errors import NoDevice
 from workbench.session import Session
-from workbench.text import plain
+from workbench.text import sanitize
 
 _COLOURS = {
     State.DONE: "green",
@@ -56,7 +56,7 @@ def bringup(session: Session, fields: dict[str, Any], fix: bool, start_over: boo
 
             def announce(label: str) -> None:
                 job.report("")
-                click.echo(f"→ {plain(label)}", err=True)
+                click.echo(f"→ {sanitize(label)}", err=True)
 
             if fix:
                 checklist = actions.carry_out_all(device, checklist, session, job, announce)
@@ -86,7 +86,7 @@ def _show(checklist: Checklist) -> None:
     width = max(len(step.title) for step in checklist.steps)
     for number, step in enumerate(checklist.steps, 1):
         colour = _COLOURS.get(step.state)
-        line = click.style(f"{number} {step.title:{width}}  {plain(step.summary)}", dim=not colour)
+        line = click.style(f"{number} {step.title:{width}}  {sanitize(step.summary)}", dim=not colour)
         click.echo(f"{click.style(step.state.symbol, colour, dim=not colour)} {line}")
     shown = checklist.current or checklist.steps[-1]
     click.secho(f"\nStep {checklist.steps.index(shown) + 1}: {shown.title}", bold=True)
@@ -96,13 +96,13 @@ def _show(checklist: Checklist) -> None:
 def _explain(step: Step) -> None:
     width = min(out().width, 100)
     for paragraph in (step.explanation, *step.details):
-        for line in plain(paragraph).splitlines():
+        for line in sanitize(paragraph).splitlines():
             click.echo(textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False))
         click.echo()
     show_findings(step.findings)
     if step.command and not any(finding.command for finding in step.findings):
-        click.echo(f"  {plain(step.command)}\n")
+        click.echo(f"  {sanitize(step.command)}\n")
     if step.action and step.state not in (State.DONE, State.UNCHECKED):
-        click.echo(f"→ With --fix: {plain(step.action.label)}")
+        click.echo(f"→ With --fix: {sanitize(step.action.label)}")
     if step.pick:
         click.echo(f"→ {'Or give' if step.action else 'Give'} {step.pick.what} with --{step.pick.field}")

@@ -9,7 +9,7 @@ from workbench.cli.output import emit_json, progress
 from workbench.device.requests import ROOT
 from workbench.session import Session
 from workbench.staging import space
-from workbench.text import plain, size
+from workbench.text import sanitize, size
 
 
 @click.command()
@@ -50,7 +50,7 @@ def clean(session: Session, setups: tuple[str, ...], unused: bool, everything: b
     elif asked:
         click.echo("There was nothing to remove.\n")
     free = "" if left.free_bytes is None else f", and {size(left.free_bytes)} is free"
-    name = f"{plain(device.serial)}{' (SIMULATED)' if device.simulated else ''}"
+    name = f"{sanitize(device.serial)}{' (SIMULATED)' if device.simulated else ''}"
     click.secho(f"{name}: Workbench uses {size(left.used_bytes)}{free}", bold=True)
     _show(left.items)
     if left.items and not asked:
@@ -63,9 +63,9 @@ def clean(session: Session, setups: tuple[str, ...], unused: bool, everything: b
 
 def _show(items: Sequence[space.Item]) -> None:
     for item in items:
-        line = f"  {size(item.size):>8}  {click.style(item.kind.ljust(6), dim=True)} {plain(item.name)}"
+        line = f"  {size(item.size):>8}  {click.style(item.kind.ljust(6), dim=True)} {sanitize(item.name)}"
         if item.used_by:
-            line += click.style(f"  used by {plain(', '.join(item.used_by))}", dim=True)
+            line += click.style(f"  used by {sanitize(', '.join(item.used_by))}", dim=True)
         elif item.unused:
             line += click.style("  unused", dim=True)
         click.echo(line)

@@ -12,9 +12,9 @@ from workbench.cli.output import emit_json, out, progress, show_error
 from workbench.errors import DeviceLost, NoDevice, WorkbenchError
 from workbench.inventory import describe
 from workbench.inventory.facts import Fact, Facts
-from workbench.inventory.survey import Inventory, complete_all
+from workbench.inventory.survey import Inventory, probe_all
 from workbench.inventory.verdicts import BACKENDS, Status
-from workbench.text import plain
+from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -49,7 +49,7 @@ def devices(session: Session, as_json: bool, markdown: bool, verbose: bool, refr
     attached = session.attached()
     ready = [session.open(each.serial) for each in attached if each.ready]
     with progress() as job:
-        results = iter(complete_all(ready, job, refresh=refresh, retry=retry))
+        results = iter(probe_all(ready, job, refresh=refresh, retry=retry))
     entries = [
         _entry(each, next(results)) if each.ready else _Unusable(each, each.state, each.remedy) for each in attached
     ]
@@ -98,7 +98,7 @@ def _show(entries: list[Inventory | _Unusable], verbose: bool) -> None:
     for entry in entries:
         if isinstance(entry, _Unusable):
             out().print(Text.assemble((entry.attached.serial, "bold"), "  ", (f"✗ {entry.state}", "red")))
-            out().print(f"{plain(entry.remedy)}\n")
+            out().print(f"{sanitize(entry.remedy)}\n")
             continue
         label = ("  SIMULATED", "bold magenta") if entry.simulated else ""
         out().print(Text.assemble((describe.title(entry.facts), "bold"), "  ", (entry.serial, "dim"), label))

@@ -8,7 +8,7 @@ from workbench.diagnosis.engine import diagnose_files
 from workbench.diagnosis.settle import settle
 from workbench.findings import Finding
 from workbench.job import Job
-from workbench.text import plain
+from workbench.text import sanitize
 
 
 @click.command()
@@ -53,7 +53,7 @@ def diagnose(
         for finding in findings:
             show_findings([finding])
             if verbose and finding.consequences:
-                click.secho("".join(f"           {plain(line)}\n" for line in finding.consequences), dim=True)
+                click.secho("".join(f"           {sanitize(line)}\n" for line in finding.consequences), dim=True)
     exit_for(findings)
 
 

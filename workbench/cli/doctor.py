@@ -15,7 +15,7 @@ from workbench.findings import Remedy, Severity, faults
 from workbench.planning.plan import Dependency, Plan, outline
 from workbench.runtimes.registry import RUNTIMES
 from workbench.session import Session
-from workbench.text import counted, plain
+from workbench.text import counted, sanitize
 
 
 @click.command()
@@ -51,33 +51,35 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     facts = plan.facts
     chip = " · ".join(filter(None, (facts.soc.value or facts.model.value, facts.htp_arch.value))) or device.serial
     subject = plan.setup.label if plan.files else plan.folder
-    click.secho(plain(f"{subject} on {chip}") + " (SIMULATED)" * device.simulated, bold=True)
-    click.echo(f"{plan.runtime}, {plan.backend}. {click.style(plain(plan.why), dim=True)}\n")
+    click.secho(sanitize(f"{subject} on {chip}") + " (SIMULATED)" * device.simulated, bold=True)
+    click.echo(f"{plan.runtime}, {plan.backend}. {click.style(sanitize(plan.why), dim=True)}\n")
 
     _show_tree(plan.tree, verbose)
     for name, value in plan.env.items() if verbose or not plan.files else ():
-        click.secho(f"env  {plain(name)}={plain(value)}", dim=True)
+        click.secho(f"env  {sanitize(name)}={sanitize(value)}", dim=True)
     click.echo()
 
     show_findings(plan.findings)
     for remedy in {f.remedy.label: f.remedy for f in plan.findings if f.remedy}.values():
-        click.echo(f"→ {plain(remedy.label)}" + click.style(plain(_staging_command(remedy, plan)), dim=True))
+        click.echo(f"→ {sanitize(remedy.label)}" + click.style(sanitize(_staging_command(remedy, plan)), dim=True))
     if not plan.files and any(not each.remedy for each in faults(plan.findings)) and plan.runtime in RUNTIMES:
         click.secho("A corrected copy may need more: give the SDKs as --libs, and the model as --model.", dim=True)
     _summarise([finding.severity for finding in plan.findings])
 
 
 def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
-    rows = [(guide + plain(node.name), node) for guide, node in outline(tree, with_system=verbose)]
+    rows = [(guide + sanitize(node.name), node) for guide, node in outline(tree, with_system=verbose)]
     name_width = max((len(name) for name, _ in rows), default=0)
     detail_width = max((len(node.detail) for _, node in rows), default=0)
     side = None
     for name, node in rows:
         mark, colour = (node.problem.symbol, COLOURS[node.problem]) if node.problem else ("✓", "green")
         line = f"{node.side * (node.side != side):4} {click.style(mark, colour)} {name:{name_width}}  "
-        line += plain(node.detail).ljust(detail_width)
+        line += sanitize(node.detail).ljust(detail_width)
         is_vendors = node.origin.startswith("device:") and not node.origin.startswith("device:/data/")
-        click.echo(f"{line}  {click.style(plain(node.origin), dim=True)}" if verbose or is_vendors else line.rstrip())
+        click.echo(
+            f"{line}  {click.style(sanitize(node.origin), dim=True)}" if verbose or is_vendors else line.rstrip()
+        )
         side = node.side
 
 

@@ -8,7 +8,7 @@ import click
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.cli.watching import Watcher, force_option, label_if_simulated
-from workbench.text import plain
+from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from workbench.runtimes.events import Event
@@ -48,7 +48,7 @@ def exec_(
 
         def listener(event: Event) -> None:
             if isinstance(event, LogLine) and not as_json:
-                click.echo(plain(event.text))
+                click.echo(sanitize(event.text))
             watcher(event)
 
         plan = check_program(device, program.absolute(), given.pop("libs", ()), job, **given)

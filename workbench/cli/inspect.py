@@ -11,7 +11,7 @@ from workbench.artifacts.kinds import Artifact, Broken
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, progress
 from workbench.inventory.socs import by_soc_model
-from workbench.text import plain
+from workbench.text import sanitize
 
 
 @click.command()
@@ -39,7 +39,7 @@ def inspect(paths: tuple[Path, ...], as_json: bool) -> None:
 
 
 def _line(words: str) -> str:
-    return plain(words).replace("\n", " ")
+    return sanitize(words).replace("\n", " ")
 
 
 def _show_one(found: Artifact) -> None:

@@ -17,7 +17,7 @@ from workbench.logs.files import read_chunks
 from workbench.logs.formats import NOTICE, SIMULATED, parse
 from workbench.logs.query import EVERYTHING, KEY, Query
 from workbench.logs.view import shown
-from workbench.text import counted, plain
+from workbench.text import counted, sanitize
 
 if TYPE_CHECKING:
     from workbench.device.protocol import Device
@@ -75,7 +75,7 @@ def _follow(device: "Device", job: Job) -> Iterator[bytes]:
             yield event
         elif event != last:
             last = event
-            click.secho(f"{plain(device.serial)}: {event} (Ctrl+C stops)", err=True, dim=True)
+            click.secho(f"{sanitize(device.serial)}: {event} (Ctrl+C stops)", err=True, dim=True)
 
 
 def _show(chunks: Iterable[bytes], query: Query, as_json: bool, simulated: bool) -> None:
@@ -98,11 +98,11 @@ def _json(lines: list[bytes], simulated: bool) -> str:
         extra = {"line": line, "notice": line.startswith(NOTICE), "simulated": simulated}
         objects.append(fields | {"message": fields["message"] or ""} | extra)
     # JSON escapes the first block of control characters, but not the rest.
-    return plain(msgspec.json.Encoder().encode_lines(objects).decode())
+    return sanitize(msgspec.json.Encoder().encode_lines(objects).decode())
 
 
 def _text(lines: list[bytes]) -> str:
-    text = plain(b"\n".join(lines).decode())
+    text = sanitize(b"\n".join(lines).decode())
     if sys.stdout.isatty():
         text = "\n".join(click.style(line, _COLOURS.get(parse(line).level)) for line in text.split("\n"))
     return f"{text}\n"

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import click
 
 from workbench.errors import WorkbenchError
-from workbench.findings import Finding, Severity, blocks
+from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job, Progress
-from workbench.text import plain
+from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -45,9 +45,9 @@ def emit_json(value: object) -> None:
 
 
 def show_error(error: WorkbenchError, as_json: bool = False) -> None:
-    click.secho(f"✗ {plain(error.title)}", err=True, fg="red", bold=True)
+    click.secho(f"✗ {sanitize(error.title)}", err=True, fg="red", bold=True)
     if error.remedy:
-        click.echo(f"  {plain(error.remedy)}", err=True)
+        click.echo(f"  {sanitize(error.remedy)}", err=True)
     if as_json:
         emit_json({"error": {"title": error.title, "remedy": error.remedy}})
 
@@ -55,17 +55,17 @@ def show_error(error: WorkbenchError, as_json: bool = False) -> None:
 def show_findings(findings: Iterable[Finding], *, stderr: bool = False) -> None:
     for finding in findings:
         headline = click.style(
-            f"{finding.severity.symbol} {plain(finding.title)}", COLOURS[finding.severity], bold=True
+            f"{finding.severity.symbol} {sanitize(finding.title)}", COLOURS[finding.severity], bold=True
         )
         click.echo(f"{headline}  {click.style(f'[{finding.cause}]', dim=True)}", err=stderr)
         for label, text in finding.details():
-            body = plain(text).replace("\n", "\n" + " " * 11)
+            body = sanitize(text).replace("\n", "\n" + " " * 11)
             click.echo(f"  {click.style(label.ljust(8), dim=True)} {body}", err=stderr)
         click.echo(err=stderr)
 
 
 def exit_for(findings: Iterable[Finding]) -> None:
-    if blocks(findings):
+    if has_error(findings):
         raise click.exceptions.Exit(1)
 
 
@@ -88,7 +88,7 @@ class _ProgressLine:
         self._shown = ""
 
     def show(self, progress: Progress) -> None:
-        text = plain(progress.label).replace("\n", " ")
+        text = sanitize(progress.label).replace("\n", " ")
         if progress.total:
             filled = 20 * progress.done // progress.total
             text = f"{'━' * filled}{'─' * (20 - filled)}  {progress.figures}  {text}"

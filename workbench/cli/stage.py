@@ -9,7 +9,7 @@ from workbench.cli.output import emit_json, progress, show_error, show_findings
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
 from workbench.errors import WorkbenchError
-from workbench.findings import blocks
+from workbench.findings import has_error
 from workbench.job import Job
 from workbench.planning.plan import Placement, Plan
 from workbench.running import stage as running
@@ -18,7 +18,7 @@ from workbench.setups.setup import Setup
 from workbench.staging.host_files import source_path
 from workbench.staging.parallel import on_each
 from workbench.staging.transfer import Pending, Staged, pending
-from workbench.text import counted, plain, size
+from workbench.text import counted, sanitize, size
 
 _MOST_LISTED = 12
 
@@ -33,7 +33,7 @@ class _Result:
 
     @property
     def exit_code(self) -> int:
-        return int(blocks(self.plan.findings))
+        return int(has_error(self.plan.findings))
 
     def state(self, file: Placement) -> str:
         if self.waiting:
@@ -72,7 +72,7 @@ def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere
     records: list[dict[str, object]] = []
     for device, result in zip(devices, results, strict=True):
         if several and not as_json:
-            click.secho(f"── {plain(device.serial)}", bold=True)
+            click.secho(f"── {sanitize(device.serial)}", bold=True)
         if isinstance(result, WorkbenchError):
             show_error(result)
             records.append({"serial": device.serial, "error": {"title": result.title, "remedy": result.remedy}})
@@ -109,16 +109,16 @@ def _record(result: _Result) -> dict[str, object]:
 def _show(result: _Result) -> None:
     plan, staged, waiting = result.plan, result.staged, result.waiting
     show_findings(plan.findings)
-    label = plain(plan.setup.label) + (" (SIMULATED)" if result.device.simulated else "")
+    label = sanitize(plan.setup.label) + (" (SIMULATED)" if result.device.simulated else "")
     if waiting:
         rows = [(result.state(file), file.destination, source_path(file)) for file in plan.files]
         _list(plan, [*rows, *(("stale", path, "") for path in waiting.stale)])
         for name, value in plan.env.items():
-            click.echo(f"  {click.style('env      ', dim=True)} {plain(name)}={plain(value)}")
+            click.echo(f"  {click.style('env      ', dim=True)} {sanitize(name)}={sanitize(value)}")
         work = f"{len(waiting.files)} of {counted(len(plan.files), 'file')} to stage"
         least = f", at least {size(waiting.send_bytes)} to send" if waiting.send_bytes else ""
         click.secho(f"\nDry run of {label}: {work}{least}", bold=True)
-        click.echo(f"  into {plain(plan.folder)}")
+        click.echo(f"  into {sanitize(plan.folder)}")
     elif staged:
         changed = [("sent", path, "") for path in staged.sent] + [("reused", path, "") for path in staged.reused]
         _list(plan, changed[:_MOST_LISTED])
@@ -127,7 +127,7 @@ def _show(result: _Result) -> None:
         _list(plan, [("removed", path, "") for path in staged.removed])
         work = f"sent {size(staged.sent_bytes)}" if staged.sent else "nothing needed sending"
         click.secho(f"✓ Staged {label}: {counted(len(plan.files), 'file')}, {work}", fg="green", bold=True)
-        click.echo(f"  in {plain(plan.folder)}")
+        click.echo(f"  in {sanitize(plan.folder)}")
     else:
         full = any(finding.cause == "disk-full" for finding in plan.findings)
         click.secho(f"✗ Did not stage {label}.{'' if full else ' To stage it anyway, add --force.'}", fg="red")
@@ -135,6 +135,6 @@ def _show(result: _Result) -> None:
 
 def _list(plan: Plan, rows: list[tuple[str, str, str]]) -> None:
     for state, path, origin in rows:
-        name = plain(path.removeprefix(f"{plan.folder}/"))
-        source = click.style(f"  ← {plain(origin)}", dim=True) if origin else ""
+        name = sanitize(path.removeprefix(f"{plan.folder}/"))
+        source = click.style(f"  ← {sanitize(origin)}", dim=True) if origin else ""
         click.echo(f"  {click.style(state.ljust(9), dim=True)} {name}{source}")

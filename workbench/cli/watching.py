@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from workbench.text import plain
+from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from workbench.job import Job
@@ -17,7 +17,7 @@ force_option = click.option("--force", is_flag=True, help="Go ahead although a c
 
 
 def aside(text: str) -> None:
-    click.secho(plain(text), err=True, dim=True)
+    click.secho(sanitize(text), err=True, dim=True)
 
 
 def label_if_simulated(simulated: bool) -> None:
@@ -44,7 +44,7 @@ class Watcher:
                 self._aside(text)
             case Token(text) if self._show_answer:
                 self.clear_progress()
-                click.echo(plain(text), nl=False)
+                click.echo(sanitize(text), nl=False)
                 self._in_a_line = True
 
     def end_line(self) -> None:

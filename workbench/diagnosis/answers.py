@@ -8,7 +8,7 @@ import hyperscan
 from workbench.diagnosis.catalogue import causes
 from workbench.diagnosis.garble import garbled, garbled_line
 from workbench.findings import Finding
-from workbench.text import plain
+from workbench.text import sanitize
 
 STAMPED_LINES = 2_000
 """Lines that a logger has stamped are read only this far into a log, since a long logcat has no other kind."""
@@ -51,7 +51,7 @@ class AnswerReader:
             self._seen.add(wording)
             if why := garbled_line(answer) or _undecodable(answer):
                 cause, title = causes()["garbled-output"], f"The model's output {why}"
-                evidence = (plain(answer.strip()[:160]),)
+                evidence = (sanitize(answer.strip()[:160]),)
                 self.finding = Finding(cause.id, cause.severity, title, evidence, cause.fix, lines=(number,))
                 return True
         return False

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from workbench.text import plain
+from workbench.text import sanitize
 
 _MOST_DUMPS = 500
 _MOST_FRAMES = 32
@@ -88,7 +88,7 @@ class CrashReader:
     def _read(self, chunk: bytes, start: int, number: int) -> None:
         while start < len(chunk) and number <= self._open_until:
             end = chunk.find(b"\n", start) + 1 or len(chunk)
-            line = plain(chunk[start : min(end, start + _LONGEST_LINE)].decode(errors="replace"))
+            line = sanitize(chunk[start : min(end, start + _LONGEST_LINE)].decode(errors="replace"))
             dump = self._dumps[-1]
             if _starts_another(dump, line):
                 self._open_until = 0

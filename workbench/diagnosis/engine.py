@@ -21,7 +21,7 @@ from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import SIMULATED, parse
 from workbench.logs.lines import count_lines
-from workbench.text import plain
+from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from workbench.diagnosis.symbols import Skel
@@ -245,7 +245,7 @@ def _harmless(match: Match) -> Mark | None:
 
 
 def _message(line: bytes) -> str:
-    return parse(plain(line.decode(errors="replace"))).message.strip()
+    return parse(sanitize(line.decode(errors="replace"))).message.strip()
 
 
 def _kind(match: Match) -> tuple[str, ...]:

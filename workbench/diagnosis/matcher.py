@@ -12,7 +12,7 @@ import hyperscan
 from workbench.diagnosis import patterns, placement
 from workbench.diagnosis.catalogue import Cause, Role, Rule, downstream, rules
 from workbench.logs.formats import RUN_TAG, parse
-from workbench.text import plain
+from workbench.text import sanitize
 
 # With no literal this short, Hyperscan strides over bytes, which on English text halves its speed.
 _NEVER_IN_UTF8 = b"\xff\xfe\xfd"
@@ -61,7 +61,7 @@ class _Pattern:
         """`line` is as it was logged, since Android Studio's columns are told apart by their padding."""
         if self.rule.unless and re.search(self.rule.unless, text, re.IGNORECASE):
             return True
-        return self.rule.everyday and _from_a_bystander(plain(line).lstrip(_MARKDOWN))
+        return self.rule.everyday and _from_a_bystander(sanitize(line).lstrip(_MARKDOWN))
 
 
 class _Anchors:
@@ -126,7 +126,7 @@ def _from_a_bystander(line: str) -> bool:
 def tidy(line: str) -> str:
     """Without colour codes, padding, a line ending, or the Markdown and HTML that quote it."""
     line = _MARKDOWN_ESCAPE.sub("", html.unescape(line))
-    return " ".join((line if line.isprintable() else plain(line)).split()).lstrip(_MARKDOWN).rstrip("`*")
+    return " ".join((line if line.isprintable() else sanitize(line)).split()).lstrip(_MARKDOWN).rstrip("`*")
 
 
 @cache

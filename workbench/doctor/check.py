@@ -17,7 +17,7 @@ from workbench.doctor.planner import PROGRAM_PREFIXES, Planner, layout_for
 from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput
 from workbench.findings import Finding, Remedy, Severity, faults, worst_first
-from workbench.inventory.survey import take
+from workbench.inventory.survey import read_facts
 from workbench.job import Job
 from workbench.planning.loadcheck.loaders import SEARCH_PATHS
 from workbench.planning.loadcheck.target import describe
@@ -53,8 +53,8 @@ def check_program(
     beside = [each for each in HostFolder(program.parent).files().values() if ".so" in each.name]
     setup = Setup(runtime=program.absolute(), model="", libs=tuple(libs), env=env or {}, htp_arch=htp_arch)
     planner = _planner(device, job)
-    materials = planner.gather(setup, identify_all([file, *beside], job))
-    return _against_the_disk(device, planner.finish(fastrpc.lay_out(materials, file)), job)
+    inputs = planner.gather(setup, identify_all([file, *beside], job))
+    return _against_the_disk(device, planner.finish(fastrpc.lay_out(inputs, file)), job)
 
 
 def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
@@ -65,12 +65,12 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
     folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix(ON_DEVICE)))
     setup = Setup(**{"model": "", **fields, "runtime": Path(ON_DEVICE + folder)})
     planner = _planner(device, job)
-    materials = replace(planner.gather(replace(setup, libs=())), by_hand=True)
-    if not materials.package:
+    inputs = replace(planner.gather(replace(setup, libs=())), by_hand=True)
+    if not inputs.package:
         raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
-    layout = layout_for(materials)
-    plan = (layout or fastrpc).audit(materials)
-    findings = (*_not_executable(plan, materials.elves), *_broken_programs(plan, materials.package), *plan.findings)
+    layout = layout_for(inputs)
+    plan = (layout or fastrpc).audit(inputs)
+    findings = (*_not_executable(plan, inputs.elves), *_broken_programs(plan, inputs.package), *plan.findings)
     plan = planner.finish(replace(plan, findings=findings))
     if not (layout and plan.setup.model and faults(plan.findings)):
         return plan
@@ -84,7 +84,7 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
 
 def _planner(device: Device, job: Job) -> Planner:
     job.report("Asking the device what it is")
-    return Planner(device, take(device, job).facts, job)
+    return Planner(device, read_facts(device, job).facts, job)
 
 
 def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:

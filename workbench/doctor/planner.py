@@ -20,9 +20,9 @@ from workbench.findings import Finding, Severity, worst_first
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
 from workbench.planning.builds import best_of, separate
-from workbench.planning.inputs import Absent, Layout, Materials
-from workbench.planning.library_index import Shelf
-from workbench.planning.loadcheck.device_view import View
+from workbench.planning.inputs import Absent, Layout, PlanInputs
+from workbench.planning.library_index import LibraryIndex
+from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.loaders import system_folders, vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.plan import Plan
@@ -44,22 +44,22 @@ class Planner:
         self.facts = facts
         self._device = device
         self._job = job
-        self._view = View(device, job)
+        self._view = DeviceView(device, job)
         self._scan: Callable[[Path], list[Found]] = cache(self._scan_place)
         self._open: Callable[[str], Artifact | Absent] = cache(self._open_model)
 
     def plan(self, setup: Setup) -> Plan:
         """Raises BadInput if the setup's runtime folder holds no runtime."""
-        materials = self.gather(setup)
-        layout = layout_for(materials)
+        inputs = self.gather(setup)
+        layout = layout_for(inputs)
         if not layout:
-            raise _no_runtime(setup, materials.package)
-        if builds := separate(materials, layout):
+            raise _no_runtime(setup, inputs.package)
+        if builds := separate(inputs, layout):
             plans = {folder: layout.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
             return self.finish(best_of(plans))
-        return self.finish(layout.lay_out(materials))
+        return self.finish(layout.lay_out(inputs))
 
-    def gather(self, setup: Setup, package: list[Found] | None = None) -> Materials:
+    def gather(self, setup: Setup, package: list[Found] | None = None) -> PlanInputs:
         facts = self.facts
         if setup.htp_arch and setup.htp_arch != facts.htp_arch.value:
             facts = replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
@@ -76,14 +76,14 @@ class Planner:
         self._job.report("Following the device's loaders")
         self._view.look_into(device_folders, large=system, names=_likely_sought(given, target))
         self._view.remember(given)
-        return Materials(
+        return PlanInputs(
             setup=setup,
             facts=facts,
             folder=self._folder(setup.runtime),
             package=package,
             model=model,
             draft_model=draft_model,
-            shelf=Shelf(given, self._scan_usual_places, self._view, device_folders),
+            library_index=LibraryIndex(given, self._scan_usual_places, self._view, device_folders),
             view=self._view,
             open_model=self._open,
         )
@@ -155,8 +155,8 @@ def device_path(place: Path) -> str | None:
     return posixpath.normpath(posixpath.join("/", text.removeprefix(ON_DEVICE))) if text.startswith(ON_DEVICE) else None
 
 
-def layout_for(materials: Materials) -> Layout | None:
-    return next((each.layout for each in RUNTIMES.values() if each.layout.find_programs(materials)), None)
+def layout_for(inputs: PlanInputs) -> Layout | None:
+    return next((each.layout for each in RUNTIMES.values() if each.layout.find_programs(inputs)), None)
 
 
 def _likely_sought(given: Iterable[Found], target: Target) -> set[str]:

@@ -19,7 +19,7 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-class Memory:
+class FactCache:
     def __init__(self, serial: str, basics: Basics) -> None:
         facts = basics.facts
         build = (facts.model.value, facts.build.value, facts.os_version.value)

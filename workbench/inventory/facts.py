@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any, Generic, Literal, TypeVar
 
-from workbench.text import plain
+from workbench.text import sanitize
 
 T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
@@ -164,7 +164,7 @@ def merge(*readings: Facts) -> Facts:
 
 def one_line(text: str) -> str:
     """A device's text, fit to be a fact."""
-    return " ".join(plain(text[:300]).split())
+    return " ".join(sanitize(text[:300]).split())
 
 
 def stated(text: str | None, source: str, otherwise: str = "") -> Fact[str]:

@@ -10,7 +10,7 @@ from workbench.device.protocol import Device
 from workbench.device.requests import Refused
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 from workbench.inventory.basics import Basics, read_basics
-from workbench.inventory.cache import Memory
+from workbench.inventory.cache import FactCache
 from workbench.inventory.facts import Fact, Facts, merge, one_line
 from workbench.inventory.identity import identify
 from workbench.inventory.sources import SOURCES, Interview, NoAnswer, Source
@@ -26,20 +26,20 @@ class Inventory:
     backends: dict[str, Verdict]
 
 
-def take(device: Device, job: Job | None = None) -> Inventory:
+def read_facts(device: Device, job: Job | None = None) -> Inventory:
     """Only reads. The slow facts are those that `complete` found earlier, on this build."""
     basics = read_basics(device, job)
-    return _inventory(device, _weigh(basics, Memory(device.serial, basics).readings()))
+    return _inventory(device, _weigh(basics, FactCache(device.serial, basics).readings()))
 
 
-def complete(device: Device, job: Job, *, refresh: bool = False, retry: bool = False) -> Inventory:
+def probe_facts(device: Device, job: Job, *, refresh: bool = False, retry: bool = False) -> Inventory:
     """With the slow facts. This pushes the probe and runs programs, so it is for a device that the user chose.
 
     `refresh` asks again what is cached. `retry` asks even what lost the device before.
     """
     basics = read_basics(device, job)
-    memory = Memory(device.serial, basics)
-    readings = {} if refresh else memory.readings()
+    cache = FactCache(device.serial, basics)
+    readings = {} if refresh else cache.readings()
     facts = _weigh(basics, readings)
     interview = Interview(device, facts, job)
     not_asked: dict[str, Facts] = {}
@@ -47,28 +47,28 @@ def complete(device: Device, job: Job, *, refresh: bool = False, retry: bool = F
         if not source.wanted(facts) or (source.once and source.name in readings):
             continue
         if retry:
-            memory.forgive(source.name)
+            cache.forgive(source.name)
         job.report(f"Asking {source.name}")
         try:
-            reading = _ask(source, interview, memory, device.simulated)
+            reading = _ask(source, interview, cache, device.simulated)
         except NoAnswer as obstacle:
             not_asked[source.name] = source.unknown(f"{source.name} was not tried: {obstacle}")
         else:
             if reading != readings.get(source.name):
                 readings[source.name] = reading
-                memory.keep(readings)
+                cache.keep(readings)
         facts = _weigh(basics, readings | not_asked)
     return _inventory(device, facts)
 
 
-def complete_all(
+def probe_all(
     devices: Sequence[Device], job: Job, *, refresh: bool = False, retry: bool = False
 ) -> list[Inventory | WorkbenchError]:
     """All at once. A device that fails gives its error, and the rest go on."""
 
     def one(device: Device) -> Inventory | WorkbenchError:
         try:
-            return complete(device, job, refresh=refresh, retry=retry)
+            return probe_facts(device, job, refresh=refresh, retry=retry)
         except Cancelled:
             raise
         except WorkbenchError as error:
@@ -82,12 +82,12 @@ def complete_all(
             raise
 
 
-def _ask(source: Source, interview: Interview, memory: Memory, simulated: bool) -> Facts:
+def _ask(source: Source, interview: Interview, cache: FactCache, simulated: bool) -> Facts:
     """Raises NoAnswer if something that may pass kept the question from being put."""
-    if memory.lost_by(source.name):
+    if cache.lost_by(source.name):
         raise NoAnswer("the last try never ended, or lost the device (`workbench devices --retry` tries again)")
     try:
-        with nullcontext() if simulated else memory.attempt(source.name):
+        with nullcontext() if simulated else cache.attempt(source.name):
             return source.ask(interview)
     except NoAnswer as failure:
         return source.unknown(f"{source.name}: {failure}")

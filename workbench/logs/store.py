@@ -92,8 +92,8 @@ class Store:
                 yield block.lines(here)
 
     def _spill(self) -> None:
-        resident = self._blocks[self._spilled :]
-        batch = resident[: len(resident) // 2]
+        model_server = self._blocks[self._spilled :]
+        batch = model_server[: len(model_server) // 2]
         try:
             _Spill(batch)
         except OSError:

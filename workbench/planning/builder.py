@@ -10,10 +10,10 @@ from workbench.artifacts.source import DeviceFile, Source
 from workbench.device.requests import ROOT
 from workbench.findings import Finding, Severity
 from workbench.planning.dsp_needs import choose_needs
-from workbench.planning.inputs import Materials
-from workbench.planning.library_index import Reach, closeness
-from workbench.planning.loadcheck.check import Proof, prove
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.inputs import PlanInputs
+from workbench.planning.library_index import SearchScope, closeness
+from workbench.planning.loadcheck.check import LoadCheck, check_loading
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH, ArmLoader, DspLoader, vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, arch_number
 from workbench.planning.plan import DevicePath, Placement, Side
@@ -42,13 +42,13 @@ def setup_folder(setup: Setup) -> str:
     return f"{ROOT}/setups/{name}"
 
 
-class Draft:
+class PlanBuilder:
     """Paths that it takes are relative to the setup's folder."""
 
-    def __init__(self, materials: Materials, target: Target) -> None:
-        self.materials = materials
+    def __init__(self, inputs: PlanInputs, target: Target) -> None:
+        self.inputs = inputs
         self.target = target
-        self.folder = setup_folder(materials.setup)
+        self.folder = setup_folder(inputs.setup)
         self.findings: list[Finding] = []
         self._files: dict[str, Placement] = {}
         self._elves: dict[str, Elf] = {}
@@ -78,7 +78,7 @@ class Draft:
 
     def add_arm_needs(self, folder: str, opened: Sequence[str] = ()) -> None:
         """What the files so far need and lack, as far as it is at hand. And what they may open, if it was given."""
-        system = ArmLoader(self.materials.view, self.target, self.folder, {})
+        system = ArmLoader(self.inputs.view, self.target, self.folder, {})
         placed = {path: elf for path, elf in self._elves.items() if self.target.takes(elf, "ARM")}
         settled = set(map(posixpath.basename, placed))
         queue: list[tuple[str, Elf | None]] = [(name, elf) for elf in placed.values() for name in elf.needs]
@@ -87,9 +87,9 @@ class Draft:
             if name in settled or "/" in name or _SYSTEMS_OWN.match(name):
                 continue
             settled.add(name)
-            files = self.fitting(name, "ARM", Reach.GIVEN)
+            files = self.fitting(name, "ARM", SearchScope.GIVEN)
             if needer and not files and not system.find(name).usable:
-                files = self.fitting(name, "ARM", Reach.USUAL)
+                files = self.fitting(name, "ARM", SearchScope.USUAL)
             if files:
                 elf = max(files, key=lambda each: closeness(each, needer or each))
                 self.add_elf(f"{folder}/{name}", elf)
@@ -97,17 +97,17 @@ class Draft:
 
     def add_skel(self, folder: str, name: str, skel: Elf | None = None) -> None:
         """With what it needs. Unless it is given, the one that was built for the newest arch that fits."""
-        files = [skel] if skel else self.fitting(name, "DSP", Reach.GIVEN)
+        files = [skel] if skel else self.fitting(name, "DSP", SearchScope.GIVEN)
         if not files:
             return
         skel = max(files, key=lambda elf: arch_number(elf.arch))
         self.add_elf(f"{folder}/{name}", skel)
-        vendor = DspLoader(self.materials.view.after_staging(self.folder, {}), self.target, self.folder, {})
-        for need, elf in choose_needs(skel, self.materials.shelf, vendor).items():
+        vendor = DspLoader(self.inputs.view.after_staging(self.folder, {}), self.target, self.folder, {})
+        for need, elf in choose_needs(skel, self.inputs.library_index, vendor).items():
             self.add_elf(f"{folder}/{posixpath.basename(need)}", elf)
 
     def add_qnn(self, parts: Sequence[Part], arm_folder: str, dsp_folder: str, least_minor: int = 0) -> None:
-        chosen = choose_set(parts, self.materials.shelf, self.target, least_minor)
+        chosen = choose_set(parts, self.inputs.library_index, self.target, least_minor)
         for part, elf in chosen.items():
             if elf.role is Role.QNN_SKEL:
                 self.add_skel(dsp_folder, part.name, elf)
@@ -119,25 +119,25 @@ class Draft:
             evidence = ("the runtime may open it, but no header says that it must",)
             self.findings.append(Finding("skel-not-found", Severity.NOTE, title, evidence, "A whole SDK has it."))
 
-    def fitting(self, name: str, side: Side, reach: Reach) -> list[Elf]:
-        return self.materials.shelf.fitting(name, side, self.target, reach)
+    def fitting(self, name: str, side: Side, scope: SearchScope) -> list[Elf]:
+        return self.inputs.library_index.fitting(name, side, self.target, scope)
 
     def environment(
         self, arm_folders: Iterable[str], dsp_folder: str | None, overwrites_adsp: bool = False
     ) -> dict[str, str]:
         """With the setup's own variables on top. A folder that is absolute stays as it is."""
-        given = self.materials.setup.env
+        given = self.inputs.setup.env
         env = {LD_PATH: ":".join(posixpath.join(self.folder, folder) for folder in arm_folders)}
         if dsp_folder:
             # Old FastRPC knows only ADSP_LIBRARY_PATH, and adds no defaults to it.
             path = ";".join([self.path(dsp_folder), *vendor_dsp_folders(self.target)])
             env[ADSP_PATH] = path
             env[DSP_PATH] = path if overwrites_adsp else given.get(ADSP_PATH, path)
-            if (self.materials.facts.soc.value or "").startswith("SA"):
+            if (self.inputs.facts.soc.value or "").startswith("SA"):
                 # Qualcomm's scripts for automotive guests set these too.
                 env["CDSP_LIBRARY_PATH"] = env["CDSP1_LIBRARY_PATH"] = env[DSP_PATH]
         return env | dict(given)
 
-    def prove(self, start: Start) -> Proof:
-        view = self.materials.view.after_staging(self.folder, self._elves)
-        return prove(start, self.target, view, self.materials.shelf)
+    def check_loading(self, start: LaunchSpec) -> LoadCheck:
+        view = self.inputs.view.after_staging(self.folder, self._elves)
+        return check_loading(start, self.target, view, self.inputs.library_index)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from workbench.artifacts.kinds import Elf, version_of
-from workbench.planning.library_index import Reach, Shelf, folder_of
+from workbench.planning.library_index import LibraryIndex, SearchScope, folder_of
 from workbench.planning.loadcheck.loaders import DSP_BUILT_IN, FIRMWARE_FOLDER, DspLoader
 from workbench.planning.loadcheck.symbols import lacking_on_dsp
 from workbench.planning.loadcheck.target import arch_number
@@ -12,13 +12,13 @@ from workbench.planning.loadcheck.target import arch_number
 LIBCXX = ("libc++.so.1", "libc++abi.so.1")
 
 
-def choose_needs(skel: Elf, shelf: Shelf, vendor: DspLoader) -> dict[str, Elf]:
+def choose_needs(skel: Elf, library_index: LibraryIndex, vendor: DspLoader) -> dict[str, Elf]:
     """What to put beside the skel, by name. `vendor` sees only the device's own folders."""
     direct = [name for name in skel.needs if name not in DSP_BUILT_IN]
     best: dict[str, Elf] = {}
     least_faults: tuple[int, int] | None = None
-    for lead in (candidate for name in direct for candidate in _candidates(name, shelf, vendor)):
-        chosen, missing = _closure(skel, lead, shelf, vendor)
+    for lead in (candidate for name in direct for candidate in _candidates(name, library_index, vendor)):
+        chosen, missing = _closure(skel, lead, library_index, vendor)
         faults = (missing, 0 if missing else len(lacking_on_dsp(skel, list(chosen.values()), vendor)))
         if least_faults is None or faults < least_faults:
             best, least_faults = chosen, faults
@@ -31,26 +31,28 @@ def choose_needs(skel: Elf, shelf: Shelf, vendor: DspLoader) -> dict[str, Elf]:
     return {name: elf for name, elf in best.items() if elf != _in_firmware(name, vendor)}
 
 
-def _closure(skel: Elf, lead: Elf, shelf: Shelf, vendor: DspLoader) -> tuple[dict[str, Elf], int]:
+def _closure(skel: Elf, lead: Elf, library_index: LibraryIndex, vendor: DspLoader) -> tuple[dict[str, Elf], int]:
     """All that the skel needs, from the folder of `lead` where it can, and how many names are nowhere."""
     chosen: dict[str, Elf | None] = {}
     queue = [skel]
     for elf in queue:
         for name in elf.needs:
             if name not in chosen and name not in DSP_BUILT_IN:
-                beside = (each for each in _candidates(name, shelf, vendor) if folder_of(each) == folder_of(lead))
-                chosen[name] = found = next(beside, None) or next(_candidates(name, shelf, vendor), None)
+                beside = (
+                    each for each in _candidates(name, library_index, vendor) if folder_of(each) == folder_of(lead)
+                )
+                chosen[name] = found = next(beside, None) or next(_candidates(name, library_index, vendor), None)
                 queue += [found] if found else []
     return {name: elf for name, elf in chosen.items() if elf}, list(chosen.values()).count(None)
 
 
-def _candidates(name: str, shelf: Shelf, vendor: DspLoader) -> Iterator[Elf]:
+def _candidates(name: str, library_index: LibraryIndex, vendor: DspLoader) -> Iterator[Elf]:
     """Best first, and lazily, since a farther reach takes a scan."""
     if name in LIBCXX and (own := vendor.find(name).elf):
         yield own
     older: list[Elf] = []
-    for reach in Reach:
-        elves = (found for found in shelf.at(reach, name) if isinstance(found, Elf))
+    for scope in SearchScope:
+        elves = (found for found in library_index.at(scope, name) if isinstance(found, Elf))
         files = [elf for elf in elves if vendor.target.takes(elf, "DSP", name)]
         for elf in sorted(files, key=_merit, reverse=True):
             if name in LIBCXX and elf.arch != vendor.target.arch:

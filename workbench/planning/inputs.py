@@ -11,8 +11,8 @@ from workbench.artifacts.source import Folder, Source
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import Status, Verdict
-from workbench.planning.library_index import Shelf
-from workbench.planning.loadcheck.device_view import View
+from workbench.planning.library_index import LibraryIndex
+from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.plan import Plan
 from workbench.setups.setup import Setup
@@ -27,7 +27,7 @@ class Absent:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Materials:
+class PlanInputs:
     """All that a plan is made from. Making one changes none of it."""
 
     setup: Setup
@@ -38,8 +38,8 @@ class Materials:
     """The programs and libraries in that folder."""
     model: Artifact | Absent | None
     draft_model: Artifact | Absent | None = None
-    shelf: Shelf
-    view: View
+    library_index: LibraryIndex
+    view: DeviceView
     open_model: Callable[[str], Artifact | Absent]
     """For one that only a script names."""
     by_hand: bool = False
@@ -89,13 +89,13 @@ class Materials:
 class Layout(Protocol):
     """The `layout` module in each runtime's package."""
 
-    def find_programs(self, materials: Materials) -> Mapping[str, Elf | Source]:
+    def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
         """By their usual names, the main one first. Empty if the package is not this runtime's."""
 
-    def lay_out(self, materials: Materials) -> Plan:
+    def lay_out(self, inputs: PlanInputs) -> Plan:
         """Choose the files, place them in a folder of the setup's own, and prove that they load."""
 
-    def audit(self, materials: Materials) -> Plan:
+    def audit(self, inputs: PlanInputs) -> Plan:
         """Prove a folder on the device as it lies. The plan has no files, and its setup names that folder."""
 
 

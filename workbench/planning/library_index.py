@@ -10,12 +10,12 @@ from itertools import takewhile
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Elf
-from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.plan import Side
 
 
-class Reach(IntEnum):
+class SearchScope(IntEnum):
     GIVEN = 0
     """The setup's own folders."""
     USUAL = 1
@@ -23,12 +23,12 @@ class Reach(IntEnum):
     DEVICE = 2
 
 
-class Shelf:
+class LibraryIndex:
     def __init__(
         self,
         given: Sequence[Found],
         usual: Callable[[], Sequence[Found]],
-        view: View,
+        view: DeviceView,
         device_folders: Sequence[str],
     ) -> None:
         self.given = given
@@ -37,20 +37,20 @@ class Shelf:
         self._view = view
         self._device_folders = device_folders
 
-    def at(self, reach: Reach, name: str) -> list[Found]:
+    def at(self, scope: SearchScope, name: str) -> list[Found]:
         """The files of that name or SONAME, for any machine."""
-        if reach is Reach.DEVICE:
+        if scope is SearchScope.DEVICE:
             self._view.look_into(self._device_folders)
             return list(self._view.read(posixpath.join(f, name) for f in self._device_folders).values())
-        return (self._given if reach is Reach.GIVEN else self._usual).get(name, [])
+        return (self._given if scope is SearchScope.GIVEN else self._usual).get(name, [])
 
-    def within(self, reach: Reach, name: str) -> list[Found]:
-        files = (found for each in Reach if each <= reach for found in self.at(each, name))
+    def within(self, scope: SearchScope, name: str) -> list[Found]:
+        files = (found for each in SearchScope if each <= scope for found in self.at(each, name))
         return list({str(found.source): found for found in files}.values())
 
-    def fitting(self, name: str, side: Side, target: Target, reach: Reach = Reach.GIVEN) -> list[Elf]:
+    def fitting(self, name: str, side: Side, target: Target, scope: SearchScope = SearchScope.GIVEN) -> list[Elf]:
         """Those that the side's loader would take."""
-        return [elf for elf in self.within(reach, name) if isinstance(elf, Elf) and target.takes(elf, side, name)]
+        return [elf for elf in self.within(scope, name) if isinstance(elf, Elf) and target.takes(elf, side, name)]
 
     @cached_property
     def _usual(self) -> dict[str, list[Found]]:

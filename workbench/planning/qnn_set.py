@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.artifacts.kinds import Elf
-from workbench.planning.library_index import Reach, Shelf, closeness
+from workbench.planning.library_index import LibraryIndex, SearchScope, closeness
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.plan import Side
 
@@ -30,14 +30,16 @@ def core_parts(arch: str) -> list[Part]:
     return [Part(BACKEND, "ARM"), Part(SYSTEM, "ARM"), Part(stub_name(arch), "ARM"), Part(skel_name(arch), "DSP")]
 
 
-def choose_set(parts: Sequence[Part], shelf: Shelf, target: Target, least_minor: int = 0) -> dict[Part, Elf]:
+def choose_set(
+    parts: Sequence[Part], library_index: LibraryIndex, target: Target, least_minor: int = 0
+) -> dict[Part, Elf]:
     """The newest whole set within the nearest reach that has one.
 
     Failing that, the best that can be put together, so that the proof can say just what is wrong with it.
     """
     required = {part for part in parts if part.required}
-    for reach in Reach:
-        fitting = {part: _fitting(part, shelf, reach, target) for part in parts}
+    for scope in SearchScope:
+        fitting = {part: _fitting(part, library_index, scope, target) for part in parts}
         builds = [_build_of(lead, fitting) for lead in fitting[parts[0]]]
 
         def merit(build: dict[Part, Elf]) -> tuple[bool, int, tuple[int, ...], str]:
@@ -49,20 +51,20 @@ def choose_set(parts: Sequence[Part], shelf: Shelf, target: Target, least_minor:
         if best and merit(best)[:2] == (True, len(required)):
             return best
     for part in parts:
-        if part.required and part not in best and (others := _nearest(part, shelf, target)):
+        if part.required and part not in best and (others := _nearest(part, library_index, target)):
             best[part] = max(others, key=lambda elf: elf.sdk or ())
     return best
 
 
-def _fitting(part: Part, shelf: Shelf, reach: Reach, target: Target) -> list[Elf]:
-    files = shelf.fitting(part.name, part.side, target, reach)
+def _fitting(part: Part, library_index: LibraryIndex, scope: SearchScope, target: Target) -> list[Elf]:
+    files = library_index.fitting(part.name, part.side, target, scope)
     return [elf for elf in files if elf.arch in (None, target.arch)]
 
 
-def _nearest(part: Part, shelf: Shelf, target: Target) -> list[Elf]:
+def _nearest(part: Part, library_index: LibraryIndex, target: Target) -> list[Elf]:
     """The vendor's skel comes last: the DSP would find it anyway, and it needs its libc++ as any other does."""
-    on_host = _fitting(part, shelf, Reach.USUAL, target)
-    return on_host or (_fitting(part, shelf, Reach.DEVICE, target) if part.side == "DSP" else [])
+    on_host = _fitting(part, library_index, SearchScope.USUAL, target)
+    return on_host or (_fitting(part, library_index, SearchScope.DEVICE, target) if part.side == "DSP" else [])
 
 
 def _build_of(lead: Elf, fitting: dict[Part, list[Elf]]) -> dict[Part, Elf]:

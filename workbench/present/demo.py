@@ -49,7 +49,7 @@ RESTARTING = Paused("One moment: the model is starting again.")
 UNABLE = Paused("The model cannot run like this on this device.")
 
 
-class Performer:
+class DemoSession:
     """Any thread may call it; calls take turns."""
 
     def __init__(self, device: Device, setup: Setup, listener: Callable[[Cue], None]) -> None:
@@ -104,15 +104,15 @@ class Performer:
                 job.sleep(_RETRY_SECONDS)
 
 
-def perform(performers: Sequence[Performer], prompt: str, job: Job) -> list[Outcome]:
+def perform(performers: Sequence[DemoSession], prompt: str, job: Job) -> list[Outcome]:
     """Devices race at once. Backends of one device take turns, each with its memory and bandwidth to itself."""
-    if len({performer.device.serial for performer in performers}) > 1:
+    if len({demo.device.serial for demo in performers}) > 1:
         with ThreadPoolExecutor(len(performers)) as pool:
-            return list(pool.map(lambda performer: performer.answer(prompt, job), performers))
+            return list(pool.map(lambda demo: demo.answer(prompt, job), performers))
     outcomes = []
-    for performer in performers:
+    for demo in performers:
         for other in performers:
-            if other is not performer:
+            if other is not demo:
                 other.rest()
-        outcomes.append(performer.answer(prompt, job))
+        outcomes.append(demo.answer(prompt, job))
     return outcomes

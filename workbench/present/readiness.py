@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workbench.device.telemetry import Sample, sample
 from workbench.job import Job
-from workbench.present.demo import Performer
+from workbench.present.demo import DemoSession
 from workbench.runtimes.events import Outcome
 from workbench.text import size
 
@@ -20,9 +20,9 @@ class Check:
     line: str
 
 
-def get_ready(performer: Performer, job: Job) -> list[Check]:
-    outcome = performer.warm(job)
-    return judge(outcome, sample(performer.device))
+def get_ready(demo: DemoSession, job: Job) -> list[Check]:
+    outcome = demo.warm(job)
+    return judge(outcome, sample(demo.device))
 
 
 def judge(outcome: Outcome, now: Sample) -> list[Check]:

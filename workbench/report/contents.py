@@ -13,14 +13,14 @@ from workbench.diagnosis.settle import settle
 from workbench.doctor.check import check
 from workbench.errors import DeviceTimeout
 from workbench.findings import Finding
-from workbench.inventory.survey import Inventory, complete
+from workbench.inventory.survey import Inventory, probe_facts
 from workbench.job import Job
 from workbench.logs.capture import NoLog, dump
 from workbench.planning.plan import Dependency, Plan
 from workbench.report.charts import Chart, charts
 from workbench.setups.setup import Setup
 from workbench.staging import manifest
-from workbench.staging.remote import look
+from workbench.staging.remote import list_remote
 from workbench.staging.space import SETUPS
 
 
@@ -88,7 +88,7 @@ def gather(
     in_files = diagnose_files(logs, (), job) if logs else []
     report = Report()
     if device:
-        report.inventory = complete(device, job)
+        report.inventory = probe_facts(device, job)
         report.plan = check(device, setup, job) if setup else None
         report.staged = _staged(device, job)
         report.charts = [] if device.simulated else charts(history.load().runs, report.inventory.facts)
@@ -118,7 +118,7 @@ def _recent_log(device: Device, job: Job) -> Examined:
 
 
 def _staged(device: Device, job: Job) -> dict[str, list[StagedFile]]:
-    held = look(device, job)
+    held = list_remote(device, job)
     verified = {record.stamp: record.sha256 for record in manifest.parse(held.manifest).values()}
     staged: dict[str, list[StagedFile]] = {}
     for entry in held.files_in(SETUPS):

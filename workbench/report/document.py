@@ -23,7 +23,7 @@ from workbench.job import Job
 from workbench.report.contents import Report, gather
 from workbench.report.privacy import Redactor, serials_of
 from workbench.setups.setup import Setup
-from workbench.text import counted, plain, size
+from workbench.text import counted, sanitize, size
 
 Format = Literal["html", "md"]
 _FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "md", ".markdown": "md", ".txt": "md"}
@@ -64,7 +64,7 @@ def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
     """Every value that a template prints is cleaned, redacted and escaped on its way out."""
 
     def clean(value: object) -> str:
-        return redactor(plain(str(value))) if redactor else plain(str(value))
+        return redactor(sanitize(str(value))) if redactor else sanitize(str(value))
 
     def finalize(value: object) -> str:
         if isinstance(value, Markup):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from workbench.device.protocol import Device
 from workbench.diagnosis.catalogue import causes
 from workbench.diagnosis.settle import settle
-from workbench.findings import Finding, Severity, blocks, worst_first
+from workbench.findings import Finding, Severity, has_error, worst_first
 from workbench.logs import capture, lines
 from workbench.planning.plan import Plan
 
@@ -43,7 +43,7 @@ def explain(
         if finding.cause == ending.cause:
             findings[index] = replace(finding, severity=Severity.ERROR)
     named = {finding.cause for finding in findings}
-    if ending.cause not in named and (ending.cause != "runtime-failed" or not blocks(findings)):
+    if ending.cause not in named and (ending.cause != "runtime-failed" or not has_error(findings)):
         findings.append(ending)
     return worst_first([*findings, *(finding for finding in plan.findings if finding.cause not in named)])
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workbench.device.protocol import Command, Device
 from workbench.diagnosis.garble import garbled
-from workbench.findings import Finding, Severity, blocks
+from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.logs import capture
 from workbench.running.chat import Conversation
@@ -14,7 +14,7 @@ from workbench.running.failure import explain
 from workbench.running.prompts import encoded, prompt_file
 from workbench.running.recording import Recording
 from workbench.running.review import on_cpu, reviewed
-from workbench.running.stage import Launch, stage
+from workbench.running.stage import StagedSetup, stage
 from workbench.running.watchdog import Watchdog
 from workbench.runtimes.events import Event, Listener, Loaded, LogLine, Outcome, Started, ignore
 from workbench.runtimes.runlog import RunLog
@@ -35,7 +35,7 @@ def generate(
     return generate_staged(device, stage(device, setup, job, force, listener), prompt, job, listener)
 
 
-def generate_staged(device: Device, launch: Launch, prompt: str, job: Job, listener: Listener = ignore) -> Outcome:
+def generate_staged(device: Device, launch: StagedSetup, prompt: str, job: Job, listener: Listener = ignore) -> Outcome:
     if launch.staged is None:
         return launch.outcome(device)
     if launch.launcher.one_shot(None) is None:
@@ -51,7 +51,7 @@ def generate_staged(device: Device, launch: Launch, prompt: str, job: Job, liste
 
 
 class _OneShot:
-    def __init__(self, device: Device, launch: Launch, listener: Listener) -> None:
+    def __init__(self, device: Device, launch: StagedSetup, listener: Listener) -> None:
         self._device, self._launch, self._launcher, self._listener = device, launch, launch.launcher, listener
         self._log = RunLog(self._hear, self._launcher.shows_prompt)
         self._recording = Recording(device, listener)
@@ -99,7 +99,7 @@ def known_answer_check(
     greedy = replace(setup, temperature=0, max_tokens=_KNOWN_ANSWER_TOKENS)
     tried = generate(device, greedy, KNOWN_QUESTION, job, listener, force)
     if not tried.ok or _knows(tried):
-        return [finding for finding in tried.findings if blocks([finding]) or finding.cause == "cpu-fallback"]
+        return [finding for finding in tried.findings if has_error([finding]) or finding.cause == "cpu-fallback"]
 
     backend = tried.plan.backend
     evidence = [f"asked: {KNOWN_QUESTION!r}", f"{backend}: {tried.text!r}"]

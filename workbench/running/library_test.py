@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from workbench.device.protocol import Device
-from workbench.findings import Finding, Severity, blocks
+from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.logs import capture
 from workbench.running.failure import explain, in_logs
@@ -37,6 +37,6 @@ def load_libraries(
             server.wait_until_ready(launch.launcher.ready_path, job)
         except Disconnected:
             log, exit_code = server.log.lines(), server.process.exit_code
-            if exit_code or blocks(in_logs(log)):
+            if exit_code or has_error(in_logs(log)):
                 return explain(device, launch.plan, log, mark, exit_code)
     return []

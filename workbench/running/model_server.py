@@ -10,16 +10,16 @@ from workbench.job import Job
 from workbench.logs import capture
 from workbench.running.failure import explain
 from workbench.running.review import reviewed
-from workbench.running.stage import Launch
+from workbench.running.stage import StagedSetup
 from workbench.runtimes.events import Listener, Loaded, Outcome, Started
 from workbench.runtimes.runlog import RunLog
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong, free_port
 
 
-class Resident:
+class ModelServer:
     """Starts the server. Whoever makes one closes it."""
 
-    def __init__(self, device: Device, launch: Launch, listener: Listener, prompt_bytes: int = 0) -> None:
+    def __init__(self, device: Device, launch: StagedSetup, listener: Listener, prompt_bytes: int = 0) -> None:
         self._device, self._launcher, self._listener = device, launch.launcher, listener
         port = free_port(device)
         command = self._launcher.server(port, prompt_bytes)

@@ -10,7 +10,7 @@ from workbench.device.protocol import Device
 from workbench.errors import BadInput
 from workbench.findings import Finding
 from workbench.job import Job
-from workbench.running.model_server import Resident
+from workbench.running.model_server import ModelServer
 from workbench.running.stage import stage
 from workbench.runtimes.base import Api
 from workbench.runtimes.events import Listener, Outcome
@@ -38,16 +38,16 @@ def serve(
         launch = stage(device, setup, job, force, listener)
         if launch.staged is None:
             return list(launch.findings)
-        with closing(Resident(device, launch, listener)) as resident:
-            loaded = resident.load(job)
+        with closing(ModelServer(device, launch, listener)) as model_server:
+            loaded = model_server.load(job)
             if not loaded.ok:
                 return list(loaded.findings)
             job.report("")
             on_ready(f"http://{_LOOPBACK}:{door.getsockname()[1]}/v1", loaded)
-            while not resident.server.ended():
+            while not model_server.server.ended():
                 job.check()
-                _admit(door, resident.api)
-            return list(resident.failed(loaded, Disconnected()).findings)
+                _admit(door, model_server.api)
+            return list(model_server.failed(loaded, Disconnected()).findings)
 
 
 def _listen(port: int) -> socket.socket:

@@ -8,19 +8,19 @@ from workbench.device.requests import Write
 from workbench.device.strays import end_strays
 from workbench.doctor.check import check
 from workbench.findings import Finding
-from workbench.inventory.survey import complete
+from workbench.inventory.survey import probe_facts
 from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.runtimes.base import Launcher
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
-from workbench.runtimes.helptext import Questions
+from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.registry import RUNTIMES
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import NotStaged, Staged, apply
 
 
 @dataclass(frozen=True)
-class Launch:
+class StagedSetup:
     plan: Plan
     staged: Staged | None
     """None if the plan's findings, which then include a full disk, stood in the way."""
@@ -35,12 +35,12 @@ class Launch:
         return Outcome(plan=self.plan, simulated=device.simulated, findings=self.findings)
 
 
-def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> Launch:
+def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> StagedSetup:
     plan, staged = send(device, _informed_plan(device, setup, job), job, force, listener)
-    launcher = RUNTIMES[plan.runtime].launcher(plan, Questions(device, plan, job))
+    launcher = RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, job))
     if staged and (script := run_script(plan, launcher)):
         device.ask(script, job=job).check()
-    return Launch(plan, staged, launcher)
+    return StagedSetup(plan, staged, launcher)
 
 
 def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
@@ -49,7 +49,7 @@ def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
     facts = plan.facts
     unknown_gpu = facts.gpu.value and not (facts.opencl.value or facts.vulkan.value)
     if unknown_gpu and setup.backend is Backend.AUTO and plan.backend is Backend.CPU:
-        facts = complete(device, job).facts
+        facts = probe_facts(device, job).facts
         if facts.opencl.value or facts.vulkan.value:
             return check(device, setup, job)
     return plan

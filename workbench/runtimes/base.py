@@ -12,7 +12,7 @@ from workbench.device.protocol import Command
 from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.runtimes.events import Shares
-from workbench.runtimes.helptext import Questions
+from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.scanner import Scanner
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Launcher(Protocol):
     def shows_prompt(self) -> Callable[[str], bool]:
         """Such lines are kept out of the log, which is diagnosed and may be shared."""
 
-    def __init__(self, plan: Plan, questions: Questions) -> None: ...
+    def __init__(self, plan: Plan, flag_probe: FlagProbe) -> None: ...
 
     @staticmethod
     def can_serve(plan: Plan) -> bool: ...

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from workbench.findings import Finding, blocks, faults
+from workbench.findings import Finding, faults, has_error
 
 if TYPE_CHECKING:
     from workbench.device.telemetry import Sample
@@ -116,7 +116,7 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
-        return not blocks(self.findings)
+        return not has_error(self.findings)
 
     @property
     def fell_back(self) -> bool:

@@ -9,11 +9,11 @@ from workbench.artifacts.kinds import Broken, ContextBinary, Elf, Mark, Role
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.findings import Finding
 from workbench.planning.audit.by_hand import doubts, likely_env, stated_launch
-from workbench.planning.builder import Draft
-from workbench.planning.inputs import Materials
-from workbench.planning.library_index import Reach
-from workbench.planning.loadcheck.check import Proof, prove
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.builder import PlanBuilder
+from workbench.planning.inputs import PlanInputs
+from workbench.planning.library_index import SearchScope
+from workbench.planning.loadcheck.check import LoadCheck, check_loading
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.models import check_contexts, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
@@ -28,112 +28,112 @@ _MOST_MODELS = 64
 _QNN_EXTRAS = (PREPARE, "libQnnHtpNetRunExtensions.so")
 
 
-def lay_out(materials: Materials, program: Source) -> Plan:
+def lay_out(inputs: PlanInputs, program: Source) -> Plan:
     """A program that is no ELF file is a script. One that names no skel gets each that fits."""
-    main = next((elf for elf in materials.elves if elf.source == program), None)
+    main = next((elf for elf in inputs.elves if elf.source == program), None)
     strings = program.head(_MOST_SEARCHED)
     mentioned = _names(_LIBRARY_NAME, strings)
-    draft = Draft(materials, materials.target.running(main) if main else materials.target)
-    path = draft.add(f"bin/{program.name}", program, executable=True)
+    builder = PlanBuilder(inputs, inputs.target.running(main) if main else inputs.target)
+    path = builder.add(f"bin/{program.name}", program, executable=True)
     if main:
-        draft.add_elf(f"bin/{program.name}", main)
-    draft.add_arm_needs("lib", mentioned)
-    uses_qnn = _add_qnn(draft, program.name)
+        builder.add_elf(f"bin/{program.name}", main)
+    builder.add_arm_needs("lib", mentioned)
+    uses_qnn = _add_qnn(builder, program.name)
     # A stub, which names its skel, may be a library of its own.
-    stubs = [elf.source.head(_MOST_SEARCHED) for elf in draft.elves if elf.role is Role.LIBRARY]
-    skels = _skels_named_in(b"\0".join([strings, *stubs]), draft)
+    stubs = [elf.source.head(_MOST_SEARCHED) for elf in builder.elves if elf.role is Role.LIBRARY]
+    skels = _skels_named_in(b"\0".join([strings, *stubs]), builder)
     for name in [*skels, *(name for name in mentioned if not name.startswith(("libQnn", "libc.", "libc++")))]:
-        draft.add_skel("dsp", name)
-    start = Start(
+        builder.add_skel("dsp", name)
+    start = LaunchSpec(
         programs=(path,) if main else (),
-        cwd=draft.folder,
-        env=draft.environment(["lib"], "dsp"),
+        cwd=builder.folder,
+        env=builder.environment(["lib"], "dsp"),
         opens=(BACKEND,) if uses_qnn else (),
         skels=tuple(skels),
     )
-    plan = _plan(materials, start, draft.prove(start))
+    plan = _plan(inputs, start, builder.check_loading(start))
     return replace(
         plan,
-        files=draft.files,
-        dsp_folder=draft.path("dsp"),
+        files=builder.files,
+        dsp_folder=builder.path("dsp"),
         programs={program.name: path},
-        findings=(*plan.findings, *draft.findings),
+        findings=(*plan.findings, *builder.findings),
     )
 
 
-def audit(materials: Materials) -> Plan:
+def audit(inputs: PlanInputs) -> Plan:
     """A folder with no runtime that Workbench knows: its programs, its QNN set, its skels and its models."""
-    target = materials.target
-    programs = [elf for elf in materials.elves if elf.role is Role.PROGRAM and elf.machine != "hexagon"]
-    names = {elf.source.name for elf in materials.elves}
-    has_qnn = any(elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL) for elf in materials.elves)
-    skels = [elf for elf in _skels(materials.package) if not _is_qnns(elf)]
+    target = inputs.target
+    programs = [elf for elf in inputs.elves if elf.role is Role.PROGRAM and elf.machine != "hexagon"]
+    names = {elf.source.name for elf in inputs.elves}
+    has_qnn = any(elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL) for elf in inputs.elves)
+    skels = [elf for elf in _skels(inputs.package) if not _is_qnns(elf)]
     fitting = [elf for elf in skels if target.takes(elf, "DSP")]
-    stated = stated_launch(materials, programs)
-    start = Start(
+    stated = stated_launch(inputs, programs)
+    start = LaunchSpec(
         programs=tuple(elf.source.path for elf in programs),
-        cwd=stated.cwd or materials.folder.path,
-        env=likely_env(materials, stated),
+        cwd=stated.cwd or inputs.folder.path,
+        env=likely_env(inputs, stated),
         opens=(BACKEND, *(name for name in (SYSTEM, PREPARE) if name in names)) if has_qnn else (),
         skels=tuple(dict.fromkeys(elf.source.name for elf in fitting or skels)),
     )
     target = target.running(programs[0]) if programs and not has_qnn else target
-    proof = prove(start, target, materials.view, materials.shelf)
-    plan = _plan(materials, start, proof)
-    assumed = doubts(materials, stated, start, target, proof)
-    findings = (*plan.findings, *_check_models(materials, proof.qnn_backend), *assumed)
-    return replace(plan, folder=materials.folder.path, findings=findings)
+    load_check = check_loading(start, target, inputs.view, inputs.library_index)
+    plan = _plan(inputs, start, load_check)
+    assumed = doubts(inputs, stated, start, target, load_check)
+    findings = (*plan.findings, *_check_models(inputs, load_check.qnn_backend), *assumed)
+    return replace(plan, folder=inputs.folder.path, findings=findings)
 
 
-def _add_qnn(draft: Draft, program_name: str) -> bool:
+def _add_qnn(builder: PlanBuilder, program_name: str) -> bool:
     """Many programs can use QNN without having to, so it counts only when there is an SDK to take it from."""
-    materials, arch = draft.materials, draft.target.arch
-    can = program_name.startswith(("qnn-", "genie-")) or any(Mark.OPENS_QNN in elf.marks for elf in draft.elves)
-    if not (can and arch and materials.facts.has_htp and materials.shelf.within(Reach.USUAL, BACKEND)):
+    inputs, arch = builder.inputs, builder.target.arch
+    can = program_name.startswith(("qnn-", "genie-")) or any(Mark.OPENS_QNN in elf.marks for elf in builder.elves)
+    if not (can and arch and inputs.facts.has_htp and inputs.library_index.within(SearchScope.USUAL, BACKEND)):
         return False
-    draft.target = materials.target
+    builder.target = inputs.target
     parts = [replace(part, required=part.name != SYSTEM) for part in core_parts(arch)]
-    parts += [Part(name, "ARM", False) for name in _QNN_EXTRAS if draft.fitting(name, "ARM", Reach.GIVEN)]
-    draft.add_qnn(parts, "lib", "dsp")
-    draft.add_arm_needs("lib")
+    parts += [Part(name, "ARM", False) for name in _QNN_EXTRAS if builder.fitting(name, "ARM", SearchScope.GIVEN)]
+    builder.add_qnn(parts, "lib", "dsp")
+    builder.add_arm_needs("lib")
     return True
 
 
-def _skels_named_in(strings: bytes, draft: Draft) -> list[str]:
+def _skels_named_in(strings: bytes, builder: PlanBuilder) -> list[str]:
     """A stub holds its skel's URI, or with an older kind of interface, only that interface's name."""
-    at_hand = [elf.source.name for elf in _skels(draft.materials.shelf.given) if not _is_qnns(elf)]
+    at_hand = [elf.source.name for elf in _skels(builder.inputs.library_index.given) if not _is_qnns(elf)]
     named = _names(_SKEL_URI, strings)
     named += [name for name in at_hand if f"\0{name[3:].removesuffix('_skel.so')}\0".encode() in strings]
     names = list(dict.fromkeys(named or at_hand))
     # Of several it may open just one, as when there is one for each arch.
-    return [name for name in names if draft.fitting(name, "DSP", Reach.GIVEN)] or names
+    return [name for name in names if builder.fitting(name, "DSP", SearchScope.GIVEN)] or names
 
 
-def _check_models(materials: Materials, backend: Elf | None) -> list[Finding]:
-    files = [file for path, file in materials.folder.files(depth=4).items() if path.endswith((".bin", ".gguf"))]
+def _check_models(inputs: PlanInputs, backend: Elf | None) -> list[Finding]:
+    files = [file for path, file in inputs.folder.files(depth=4).items() if path.endswith((".bin", ".gguf"))]
     DeviceFile.prefetch(files[:_MOST_MODELS])
     models = [identify(file) for file in files[:_MOST_MODELS]]
     contexts = [model for model in models if isinstance(model, ContextBinary)]
     broken = [not_the_model(model, "") for model in models if isinstance(model, Broken) and model.source.size]
-    return [*broken, *check_contexts(contexts, (), materials.facts, backend, None)]
+    return [*broken, *check_contexts(contexts, (), inputs.facts, backend, None)]
 
 
 def _is_qnns(skel: Elf) -> bool:
     return skel.name.startswith(("libQnn", "libCalculator"))
 
 
-def _plan(materials: Materials, start: Start, proof: Proof) -> Plan:
-    notes = materials.unknown_arch("the skels were not checked against it") if start.skels or start.opens else []
+def _plan(inputs: PlanInputs, start: LaunchSpec, load_check: LoadCheck) -> Plan:
+    notes = inputs.unknown_arch("the skels were not checked against it") if start.skels or start.opens else []
     return Plan(
-        setup=materials.setup,
-        facts=materials.facts,
+        setup=inputs.setup,
+        facts=inputs.facts,
         runtime=NAME,
         backend=Backend.NPU,
         uses_qnn=BACKEND in start.opens,
         folder=start.cwd,
         env=start.env,
-        tree=proof.tree,
-        findings=(*proof.findings, *notes),
+        tree=load_check.tree,
+        findings=(*load_check.findings, *notes),
     )
 
 

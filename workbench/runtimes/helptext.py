@@ -43,7 +43,7 @@ class Help:
         return any(argument.partition("=")[0] in names for argument in arguments)
 
 
-class Questions:
+class FlagProbe:
     """Runs a staged program for its --help or --version: once, and again when it or a library changes."""
 
     def __init__(self, device: Device, plan: Plan, job: Job) -> None:

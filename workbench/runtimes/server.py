@@ -17,7 +17,7 @@ from workbench.errors import DeviceLost, DeviceTimeout, WorkbenchError
 from workbench.job import Job
 from workbench.runtimes.runlog import RunLog
 from workbench.runtimes.scanner import Scanner, stdout_text
-from workbench.text import plain
+from workbench.text import sanitize
 
 T = TypeVar("T")
 
@@ -156,5 +156,5 @@ class Server:
 def _complaint(body: str | bytes) -> str | None:
     with suppress(msgspec.DecodeError):
         complaint = msgspec.json.decode(body, type=_Complaint)
-        return plain((complaint.error or complaint).message or "")
+        return sanitize((complaint.error or complaint).message or "")
     return None

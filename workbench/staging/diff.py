@@ -11,9 +11,9 @@ from workbench.errors import BadInput
 from workbench.job import Job
 from workbench.planning.plan import DevicePath, Plan
 from workbench.staging import manifest
-from workbench.staging.host_files import Generated, Parcel
-from workbench.staging.remote import STORE, inside, look
-from workbench.text import counted, plain
+from workbench.staging.host_files import FileToSend, Generated
+from workbench.staging.remote import STORE, inside, list_remote
+from workbench.text import counted, sanitize
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _UNREADABLE = "unreadable"
@@ -25,24 +25,24 @@ def deadline_for(size: int) -> float:
     return 60 + size / _SLOWEST_BYTES_A_SECOND
 
 
-class Difference:
+class SyncDiff:
     """Made in one round trip, with no large file read. Until `resolve`, what is unverified differs."""
 
     def __init__(self, device: Device, plan: Plan, job: Job | None = None) -> None:
         self.device, self.plan = device, plan
-        self.parcels: list[Parcel] = []
+        self.to_send: list[FileToSend] = []
         self.links: dict[str, str] = {}
         for file in plan.files:
-            if "\n" in file.destination or plain(file.destination) != file.destination:
+            if "\n" in file.destination or sanitize(file.destination) != file.destination:
                 raise BadInput(f"{file.destination!a} has a control character, or is not Unicode", "Rename the file.")
             if isinstance(file.content, DevicePath):
                 self.links[file.destination] = file.content.path
             else:
                 content = file.content
                 source = Generated(file.destination, content) if isinstance(content, bytes) else content
-                self.parcels.append(Parcel(source, file.destination, file.executable))
+                self.to_send.append(FileToSend(source, file.destination, file.executable))
 
-        self.held = look(device, job, also=self.links.values())
+        self.held = list_remote(device, job, also=self.links.values())
         self._by_size: dict[int, list[Entry]] = defaultdict(list)
         for entry in self.held.entries.values():
             self._by_size[entry.size].append(entry)
@@ -50,15 +50,15 @@ class Difference:
         self.hashes = {record.stamp: record.sha256 for record in self.records.values() if record.sha256}
         """Of the device's files, by stamp."""
         by_origin = {record.origin: record.sha256 for record in self.records.values()}
-        for parcel in self.parcels:
-            parcel.require_unchanged()
-            parcel.sha256 = by_origin.get(parcel.origin)
+        for outgoing in self.to_send:
+            outgoing.require_unchanged()
+            outgoing.sha256 = by_origin.get(outgoing.origin)
             # Reading is surer than times, which some file systems round to seconds.
-            if parcel.small and not isinstance(parcel.source, DeviceFile):
-                parcel.sha256 = hashlib.sha256(b"".join(parcel.chunks())).hexdigest()
+            if outgoing.small and not isinstance(outgoing.source, DeviceFile):
+                outgoing.sha256 = hashlib.sha256(b"".join(outgoing.chunks())).hexdigest()
 
-    def missing(self) -> list[Parcel]:
-        return [parcel for parcel in self.parcels if not self._in_place(parcel)]
+    def missing(self) -> list[FileToSend]:
+        return [outgoing for outgoing in self.to_send if not self._in_place(outgoing)]
 
     def unlinked(self) -> dict[str, str]:
         stamps = {path: entry.stamp for path, entry in self.held.targets.items()}
@@ -89,37 +89,37 @@ class Difference:
 
         return [entry.path for entry in self.held.entries.values() if unwanted(entry)]
 
-    def holders(self, parcel: Parcel) -> list[Entry]:
+    def holders(self, outgoing: FileToSend) -> list[Entry]:
         """Files to link or copy from that are not known to differ. After `resolve`, they are equal."""
-        if isinstance(parcel.source, DeviceFile) and not parcel.shared:
-            return [parcel.source.entry]
-        same_size = self._by_size[parcel.size]
-        if parcel.shared:
+        if isinstance(outgoing.source, DeviceFile) and not outgoing.shared:
+            return [outgoing.source.entry]
+        same_size = self._by_size[outgoing.size]
+        if outgoing.shared:
             candidates = [entry for entry in same_size if inside(entry.path, STORE)]
         else:
-            candidates = [entry for entry in same_size if entry.stamp in self.hashes and not parcel.small]
-        return [entry for entry in candidates if self._may_hold(entry, parcel)]
+            candidates = [entry for entry in same_size if entry.stamp in self.hashes and not outgoing.small]
+        return [entry for entry in candidates if self._may_hold(entry, outgoing)]
 
-    def may_be_in_place(self, parcel: Parcel) -> bool:
-        here = self.held.targets.get(parcel.destination)
-        return here is not None and self._may_hold(here, parcel)
+    def may_be_in_place(self, outgoing: FileToSend) -> bool:
+        here = self.held.targets.get(outgoing.destination)
+        return here is not None and self._may_hold(here, outgoing)
 
     def resolve(self, job: Job) -> None:
         """Hash whatever might save a transfer, and nothing else."""
         missing = self.missing()
-        suspects = [entry for parcel in missing for entry in self.holders(parcel)]
+        suspects = [entry for outgoing in missing for entry in self.holders(outgoing)]
         suspects += [self.held.targets[p.destination] for p in missing if self.may_be_in_place(p)]
         self._hash_on_device(suspects, job)
 
         # A package holds libfoo.so and libfoo.so.1 alike.
-        twins = Counter(parcel.size for parcel in missing if not parcel.shared)
+        twins = Counter(outgoing.size for outgoing in missing if not outgoing.shared)
         unread = []
-        for parcel in missing:
-            if isinstance(parcel.source, DeviceFile):
-                parcel.sha256 = self.hashes.get(parcel.source.entry.stamp) or parcel.sha256
-            doubtful = self.holders(parcel) or self.may_be_in_place(parcel) or twins[parcel.size] > 1
-            if parcel.sha256 is None and doubtful:
-                unread.append(parcel)
+        for outgoing in missing:
+            if isinstance(outgoing.source, DeviceFile):
+                outgoing.sha256 = self.hashes.get(outgoing.source.entry.stamp) or outgoing.sha256
+            doubtful = self.holders(outgoing) or self.may_be_in_place(outgoing) or twins[outgoing.size] > 1
+            if outgoing.sha256 is None and doubtful:
+                unread.append(outgoing)
         _hash_on_host(unread, job)
 
     def _hash_on_device(self, entries: list[Entry], job: Job) -> None:
@@ -131,29 +131,29 @@ class Difference:
             found = self.device.ask(request, deadline=deadline, job=job)[request]
             self.hashes |= {entry.stamp: found.get(entry.path, _UNREADABLE) for entry in unknown}
 
-    def _may_hold(self, entry: Entry, parcel: Parcel) -> bool:
-        if entry.kind != "file" or entry.size != parcel.size:
+    def _may_hold(self, entry: Entry, outgoing: FileToSend) -> bool:
+        if entry.kind != "file" or entry.size != outgoing.size:
             return False
-        return parcel.sha256 is None or self.hashes.get(entry.stamp, parcel.sha256) == parcel.sha256
+        return outgoing.sha256 is None or self.hashes.get(entry.stamp, outgoing.sha256) == outgoing.sha256
 
-    def _in_place(self, parcel: Parcel) -> bool:
-        here = self.held.targets.get(parcel.destination)
-        if here is None or parcel.sha256 is None or self.hashes.get(here.stamp) != parcel.sha256:
+    def _in_place(self, outgoing: FileToSend) -> bool:
+        here = self.held.targets.get(outgoing.destination)
+        if here is None or outgoing.sha256 is None or self.hashes.get(here.stamp) != outgoing.sha256:
             return False
-        if self.held.entries[parcel.destination].kind == "link":
-            return parcel.shared
-        return here.executable or not parcel.executable
+        if self.held.entries[outgoing.destination].kind == "link":
+            return outgoing.shared
+        return here.executable or not outgoing.executable
 
 
-def _hash_on_host(parcels: list[Parcel], job: Job) -> None:
-    done, total = 0, sum(parcel.size for parcel in parcels)
-    for parcel in parcels:
+def _hash_on_host(to_send: list[FileToSend], job: Job) -> None:
+    done, total = 0, sum(outgoing.size for outgoing in to_send)
+    for outgoing in to_send:
         digest = hashlib.sha256()
-        for chunk in parcel.chunks():
+        for chunk in outgoing.chunks():
             digest.update(chunk)
             done += len(chunk)
-            job.report(f"Comparing {parcel.source.name}", done, total)
-        parcel.sha256 = digest.hexdigest()
+            job.report(f"Comparing {outgoing.source.name}", done, total)
+        outgoing.sha256 = digest.hexdigest()
 
 
 def _folders_above(path: str) -> list[str]:

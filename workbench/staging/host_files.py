@@ -14,7 +14,7 @@ from workbench import storage
 from workbench.artifacts.source import HostFile, Source
 from workbench.errors import BadInput, WorkbenchError
 from workbench.planning.plan import Placement
-from workbench.staging.remote import DRAFTS
+from workbench.staging.remote import PARTIAL
 
 SMALL_BYTES = 256 << 10
 """Up to this size, a round trip costs more than the file does."""
@@ -55,7 +55,7 @@ def source_path(file: Placement) -> str:
 
 
 @dataclass(eq=False)
-class Parcel:
+class FileToSend:
     source: Source
     destination: str
     executable: bool
@@ -83,9 +83,9 @@ class Parcel:
         return _digest(self.source.identity)
 
     @cached_property
-    def draft(self) -> str:
+    def partial(self) -> str:
         """The same in every setup, and through any link on the host, so that either can resume it."""
-        return f"{DRAFTS}/{_digest(str(Path(self.source.path).resolve()))}"
+        return f"{PARTIAL}/{_digest(str(Path(self.source.path).resolve()))}"
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         left = (self.size if stop is None else stop) - start

@@ -12,7 +12,7 @@ from workbench.staging import manifest
 
 STORE = f"{ROOT}/store"
 """Models and other large data, once each. Setups link to them."""
-DRAFTS = f"{ROOT}/drafts"
+PARTIAL = f"{ROOT}/drafts"
 """Files on their way in."""
 
 _DEPTH = 32
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Holdings:
+class RemoteTree:
     entries: dict[str, Entry]
     """Everything below ROOT, with a link as a link."""
     targets: dict[str, Entry]
@@ -44,14 +44,14 @@ def inside(path: str, folder: str) -> bool:
     return path.startswith(f"{folder}/")
 
 
-def look(device: Device, job: Job | None = None, also: Iterable[str] = ()) -> Holdings:
+def list_remote(device: Device, job: Job | None = None, also: Iterable[str] = ()) -> RemoteTree:
     """Only reads, in one round trip."""
     others = [Stat(path) for path in also]
     answers = device.ask(_ENTRIES, _TARGETS, _MANIFEST, FreeSpace(), *others, deadline=120, job=job)
     entries = {entry.path: entry for entry in _if_there(answers, _ENTRIES) or []}
     targets = {entry.path: entry for entry in _if_there(answers, _TARGETS) or [] if entry.path in entries}
     targets |= {other.path: entry for other in others if (entry := answers.get(other))}
-    return Holdings(entries, targets, _if_there(answers, _MANIFEST) or b"", answers.get(FreeSpace()))
+    return RemoteTree(entries, targets, _if_there(answers, _MANIFEST) or b"", answers.get(FreeSpace()))
 
 
 @contextmanager

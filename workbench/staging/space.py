@@ -12,7 +12,7 @@ from workbench.errors import BadInput
 from workbench.job import Job
 from workbench.planning.builder import folder_name
 from workbench.staging import manifest
-from workbench.staging.remote import DRAFTS, STORE, Holdings, inside, locked, look
+from workbench.staging.remote import PARTIAL, STORE, RemoteTree, inside, list_remote, locked
 from workbench.text import nearest
 
 SETUPS = f"{ROOT}/setups"
@@ -46,7 +46,7 @@ class Usage:
 
 def usage(device: Device, job: Job | None = None) -> Usage:
     """Only reads."""
-    held = look(device, job)
+    held = list_remote(device, job)
     return Usage(_largest_first(held), held.free_bytes)
 
 
@@ -55,7 +55,7 @@ def clean(
 ) -> list[Item]:
     """Remove the named setups, with the models that only they use. Returns what was removed."""
     with locked(device, job):
-        held = look(device, job)
+        held = list_remote(device, job)
         items = _largest_first(held)
         staged = {item.name for item in items if item.kind == "setup"}
         names = {name if name in staged else _hashed(name, staged) for name in setups}
@@ -83,11 +83,11 @@ def _hashed(name: str, staged: Iterable[str]) -> str:
     return folders[0] if spelt and spelt != name and len(folders) == 1 else name
 
 
-def _largest_first(held: Holdings) -> tuple[Item, ...]:
+def _largest_first(held: RemoteTree) -> tuple[Item, ...]:
     return tuple(sorted(_items(held), key=lambda item: -item.size))
 
 
-def _items(held: Holdings) -> Iterable[Item]:
+def _items(held: RemoteTree) -> Iterable[Item]:
     def size_of(path: str) -> int:
         below = [held.entries[path], *held.files_in(path)]
         return sum(entry.size for entry in below if entry.kind == "file")
@@ -102,7 +102,7 @@ def _items(held: Holdings) -> Iterable[Item]:
             yield Item("model", name.partition("-")[2] or name, path, entry.size, tuple(sorted(users)))
         elif folder != ROOT or (entry.kind == "folder" and not held.files_in(path)):
             continue
-        elif path == DRAFTS:
+        elif path == PARTIAL:
             yield Item("drafts", "unfinished transfers", path, size_of(path))
         elif path not in (SETUPS, STORE, manifest.PATH):
             yield Item("other", name, path, size_of(path))

@@ -13,7 +13,7 @@ from workbench.device.protocol import Attached, Device
 from workbench.device.shell import ShellDevice
 from workbench.errors import BadInput, NoDevice
 from workbench.job import Job
-from workbench.text import plain
+from workbench.text import sanitize
 
 _STATES = "device|offline|unauthorized|no permissions|authorizing|connecting|detached"
 _OTHER_MODES = "bootloader|recovery|rescue|sideload|host|unknown"
@@ -23,7 +23,7 @@ _LISTING_SECONDS = 5
 
 def parse_listing(listing: str) -> list[Attached]:
     """adbutils' own parser cuts "no permissions" to "no", and drops what is not ready."""
-    rows = _LISTED.findall(plain(listing))
+    rows = _LISTED.findall(sanitize(listing))
     counts = Counter(serial for serial, _, _ in rows)
     attached = []
     for serial, state, rest in rows:
@@ -65,7 +65,7 @@ class AdbHub:
         if not re.fullmatch(r"[\w.:%\[\]-]+", address):
             raise BadInput(f"{address!r} is not an address", "Type HOST:PORT, as Wireless debugging shows it.")
         request = f"host:pair:{pairing_code.strip()}:{address}" if pairing_code else f"host:connect:{address}"
-        reply = plain(self._ask(request, 30)).strip()
+        reply = sanitize(self._ask(request, 30)).strip()
         # The server reports these failures as successful replies.
         if not reply.startswith(("connected", "already connected", "Successfully paired")):
             remedy = "Both must be on one network. Pairing and connecting use different ports, and both change."
@@ -94,7 +94,7 @@ class AdbHub:
             connection.request(service)
         except ServerRefusal as error:
             connection.close()
-            raise NoDevice(f"The {self.label} refused: {plain(str(error))}") from error
+            raise NoDevice(f"The {self.label} refused: {sanitize(str(error))}") from error
         except FAILURES as error:
             connection.close()
             raise adb_server.not_adb(self.address) from error

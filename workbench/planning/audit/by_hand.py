@@ -12,9 +12,9 @@ from workbench.artifacts.kinds import Elf
 from workbench.artifacts.source import Source
 from workbench.findings import Finding, Severity
 from workbench.planning.audit.shell_script import Script, read_script
-from workbench.planning.inputs import Materials
-from workbench.planning.loadcheck.check import Proof, prove
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.inputs import PlanInputs
+from workbench.planning.loadcheck.check import LoadCheck, check_loading
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH
 from workbench.planning.loadcheck.target import Target
 
@@ -42,25 +42,25 @@ class Stated:
         return path if path and path.startswith("/") else None
 
 
-def stated_launch(materials: Materials, programs: Iterable[Elf | Source]) -> Stated:
-    given = dict(materials.setup.env)
+def stated_launch(inputs: PlanInputs, programs: Iterable[Elf | Source]) -> Stated:
+    given = dict(inputs.setup.env)
     try:
-        if not (file := materials.folder.files().get("run.sh")):
+        if not (file := inputs.folder.files().get("run.sh")):
             return Stated(given)
         saved = file.head(_MOST_READ)
     except OSError:
         return Stated(given)
     names = {(each.source if isinstance(each, Elf) else each).name for each in programs}
-    script = read_script(storage.decode(saved), materials.folder.path, names)
+    script = read_script(storage.decode(saved), inputs.folder.path, names)
     # A relative entry means nothing where the working folder is unknown.
     paths = {name: value for name, value in script.search_paths.items() if script.cwd or _is_absolute(value)}
     return Stated(paths | given, script.cwd, script, tuple(_saved_by_windows(file.path, saved)))
 
 
-def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
+def likely_env(inputs: PlanInputs, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
     """What is stated, or else each folder of libraries on its own loader's path, this chip's first."""
-    libraries = [elf for elf in materials.elves if not elf.interpreter]
-    libraries.sort(key=lambda elf: elf.arch not in (None, materials.target.arch))
+    libraries = [elf for elf in inputs.elves if not elf.interpreter]
+    libraries.sort(key=lambda elf: elf.arch not in (None, inputs.target.arch))
     arm: dict[str, None] = {}
     dsp: dict[str, None] = {}
     for elf in libraries:
@@ -70,7 +70,9 @@ def likely_env(materials: Materials, stated: Stated, overwrites_adsp: bool = Fal
     return {LD_PATH: ":".join(arm), dsp_variable: ";".join(dsp)} | stated.env
 
 
-def doubts(materials: Materials, stated: Stated, start: Start, target: Target, proof: Proof) -> Iterator[Finding]:
+def doubts(
+    inputs: PlanInputs, stated: Stated, start: LaunchSpec, target: Target, load_check: LoadCheck
+) -> Iterator[Finding]:
     """Forgetting a variable is a common fault, which the audit would hide by assuming the right value."""
     yield from stated.findings
     if not stated.script:
@@ -80,7 +82,7 @@ def doubts(materials: Materials, stated: Stated, start: Start, target: Target, p
         if not start.env.get(name) or stated.env.keys() & alike:
             continue
         without = replace(start, env={key: value for key, value in start.env.items() if key != name})
-        if broken := _errors(prove(without, target, materials.view, materials.shelf)) - _errors(proof):
+        if broken := _errors(check_loading(without, target, inputs.view, inputs.library_index)) - _errors(load_check):
             evidence = (f"without it: {min(broken)}", "the rest was checked as if it were set")
             fix = f"Before the program starts: export {name}={shlex.quote(start.env[name])}"
             if stated.script.left_unset >= alike:
@@ -89,8 +91,8 @@ def doubts(materials: Materials, stated: Stated, start: Start, target: Target, p
                 yield Finding(cause, Severity.NOTE, f"Could not tell that run.sh sets {name}", evidence, fix)
 
 
-def _errors(proof: Proof) -> set[str]:
-    return {finding.title for finding in proof.findings if finding.severity is Severity.ERROR}
+def _errors(load_check: LoadCheck) -> set[str]:
+    return {finding.title for finding in load_check.findings if finding.severity is Severity.ERROR}
 
 
 def _saved_by_windows(path: str, saved: bytes) -> Iterator[Finding]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from workbench.artifacts.kinds import Broken, Elf, WindowsBinary, dotted
 from workbench.findings import Finding, Severity, could_not_check
-from workbench.planning.library_index import Reach, Shelf, folder_of
-from workbench.planning.loadcheck.device_view import View
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.library_index import LibraryIndex, SearchScope, folder_of
+from workbench.planning.loadcheck.device_view import DeviceView
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import LD_PATH, Lookup
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.qnn_set import BACKEND
@@ -23,7 +23,7 @@ _WHERE_TO_GET = {
 
 
 def findings(
-    lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf, start: Start
+    lookups: Sequence[Lookup], severity: Severity, target: Target, library_index: LibraryIndex, start: LaunchSpec
 ) -> Iterator[Finding]:
     failed = [lookup for lookup in lookups if not lookup.usable]
     if unknown := [lookup for lookup in failed if lookup.hidden]:
@@ -33,11 +33,11 @@ def findings(
     if programs:
         yield _wrong_program(programs[0], severity, target, start)
     failed = [lookup for lookup in failed if not lookup.hidden and lookup not in programs]
-    foreign = _built_for_another_system(failed, lookups, target, shelf)
+    foreign = _built_for_another_system(failed, lookups, target, library_index)
     if foreign:
-        yield _wrong_abi(foreign, severity, target, shelf)
+        yield _wrong_abi(foreign, severity, target, library_index)
     if missing := [lookup for lookup in failed if lookup not in foreign]:
-        yield _missing(missing, severity, target, shelf, start)
+        yield _missing(missing, severity, target, library_index, start)
     if unresolved := [lookup for lookup in lookups if lookup.lacking]:
         yield Finding(
             "host-library-missing",
@@ -48,7 +48,7 @@ def findings(
         )
 
 
-def too_old_a_glibc(process: Sequence[Lookup], view: View) -> Iterator[Finding]:
+def too_old_a_glibc(process: Sequence[Lookup], view: DeviceView) -> Iterator[Finding]:
     """A Linux board's loader refuses a file that names a symbol version which its glibc lacks."""
     own = [each.elf for each in process if each.elf and each.elf.glibc]
     paths = [each.path for each in process if each.path and each.name in ("libc.so.6", "libm.so.6")]
@@ -67,14 +67,14 @@ def too_old_a_glibc(process: Sequence[Lookup], view: View) -> Iterator[Finding]:
 
 
 def _built_for_another_system(
-    failed: Sequence[Lookup], process: Sequence[Lookup], target: Target, shelf: Shelf
+    failed: Sequence[Lookup], process: Sequence[Lookup], target: Target, library_index: LibraryIndex
 ) -> list[Lookup]:
     """An SDK always holds namesakes for x86 and the DSP. They count only if they stand in the right one's place."""
     in_use = {folder_of(lookup.elf) for lookup in process if lookup.elf}
     any_chip = replace(target, arch=None)
     with_namesakes, mistaken = [], False
     for lookup in failed:
-        files = [lookup.found] if lookup.found else shelf.at(Reach.GIVEN, lookup.name)
+        files = [lookup.found] if lookup.found else library_index.at(SearchScope.GIVEN, lookup.name)
         others = [found for found in files if isinstance(found, Elf | WindowsBinary)]
         if others and not any(any_chip.takes(found, "ARM") for found in others):
             with_namesakes.append(lookup)
@@ -83,7 +83,7 @@ def _built_for_another_system(
     return with_namesakes if mistaken else []
 
 
-def _wrong_program(program: Lookup, severity: Severity, target: Target, start: Start) -> Finding:
+def _wrong_program(program: Lookup, severity: Severity, target: Target, start: LaunchSpec) -> Finding:
     assert isinstance(program.found, Elf)
     evidence = [f"{program.found.source} is ELF{program.found.bits}, {program.found.machine}"]
     if program.found.machine in target.other_machines and program.found.machine != target.machine:
@@ -98,9 +98,9 @@ def _wrong_program(program: Lookup, severity: Severity, target: Target, start: S
     )
 
 
-def _wrong_abi(lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf) -> Finding:
+def _wrong_abi(lookups: Sequence[Lookup], severity: Severity, target: Target, library_index: LibraryIndex) -> Finding:
     first = lookups[0]
-    found = first.found or namesakes(first.name, shelf)[0]
+    found = first.found or namesakes(first.name, library_index)[0]
     if first.name.startswith("libQnn"):
         fix = f"Use the copy in the QAIRT SDK's {_sdk_folder(target)}."
         if isinstance(found, Elf) and found.machine == "hexagon":
@@ -111,18 +111,20 @@ def _wrong_abi(lookups: Sequence[Lookup], severity: Severity, target: Target, sh
         "wrong-abi",
         severity,
         f"{first.name} is {describe(found)}; this needs {target.wants('ARM')}",
-        tuple(line for lookup in lookups for line in what_became_of(lookup, target, shelf)),
+        tuple(line for lookup in lookups for line in what_became_of(lookup, target, library_index)),
         fix,
     )
 
 
-def _missing(lookups: Sequence[Lookup], severity: Severity, target: Target, shelf: Shelf, start: Start) -> Finding:
-    evidence = [line for lookup in lookups for line in what_became_of(lookup, target, shelf)]
+def _missing(
+    lookups: Sequence[Lookup], severity: Severity, target: Target, library_index: LibraryIndex, start: LaunchSpec
+) -> Finding:
+    evidence = [line for lookup in lookups for line in what_became_of(lookup, target, library_index)]
     fixes = []
     for lookup in lookups:
         if isinstance(lookup.found, Broken):
             fixes.append(lookup.found.fix)
-        elif is_at_hand(lookup, target, shelf):
+        elif is_at_hand(lookup, target, library_index):
             evidence.append(f"{LD_PATH}={start.env.get(LD_PATH, '')}")
             fixes.append(f"Put its folder on {LD_PATH}, whose separator is ':', or let Workbench set that.")
         elif lookup.name.startswith("libQnn"):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from workbench.artifacts.kinds import Elf, Role, dotted
 from workbench.findings import Finding, Severity
-from workbench.planning.library_index import Reach, Shelf
+from workbench.planning.library_index import LibraryIndex, SearchScope
 from workbench.planning.loadcheck import arm_faults, dsp_faults
-from workbench.planning.loadcheck.device_view import View
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.loadcheck.device_view import DeviceView
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_BUILT_IN, DSP_PATH, ArmLoader, DspLoader, Lookup, walk
 from workbench.planning.loadcheck.symbols import lacking_on_dsp, note_lacking_on_arm
 from workbench.planning.loadcheck.target import Target, built_for
@@ -21,13 +21,13 @@ _ONE_BUILD = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL, Role.QNN_PREPARE)
 
 
 @dataclass(frozen=True)
-class Proof:
+class LoadCheck:
     tree: tuple[Dependency, ...]
     findings: tuple[Finding, ...]
     qnn_backend: Elf | None
 
 
-def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
+def check_loading(start: LaunchSpec, target: Target, view: DeviceView, library_index: LibraryIndex) -> LoadCheck:
     arm = ArmLoader(view, target, start.cwd, start.env)
     required = [arm.open(path) for path in start.programs[:1]]
     required += [arm.open(name, start.opens_first_in) for name in start.opens]
@@ -42,36 +42,36 @@ def prove(start: Start, target: Target, view: View, shelf: Shelf) -> Proof:
 
     env = {**start.env, ADSP_PATH: start.own_adsp_path} if start.own_adsp_path else start.env
     dsp = DspLoader(view, target, start.cwd, env)
-    on_dsp = [_load_skel(name, DspLoader(view, target, start.cwd, env), shelf) for name in skels]
+    on_dsp = [_load_skel(name, DspLoader(view, target, start.cwd, env), library_index) for name in skels]
 
     on_arm = walk(required)
-    no_skel = any(not skel.path and not shelf.within(Reach.USUAL, skel.name) for skel in on_dsp)
+    no_skel = any(not skel.path and not library_index.within(SearchScope.USUAL, skel.name) for skel in on_dsp)
     if no_skel and target.arch and backend and backend.usable:
         # An SDK that does not know this arch has neither stub nor skel, which is one fault.
         on_arm = [lookup for lookup in on_arm if lookup.path or lookup.name != stub_name(target.arch)]
     findings = [
-        *arm_faults.findings(on_arm, Severity.ERROR, target, shelf, start),
-        *arm_faults.findings(walk(optional), Severity.WARNING, target, shelf, start),
+        *arm_faults.findings(on_arm, Severity.ERROR, target, library_index, start),
+        *arm_faults.findings(walk(optional), Severity.WARNING, target, library_index, start),
         *arm_faults.too_old_a_glibc(on_arm, view),
-        *dsp_faults.findings(on_dsp, dsp, env, shelf),
+        *dsp_faults.findings(on_dsp, dsp, env, library_index),
         *_mixed_builds(walk([*required, *on_dsp])),
     ]
     given, own = start.env.get(ADSP_PATH), start.own_adsp_path
     if given and own and given != start.env.get(DSP_PATH) and own not in given.split(";"):
         findings.append(dsp_faults.overwritten(given, own))
     groups = ((required, Severity.ERROR), (optional, Severity.WARNING), (on_dsp, Severity.ERROR))
-    tree = [_branch(root, severity, target, shelf) for roots, severity in groups for root in roots]
-    return Proof(tuple(tree), tuple(findings), backend.elf if backend else None)
+    tree = [_branch(root, severity, target, library_index) for roots, severity in groups for root in roots]
+    return LoadCheck(tuple(tree), tuple(findings), backend.elf if backend else None)
 
 
-def _load_skel(name: str, loader: DspLoader, shelf: Shelf) -> Lookup:
+def _load_skel(name: str, loader: DspLoader, library_index: LibraryIndex) -> Lookup:
     skel = loader.load(loader.find(name))
     if not skel.usable:
         skel.hidden = ()  # Firmware may hide a libc++, but not the skel of the user's own build.
         # Look past this fault: would the copy that is at hand find what it needs?
-        good = shelf.fitting(name, "DSP", loader.target)
+        good = library_index.fitting(name, "DSP", loader.target)
         wanted = [need for need in (good[0].needs if good else ()) if need not in DSP_BUILT_IN]
-        absent = [need for need in wanted if not shelf.fitting(need, "DSP", loader.target)]
+        absent = [need for need in wanted if not library_index.fitting(need, "DSP", loader.target)]
         skel.needs = [replace(loader.find(need), wanted_by=name) for need in absent]
     _, *needs = walk([skel])
     if skel.elf and all(need.elf for need in needs):
@@ -101,29 +101,29 @@ def _mixed_builds(lookups: list[Lookup]) -> Iterator[Finding]:
     )
 
 
-def _branch(lookup: Lookup, severity: Severity, target: Target, shelf: Shelf) -> Dependency:
+def _branch(lookup: Lookup, severity: Severity, target: Target, library_index: LibraryIndex) -> Dependency:
     found, problem = lookup.found, None
     if lookup.lacking:
         detail, problem = f"{len(lookup.lacking)} unresolved", severity
     elif lookup.hidden:
         detail, problem = "not readable", Severity.NOTE
     elif not lookup.usable:
-        detail, problem = _in_its_place(lookup, target, shelf), severity
+        detail, problem = _in_its_place(lookup, target, library_index), severity
     elif isinstance(found, Elf):
         detail = dotted(found.sdk) if found.sdk else found.hexagon_arch or ""
         problem = severity if lookup.out_of_step else None
     else:
         detail = "system"
     origin = str(found.source) if found else f"device:{lookup.path}" if lookup.path else ""
-    needs = tuple(_branch(need, severity, target, shelf) for need in lookup.needs)
+    needs = tuple(_branch(need, severity, target, library_index) for need in lookup.needs)
     return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs)
 
 
-def _in_its_place(lookup: Lookup, target: Target, shelf: Shelf) -> str:
+def _in_its_place(lookup: Lookup, target: Target, library_index: LibraryIndex) -> str:
     """What the loader finds, or else what the user gave under that name."""
-    if not lookup.found and is_at_hand(lookup, target, shelf):
+    if not lookup.found and is_at_hand(lookup, target, library_index):
         return "out of reach"
-    match lookup.found or next(iter(namesakes(lookup.name, shelf)), None):
+    match lookup.found or next(iter(namesakes(lookup.name, library_index)), None):
         case None:
             return "missing"
         case Elf() as elf:

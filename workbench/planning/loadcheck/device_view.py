@@ -17,7 +17,7 @@ from workbench.job import Job
 _NO_PATTERN = re.compile(r"[\w.+-]+")
 
 
-class View:
+class DeviceView:
     """Only reads. Each folder is listed once, and a file is opened only when its contents matter."""
 
     def __init__(self, device: Device, job: Job) -> None:
@@ -29,7 +29,7 @@ class View:
         self._planned_folder: str | None = None
         self._planned: Mapping[str, Found] = {}
 
-    def after_staging(self, folder: str, files: Mapping[str, Found]) -> "View":
+    def after_staging(self, folder: str, files: Mapping[str, Found]) -> "DeviceView":
         """The same device, with nothing in `folder` but these files."""
         view = copy.copy(self)
         view._planned_folder, view._planned = folder, files

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from workbench.artifacts.kinds import Elf, Role
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.planning.dsp_needs import LIBCXX
-from workbench.planning.library_index import Reach, Shelf
+from workbench.planning.library_index import LibraryIndex, SearchScope
 from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, DspLoader, Lookup, walk
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.wording import LIBS, is_at_hand, listed, names_are, unreadable, what_became_of
@@ -14,17 +14,19 @@ from workbench.text import counted
 _SKELS = (Role.QNN_SKEL, Role.GGML_SKEL, Role.SKEL)
 
 
-def findings(skels: Sequence[Lookup], loader: DspLoader, env: Mapping[str, str], shelf: Shelf) -> Iterator[Finding]:
+def findings(
+    skels: Sequence[Lookup], loader: DspLoader, env: Mapping[str, str], library_index: LibraryIndex
+) -> Iterator[Finding]:
     """`env` is as FastRPC sees it, after the program's own changes."""
     target = loader.target
     for skel in skels:
         if not skel.usable:
-            yield _no_skel(skel, loader, env, shelf)
+            yield _no_skel(skel, loader, env, library_index)
         elif skel.lacking:
             yield _lacks_symbols(skel, target)
     failed = [need for skel in skels for need in walk(skel.needs) if not need.usable]
     if missing := [need for need in failed if need.found or not need.hidden]:
-        yield _no_dependency(missing, loader, env, shelf)
+        yield _no_dependency(missing, loader, env, library_index)
     elif failed:
         yield could_not_check(
             "dsp-dependency-missing",
@@ -43,20 +45,20 @@ def overwritten(given: str, used: str) -> Finding:
     return Finding("skel-not-found", Severity.NOTE, title, (f"set to {given}", f"becomes {used}"), fix)
 
 
-def _no_skel(skel: Lookup, loader: DspLoader, env: Mapping[str, str], shelf: Shelf) -> Finding:
+def _no_skel(skel: Lookup, loader: DspLoader, env: Mapping[str, str], library_index: LibraryIndex) -> Finding:
     target = loader.target
-    evidence = what_became_of(skel, target, shelf)
+    evidence = what_became_of(skel, target, library_index)
     if skel.found:
         title = f"{skel.name} is {describe(skel.found)}; the DSP needs {target.wants('DSP')}"
         fix = _where_to_get(skel.name, target)
-    elif is_at_hand(skel, target, shelf):
+    elif is_at_hand(skel, target, library_index):
         title, fix = _why_out_of_reach(skel, loader, env)
         evidence += _variables(env)
     else:
         title = f"There is no skel for {target.wants('DSP')}: {skel.name} is missing"
         fix = _where_to_get(skel.name, target)
         family = skel.name[:8]
-        others = (elf for elf in shelf.given if isinstance(elf, Elf) and elf.role in _SKELS)
+        others = (elf for elf in library_index.given if isinstance(elf, Elf) and elf.role in _SKELS)
         if archs := sorted({elf.arch for elf in others if elf.arch and elf.name.startswith(family)}):
             evidence.append(f"the skels at hand are for {', '.join(archs)}")
         evidence = evidence or ["not in the setup's folders, nor in the device's own"]
@@ -77,18 +79,20 @@ def _why_out_of_reach(lookup: Lookup, loader: DspLoader, env: Mapping[str, str])
     return title, f"Move it to a folder that {variable} lists, or let Workbench stage it and set the variables."
 
 
-def _no_dependency(needs: Sequence[Lookup], loader: DspLoader, env: Mapping[str, str], shelf: Shelf) -> Finding:
+def _no_dependency(
+    needs: Sequence[Lookup], loader: DspLoader, env: Mapping[str, str], library_index: LibraryIndex
+) -> Finding:
     first, target = needs[0], loader.target
-    evidence = [line for need in needs for line in what_became_of(need, target, shelf)]
+    evidence = [line for need in needs for line in what_became_of(need, target, library_index)]
     fix = _where_to_get(first.name, target)
-    given = shelf.at(Reach.GIVEN, first.name)
+    given = library_index.at(SearchScope.GIVEN, first.name)
     mistaken = first.found or next((f for f in given if getattr(f, "machine", None) == "aarch64"), None)
-    if is_at_hand(first, target, shelf) and not first.found:
+    if is_at_hand(first, target, library_index) and not first.found:
         title, fix = _why_out_of_reach(first, loader, env)
         evidence += _variables(env)
     elif mistaken:
         title = f"{first.name} is {describe(mistaken)}; the DSP needs {target.wants('DSP')}"
-        if is_at_hand(first, target, shelf):
+        if is_at_hand(first, target, library_index):
             fix = f"Remove {first.path}: the DSP takes the first file of that name, whatever it is."
     else:
         title = f"{names_are(needs)} missing: the skel needs {target.wants('DSP')} builds"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Start:
+class LaunchSpec:
     """How a program is started, and what it then opens by itself, which its headers do not show."""
 
     programs: tuple[str, ...]

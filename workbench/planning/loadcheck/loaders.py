@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Broken, Elf, Flaw
 from workbench.artifacts.places import VENDOR_DSP_FOLDERS
-from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.plan import Side
 
@@ -63,7 +63,7 @@ def walk(roots: Iterable[Lookup]) -> list[Lookup]:
 class Loader(ABC):
     side: Side
 
-    def __init__(self, view: View, target: Target, cwd: str) -> None:
+    def __init__(self, view: DeviceView, target: Target, cwd: str) -> None:
         self.view = view
         self.target = target
         self.cwd = cwd
@@ -114,7 +114,7 @@ class Loader(ABC):
         return False
 
 
-def system_folders(view: View, target: Target) -> list[str]:
+def system_folders(view: DeviceView, target: Target) -> list[str]:
     """Where the dynamic linker looks last, for a program under /data/local/tmp."""
     if target.os == "linux":
         multiarch = [f"/usr/lib/{_TRIPLETS[target.machine]}"] if target.machine in _TRIPLETS else []
@@ -126,7 +126,7 @@ def system_folders(view: View, target: Target) -> list[str]:
 class ArmLoader(Loader):
     side: Side = "ARM"
 
-    def __init__(self, view: View, target: Target, cwd: str, env: Mapping[str, str]) -> None:
+    def __init__(self, view: DeviceView, target: Target, cwd: str, env: Mapping[str, str]) -> None:
         super().__init__(view, target, cwd)
         self._system = system_folders(view, target)
         self._path = self._absolute(entry for entry in env.get(LD_PATH, "").split(":") if entry)
@@ -168,7 +168,7 @@ class DspLoader(Loader):
 
     side: Side = "DSP"
 
-    def __init__(self, view: View, target: Target, cwd: str, env: Mapping[str, str], old: bool = False) -> None:
+    def __init__(self, view: DeviceView, target: Target, cwd: str, env: Mapping[str, str], old: bool = False) -> None:
         super().__init__(view, target, cwd)
         self._loaded |= DSP_BUILT_IN
         defaults = ["", *vendor_dsp_folders(target)]

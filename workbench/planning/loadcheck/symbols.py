@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from workbench.artifacts.cache import remembered
 from workbench.artifacts.kinds import Elf, Role
-from workbench.planning.loadcheck.device_view import View
+from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.loaders import DspLoader, Lookup
 
 _SHELLS = ("fastrpc_shell_unsigned_3", "fastrpc_shell_3")
@@ -27,7 +27,7 @@ def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tu
         return ()
 
 
-def note_lacking_on_arm(process: Sequence[Lookup], view: View) -> None:
+def note_lacking_on_arm(process: Sequence[Lookup], view: DeviceView) -> None:
     """Fill in `lacking` for each of a process's own files.
 
     The system's libraries are pulled only to confirm a suspect: an import that is named after one of the

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf, Role
 from workbench.findings import Finding, Severity
-from workbench.planning.builder import Draft
-from workbench.planning.loadcheck.check import Proof
-from workbench.planning.loadcheck.device_view import View
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.builder import PlanBuilder
+from workbench.planning.loadcheck.check import LoadCheck
+from workbench.planning.loadcheck.device_view import DeviceView
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
@@ -17,17 +17,17 @@ from workbench.text import counted
 FIXED_FOLDER = "/data/local/tmp"
 
 
-def add_libraries(draft: Draft) -> None:
+def add_libraries(builder: PlanBuilder) -> None:
     """It compiles its graphs on the device, which takes the prepare library."""
-    arch = draft.target.arch
-    if arch and draft.materials.facts.has_htp:
-        draft.add_qnn([*core_parts(arch), Part(PREPARE, "ARM")], "lib", "dsp")
-    for elf in draft.materials.elves:
+    arch = builder.target.arch
+    if arch and builder.inputs.facts.has_htp:
+        builder.add_qnn([*core_parts(arch), Part(PREPARE, "ARM")], "lib", "dsp")
+    for elf in builder.inputs.elves:
         if elf.role is Role.SKEL and elf.arch == arch:
-            draft.add_skel("dsp", elf.source.name, elf)
+            builder.add_skel("dsp", elf.source.name, elf)
 
 
-def start(plain: Start, target: Target) -> Start:
+def start(plain: LaunchSpec, target: Target) -> LaunchSpec:
     return replace(
         plain,
         opens=(*plain.opens, SYSTEM, BACKEND, PREPARE),
@@ -36,14 +36,14 @@ def start(plain: Start, target: Target) -> Start:
     )
 
 
-def strays(view: View, proof: Proof, cwd: str) -> list[Finding]:
+def strays(view: DeviceView, load_check: LoadCheck, cwd: str) -> list[Finding]:
     names = [name for name in view.names(FIXED_FOLDER) if name.startswith("libQnn") and name.endswith(".so")]
     if not names or cwd == FIXED_FOLDER:
         return []
     files = view.read(f"{FIXED_FOLDER}/{name}" for name in names)
     builds = {path: found.build_id for path, found in files.items() if isinstance(found, Elf) and found.build_id}
-    ours = proof.qnn_backend and proof.qnn_backend.build_id
-    is_told = any(finding.cause == "stub-skel-mismatch" for finding in proof.findings)
+    ours = load_check.qnn_backend and load_check.qnn_backend.build_id
+    is_told = any(finding.cause == "stub-skel-mismatch" for finding in load_check.findings)
     is_mixed = any(build != ours for build in builds.values())
     move = f"cd {FIXED_FOLDER} && mkdir -p qnn-set-aside && mv libQnn*.so qnn-set-aside/"
     return [

@@ -10,7 +10,7 @@ from workbench.device.protocol import Command
 from workbench.errors import BadInput
 from workbench.planning.plan import Plan
 from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile
-from workbench.runtimes.helptext import Help, Questions
+from workbench.runtimes.helptext import FlagProbe, Help
 from workbench.runtimes.llamacpp import output
 from workbench.runtimes.llamacpp.arguments import (
     ASSUMED,
@@ -41,9 +41,9 @@ class LlamaLauncher:
     speeds = staticmethod(output.speeds)
     placement = staticmethod(output.placement)
 
-    def __init__(self, plan: Plan, questions: Questions) -> None:
+    def __init__(self, plan: Plan, flag_probe: FlagProbe) -> None:
         self._plan = plan
-        self._questions = questions
+        self._flag_probe = flag_probe
         self._max_tokens = plan.setup.max_tokens or DEFAULT_MAX_TOKENS
 
     @staticmethod
@@ -123,7 +123,7 @@ class LlamaLauncher:
         program = self._first_of(_ONE_SHOT + _SERVER)
         if (logged := output.build(log)) or not program or "--version" not in self._help(program):
             return logged
-        return output.build(self._questions.ask(*program, "--version").splitlines())
+        return output.build(self._flag_probe.ask(*program, "--version").splitlines())
 
     def shows_prompt(self, line: str) -> bool:
         return False
@@ -137,7 +137,7 @@ class LlamaLauncher:
         return next(((programs[name], *rest) for name, *rest in choices if name in programs), None)
 
     def _help(self, program: tuple[str, ...]) -> Help:
-        return self._questions.help(*program) or ASSUMED
+        return self._flag_probe.help(*program) or ASSUMED
 
     def _command(self, program: tuple[str, ...], options: list[Option], last: Option) -> Command:
         plan, own = self._plan, self._plan.setup.args

@@ -13,11 +13,11 @@ from workbench.device.requests import ROOT
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.planning import capacity
 from workbench.planning.audit.by_hand import Stated, doubts, likely_env, stated_launch
-from workbench.planning.builder import Draft
-from workbench.planning.inputs import Absent, Materials
-from workbench.planning.library_index import Reach, closeness
-from workbench.planning.loadcheck.check import Proof, prove
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.builder import PlanBuilder
+from workbench.planning.inputs import Absent, PlanInputs
+from workbench.planning.library_index import SearchScope, closeness
+from workbench.planning.loadcheck.check import LoadCheck, check_loading
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import LD_PATH
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.models import not_the_model
@@ -39,74 +39,74 @@ _DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
 
-def find_programs(materials: Materials) -> dict[str, Elf | Source]:
+def find_programs(inputs: PlanInputs) -> dict[str, Elf | Source]:
     """A script may stand in a program's place."""
-    elves = materials.programs((elf.source.name, elf) for elf in materials.elves if elf.role is Role.PROGRAM)
-    others = (file for file in materials.nearby_files if file.name in PROGRAMS and file.name not in elves)
+    elves = inputs.programs((elf.source.name, elf) for elf in inputs.elves if elf.role is Role.PROGRAM)
+    others = (file for file in inputs.nearby_files if file.name in PROGRAMS and file.name not in elves)
     found: dict[str, Elf | Source] = {**elves, **{file.name: file for file in others if is_script(file)}}
     return {name: found[name] for name in PROGRAMS if name in found}
 
 
-def lay_out(materials: Materials) -> Plan:
-    build = _Build(materials, materials.model)
-    draft = Draft(materials, build.target)
-    programs = {name: draft.add_elf(f"bin/{name}", elf) for name, elf in build.programs.items()}
-    scripts = {name: draft.add(f"bin/{name}", file, executable=True) for name, file in build.scripts.items()}
+def lay_out(inputs: PlanInputs) -> Plan:
+    build = _Build(inputs, inputs.model)
+    builder = PlanBuilder(inputs, build.target)
+    programs = {name: builder.add_elf(f"bin/{name}", elf) for name, elf in build.programs.items()}
+    scripts = {name: builder.add(f"bin/{name}", file, executable=True) for name, file in build.scripts.items()}
     # ggml looks for the backends that it opens by itself beside the program, and not on LD_LIBRARY_PATH.
     paths = {
-        name: draft.add_elf(f"{'bin' if name in build.plugins else 'lib'}/{name}", elf)
+        name: builder.add_elf(f"{'bin' if name in build.plugins else 'lib'}/{name}", elf)
         for name, elf in build.libraries.items()
     }
     own_env = {}
     if build.uses_qnn:
-        fork.add_libraries(draft)
-    elif materials.facts.has_htp is not False and build.package.has("hexagon"):
+        fork.add_libraries(builder)
+    elif inputs.facts.has_htp is not False and build.package.has("hexagon"):
         # Whichever backend is asked for, since older builds open a session at start-up.
         skels = [elf.name for elf in build.package.files if elf.role is Role.GGML_SKEL]
         for name in [build.package.skel_name] if build.package.skel_name else skels:
-            draft.add_skel("dsp", name)
-    draft.add_arm_needs("lib")
+            builder.add_skel("dsp", name)
+    builder.add_arm_needs("lib")
     has_dsp_files = build.package.has("hexagon") or build.uses_qnn
     if has_dsp_files and not build.uses_qnn:
-        own_env["GGML_HEXAGON_LIBHTP_DIR"] = draft.path("dsp")
-    env = own_env | draft.environment(["lib"], "dsp" if has_dsp_files else None, build.uses_qnn)
-    model = _add_model(draft, "models", materials.model)
-    draft_model = _add_model(draft, "models/draft", materials.draft_model) if materials.draft_model else None
-    start = build.start(programs, paths, draft.folder, env)
-    plan = build.plan(start, draft.prove(start), programs | scripts, draft.findings)
-    return replace(plan, files=draft.files, dsp_folder=draft.path("dsp"), model=model, draft_model=draft_model)
+        own_env["GGML_HEXAGON_LIBHTP_DIR"] = builder.path("dsp")
+    env = own_env | builder.environment(["lib"], "dsp" if has_dsp_files else None, build.uses_qnn)
+    model = _add_model(builder, "models", inputs.model)
+    draft_model = _add_model(builder, "models/draft", inputs.draft_model) if inputs.draft_model else None
+    start = build.start(programs, paths, builder.folder, env)
+    plan = build.plan(start, builder.check_loading(start), programs | scripts, builder.findings)
+    return replace(plan, files=builder.files, dsp_folder=builder.path("dsp"), model=model, draft_model=draft_model)
 
 
-def audit(materials: Materials) -> Plan:
-    stated = stated_launch(materials, find_programs(materials).values())
-    named = materials.setup.model or ((path := stated.path("-m", "--model")) and ON_DEVICE + path)
-    models = [materials.open_model(named)] if named else _models_in(materials)
-    build = _Build(materials, next(iter(models), None), stated)
+def audit(inputs: PlanInputs) -> Plan:
+    stated = stated_launch(inputs, find_programs(inputs).values())
+    named = inputs.setup.model or ((path := stated.path("-m", "--model")) and ON_DEVICE + path)
+    models = [inputs.open_model(named)] if named else _models_in(inputs)
+    build = _Build(inputs, next(iter(models), None), stated)
     programs = {name: elf.source.path for name, elf in build.programs.items()}
     paths = {name: elf.source.path for name, elf in build.libraries.items()}
-    env = likely_env(materials, stated, build.uses_qnn)
-    start = build.start(programs, paths, stated.cwd or materials.folder.path, env)
+    env = likely_env(inputs, stated, build.uses_qnn)
+    start = build.start(programs, paths, stated.cwd or inputs.folder.path, env)
     # Beside a whole model, a broken one may never be opened.
     others = [replace(finding, severity=Severity.WARNING) for model in models[1:] for finding in _check_model(model)]
-    proof = prove(start, build.target, materials.view, materials.shelf)
-    others += doubts(materials, stated, start, build.target, proof)
-    plan = build.plan(start, proof, programs, others)
+    load_check = check_loading(start, build.target, inputs.view, inputs.library_index)
+    others += doubts(inputs, stated, start, build.target, load_check)
+    plan = build.plan(start, load_check, programs, others)
     model = named or (str(build.gguf.source) if build.gguf else "")
-    return replace(plan, folder=materials.folder.path, setup=replace(materials.setup, model=model))
+    return replace(plan, folder=inputs.folder.path, setup=replace(inputs.setup, model=model))
 
 
 class _Build:
     """A package, with the backend that it is to use."""
 
-    def __init__(self, materials: Materials, model: Artifact | Absent | None, stated: Stated | None = None) -> None:
-        self.materials = materials
+    def __init__(self, inputs: PlanInputs, model: Artifact | Absent | None, stated: Stated | None = None) -> None:
+        self.inputs = inputs
         self.model = model
         self.gguf = model if isinstance(model, Gguf) else None
-        found = find_programs(materials)
+        found = find_programs(inputs)
         self.programs = {name: each for name, each in found.items() if isinstance(each, Elf)}
         self.scripts = {name: each for name, each in found.items() if isinstance(each, Source)}
         main = next(iter(self.programs.values()), None)
-        self.libraries = _libraries_for(main, materials)
+        self.libraries = _libraries_for(main, inputs)
         arm_side = [*self.programs.values(), *self.libraries.values()]
         needed = {name for elf in arm_side for name in elf.needs}
         self.plugins = [
@@ -114,50 +114,54 @@ class _Build:
             for name, elf in self.libraries.items()
             if name.startswith("libggml-") and name.endswith(".so") and not needed & {name, elf.name}
         ]
-        skels = [found for found in materials.shelf.given if isinstance(found, Elf) and found.machine == "hexagon"]
+        skels = [found for found in inputs.library_index.given if isinstance(found, Elf) and found.machine == "hexagon"]
         self.package = Package(
-            [*arm_side, *skels], materials.facts, bool(self.scripts), materials.setup.env.get("GGML_HEXAGON_ARCH")
+            [*arm_side, *skels], inputs.facts, bool(self.scripts), inputs.setup.env.get("GGML_HEXAGON_ARCH")
         )
         self.backend, self.why = self._choose_backend(stated)
         self.on_npu = self.backend is Backend.NPU and self.package.has(self.package.part_for(Backend.NPU))
         self.uses_qnn = self.on_npu and self.package.is_qnn_fork
-        self.target = materials.target.running(main) if main and not self.uses_qnn else materials.target
+        self.target = inputs.target.running(main) if main and not self.uses_qnn else inputs.target
 
     def _choose_backend(self, stated: Stated | None) -> tuple[Backend, str]:
-        materials, package = self.materials, self.package
-        if materials.setup.backend is not Backend.AUTO:
-            return materials.setup.backend, "The setup asks for it."
-        typed = [value for flag, value in pairwise(materials.setup.args) if flag in _DEVICE_FLAGS]
+        inputs, package = self.inputs, self.package
+        if inputs.setup.backend is not Backend.AUTO:
+            return inputs.setup.backend, "The setup asks for it."
+        typed = [value for flag, value in pairwise(inputs.setup.args) if flag in _DEVICE_FLAGS]
         device = typed[-1] if typed else stated and stated.option(*_DEVICE_FLAGS)
         for prefix, backend in _DEVICES.items():
             if device and device.startswith(prefix):
                 return backend, "Its --device asks for it."
-        if materials.by_hand and package.has(package.part_for(Backend.NPU)):
+        if inputs.by_hand and package.has(package.part_for(Backend.NPU)):
             return Backend.NPU, "The folder holds an NPU backend."
-        has_qnn_set = package.is_qnn_fork and bool(materials.shelf.within(Reach.DEVICE, BACKEND))
+        has_qnn_set = package.is_qnn_fork and bool(inputs.library_index.within(SearchScope.DEVICE, BACKEND))
         return backends.choose(package, self.gguf, has_qnn_set)
 
-    def start(self, programs: Mapping[str, str], paths: Mapping[str, str], cwd: str, env: Mapping[str, str]) -> Start:
+    def start(
+        self, programs: Mapping[str, str], paths: Mapping[str, str], cwd: str, env: Mapping[str, str]
+    ) -> LaunchSpec:
         prefixes = ("libggml-cpu", f"libggml-{self.package.part_for(self.backend)}")
         plugins = tuple(paths[name] for name in self.plugins if name.startswith(prefixes))
-        start = Start(programs=tuple(programs.values()), cwd=cwd, env=env, opens=plugins)
-        if not (self.on_npu and self.materials.facts.has_htp and self.package.skel_name):
+        start = LaunchSpec(programs=tuple(programs.values()), cwd=cwd, env=env, opens=plugins)
+        if not (self.on_npu and self.inputs.facts.has_htp and self.package.skel_name):
             return start
         if self.uses_qnn:
             return fork.start(start, self.target)
         return replace(start, opens=(*plugins, "libcdsprpc.so"), skels=(self.package.skel_name,))
 
-    def plan(self, start: Start, proof: Proof, programs: Mapping[str, str], findings: list[Finding]) -> Plan:
-        materials = self.materials
-        models = [model for model in (self.model, materials.draft_model) if model]
+    def plan(
+        self, start: LaunchSpec, load_check: LoadCheck, programs: Mapping[str, str], findings: list[Finding]
+    ) -> Plan:
+        inputs = self.inputs
+        models = [model for model in (self.model, inputs.draft_model) if model]
         findings = [
             *backends.check(self.package, self.backend, self.gguf),
-            *proof.findings,
+            *load_check.findings,
             *findings,
             *(finding for model in models for finding in _check_model(model)),
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
         ]
-        if materials.draft_model and not has_server(programs):
+        if inputs.draft_model and not has_server(programs):
             title = "A draft model needs llama-server, which this build lacks"
             fix = "Build that target too, or leave the draft model out."
             findings.append(Finding("runtime-arguments", Severity.ERROR, title, (f"it has {listed(programs)}",), fix))
@@ -166,18 +170,18 @@ class _Build:
             evidence = tuple(f"{file} is a script" for file in self.scripts.values())
             findings.append(could_not_check("host-library-missing", what, evidence))
         if self.on_npu:
-            is_staged = not (self.uses_qnn or materials.by_hand)
-            findings += materials.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)
+            is_staged = not (self.uses_qnn or inputs.by_hand)
+            findings += inputs.unknown_arch("every skel is staged, for llama.cpp to choose" if is_staged else None)
         if self.uses_qnn:
-            findings += fork.strays(materials.view, proof, start.cwd)
+            findings += fork.strays(inputs.view, load_check, start.cwd)
         elif self.on_npu and "/vendor/lib64" in map(posixpath.normpath, start.env[LD_PATH].split(":")):
             title = f"With /vendor/lib64 on {LD_PATH}, the NPU session is reported not to open"
             evidence = (f"{LD_PATH}={start.env[LD_PATH]}", "llama.cpp issue 27677")
             fix = "Leave it off. The linker finds the vendor's libraries by itself."
             findings.append(Finding("skel-load-failed", Severity.WARNING, title, evidence, fix))
         return Plan(
-            setup=materials.setup,
-            facts=materials.facts,
+            setup=inputs.setup,
+            facts=inputs.facts,
             runtime=NAME,
             backend=self.backend,
             why=self.why,
@@ -187,34 +191,34 @@ class _Build:
             programs=programs,
             artifact=self.gguf,
             model_bytes=self.gguf.size if self.gguf else 0,
-            tree=proof.tree,
+            tree=load_check.tree,
             findings=tuple(findings),
         )
 
     def _check_memory(self, models: list[Gguf]) -> list[Finding]:
         cache = 0
         for model in models:
-            tokens = self.materials.setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
+            tokens = self.inputs.setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
             cache += 2 * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens)
-        return capacity.memory(sum(model.size for model in models), cache, self.materials.facts)
+        return capacity.memory(sum(model.size for model in models), cache, self.inputs.facts)
 
 
-def _libraries_for(main: Elf | None, materials: Materials) -> dict[str, Elf]:
+def _libraries_for(main: Elf | None, inputs: PlanInputs) -> dict[str, Elf]:
     """All of the package's that are for the program's machine. Of two with one name, the nearer to it."""
-    target = Target(main.machine, main.os, None) if main else materials.target
-    nearest_last = sorted(materials.elves, key=lambda elf: closeness(elf, main or elf))
+    target = Target(main.machine, main.os, None) if main else inputs.target
+    nearest_last = sorted(inputs.elves, key=lambda elf: closeness(elf, main or elf))
     libraries = (elf for elf in nearest_last if elf.role not in (Role.PROGRAM, *_CHOSEN_APART))
     return {elf.source.name: elf for elf in libraries if target.takes(elf, "ARM")}
 
 
-def _add_model(draft: Draft, folder: str, model: Artifact | Absent | None) -> str:
+def _add_model(builder: PlanBuilder, folder: str, model: Artifact | Absent | None) -> str:
     """Returns the path to load. Even a broken file is placed, for whoever forces the matter."""
     source = getattr(model, "source", None)
     # One in Workbench's own folder is linked to, which keeps `clean` from taking it for unused.
     if source is None or (isinstance(source, DeviceFile) and not inside(source.path, ROOT)):
-        return source.path if source else draft.materials.setup.model.removeprefix(ON_DEVICE)
+        return source.path if source else builder.inputs.setup.model.removeprefix(ON_DEVICE)
     parts = model.parts if isinstance(model, Gguf) else (source,)
-    first, *_ = [draft.add(f"{folder}/{part.name}", part) for part in parts]
+    first, *_ = [builder.add(f"{folder}/{part.name}", part) for part in parts]
     return first
 
 
@@ -230,9 +234,9 @@ def _check_model(model: Artifact | Absent) -> Iterator[Finding]:
         yield Finding("model-file-invalid", Severity.ERROR, title, (str(model.source),), "Give the model itself.")
 
 
-def _models_in(materials: Materials) -> list[Artifact | Absent]:
+def _models_in(inputs: PlanInputs) -> list[Artifact | Absent]:
     """Each split model once, the usable ones first. macOS leaves "._name" beside each file that it copies."""
-    everything = materials.folder.files(depth=3).values()
+    everything = inputs.folder.files(depth=3).values()
     files = [file for file in everything if file.name.lower().endswith(".gguf") and not file.name.startswith("._")]
     DeviceFile.prefetch(files)
     models = {model.source: model for model in map(identify_whole, files)}.values()

@@ -7,16 +7,16 @@ from workbench.artifacts.kinds import Artifact, Elf, WorkFolder
 from workbench.artifacts.powerserve import identify_folder
 from workbench.findings import Finding, Severity
 from workbench.planning.audit.by_hand import Stated
-from workbench.planning.inputs import Absent, Materials
+from workbench.planning.inputs import Absent, PlanInputs
 from workbench.planning.qnn_set import BACKEND
 from workbench.staging.remote import inside
 
 
 class LikelyLaunch:
-    def __init__(self, materials: Materials, stated: Stated, programs: Mapping[str, Elf]) -> None:
+    def __init__(self, inputs: PlanInputs, stated: Stated, programs: Mapping[str, Elf]) -> None:
         self.assumptions: list[Finding] = []
         """Flags that it needs, and that nothing shows it to be given."""
-        self._materials, self._stated, script = materials, stated, stated.script
+        self._inputs, self._stated, script = inputs, stated, stated.script
         server = programs.get("powerserve-server")
         # The server ignores -m and --no-qnn, and is told its model with each request.
         self._serves = bool(server and script and script.program == server.source.name)
@@ -26,9 +26,9 @@ class LikelyLaunch:
 
     def model(self) -> Artifact | Absent | None:
         """The user's, the script's, workspace.json's, or else the first in the folder."""
-        folder = self._materials.folder
-        if self._materials.model:
-            return self._materials.model
+        folder = self._inputs.folder
+        if self._inputs.model:
+            return self._inputs.model
         if not self._serves and (named := self._stated.option("-m", "--model")):
             # It tries the work folder, then its own, and if neither has it, keeps workspace.json's without a word.
             for path in filter(None, (named, self._stated.path("-m", "--model"))):
@@ -46,7 +46,7 @@ class LikelyLaunch:
     def lib_folder(self, usual: str) -> str:
         if named := self._stated.path("--lib-folder"):
             return named
-        backends = [posixpath.dirname(elf.source.path) for elf in self._materials.elves if elf.source.name == BACKEND]
+        backends = [posixpath.dirname(elf.source.path) for elf in self._inputs.elves if elf.source.name == BACKEND]
         if self._spelt_out or not backends or usual in backends:
             return usual
         # A second `adb push` of a folder puts it inside the first.

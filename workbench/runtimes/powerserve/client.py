@@ -18,7 +18,7 @@ from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Message, Speeds
 from workbench.runtimes.powerserve import output
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong
 from workbench.setups.setup import Setup
-from workbench.text import plain
+from workbench.text import sanitize
 
 Penalty = Annotated[float, msgspec.Meta(ge=-2, le=2)]
 
@@ -132,7 +132,7 @@ class Client:
                 for choice in chunk.choices:
                     text = choice.text + choice.delta.content
                     if choice.finish_reason == "exception":
-                        ending = Rejected(plain(text))
+                        ending = Rejected(sanitize(text))
                     elif choice.finish_reason:
                         arrivals.put(text.removesuffix(output.END_OF_TEXT))
                         reply.finish_reason, ending = choice.finish_reason, None

@@ -12,7 +12,7 @@ from workbench.device.protocol import Command
 from workbench.errors import BadInput
 from workbench.planning.plan import Plan
 from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile
-from workbench.runtimes.helptext import Help, Questions
+from workbench.runtimes.helptext import FlagProbe, Help
 from workbench.runtimes.powerserve import output
 from workbench.setups.setup import Backend
 
@@ -32,9 +32,9 @@ class PowerServeLauncher:
     placement = staticmethod(output.placement)
     build = staticmethod(output.build)
 
-    def __init__(self, plan: Plan, questions: Questions) -> None:
+    def __init__(self, plan: Plan, flag_probe: FlagProbe) -> None:
         self._plan = plan
-        self._questions = questions
+        self._flag_probe = flag_probe
         self.shows_prompt = output.PromptLines()
 
     @staticmethod
@@ -109,7 +109,7 @@ class PowerServeLauncher:
         plan, own = self._plan, self._plan.setup.args
         folders = [("-d", plan.folder), *([("--lib-folder", plan.dsp_folder)] if plan.dsp_folder else [])]
         # It refuses a flag that is given twice.
-        help_ = self._questions.help(program) if own else Help("")
+        help_ = self._flag_probe.help(program) if own else Help("")
         unset = [option for option in folders + options if not help_.is_set(option[0], own)]
         argv = (program, *(word for option in unset for word in option), *own)
         return Command(argv, plan.env, plan.folder, pty=True)

@@ -14,10 +14,10 @@ from workbench.findings import Finding, Severity
 from workbench.inventory.verdicts import judge
 from workbench.planning import capacity
 from workbench.planning.audit.by_hand import doubts, stated_launch
-from workbench.planning.builder import Draft, folder_name
-from workbench.planning.inputs import Materials, obstacle
-from workbench.planning.loadcheck.check import Proof, prove
-from workbench.planning.loadcheck.launch_spec import Start
+from workbench.planning.builder import PlanBuilder, folder_name
+from workbench.planning.inputs import PlanInputs, obstacle
+from workbench.planning.loadcheck.check import LoadCheck, check_loading
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import LD_PATH
 from workbench.planning.models import check_contexts, least_minor, not_the_model
 from workbench.planning.plan import Plan
@@ -38,55 +38,58 @@ _SYSTEM_PATH = ("/system/lib64", "/vendor/lib64")
 _CONFIG = "powerserve-config"
 
 
-def find_programs(materials: Materials) -> dict[str, Elf]:
+def find_programs(inputs: PlanInputs) -> dict[str, Elf]:
     """The build's bin/ has them as `run` and `server`."""
-    programs = [elf for elf in materials.elves if elf.role is Role.PROGRAM and Mark.POWERSERVE in elf.marks]
-    found = materials.programs((f"powerserve-{e.source.name.removeprefix('powerserve-')}", e) for e in programs)
+    programs = [elf for elf in inputs.elves if elf.role is Role.PROGRAM and Mark.POWERSERVE in elf.marks]
+    found = inputs.programs((f"powerserve-{e.source.name.removeprefix('powerserve-')}", e) for e in programs)
     if not found.keys() & PROGRAMS:
         renamed = (elf for name, elf in found.items() if name not in _OTHER_PROGRAMS)
-        found = materials.programs((_usual_name(elf), elf) for elf in renamed)
+        found = inputs.programs((_usual_name(elf), elf) for elf in renamed)
     return {name: found[name] for name in PROGRAMS if name in found}
 
 
-def lay_out(materials: Materials) -> Plan:
-    work = _Work(materials)
-    draft = Draft(materials, work.target)
-    programs = {name: draft.add_elf(f"bin/{name}", elf) for name, elf in work.programs.items()}
+def lay_out(inputs: PlanInputs) -> Plan:
+    work = _Work(inputs)
+    builder = PlanBuilder(inputs, work.target)
+    programs = {name: builder.add_elf(f"bin/{name}", elf) for name, elf in work.programs.items()}
     if work.loads_qnn and (arch := work.target.arch):
-        draft.add_qnn(_qnn_parts(arch), LIBS, LIBS, least_minor(work.contexts))
-    draft.add_arm_needs("lib")
+        builder.add_qnn(_qnn_parts(arch), LIBS, LIBS, least_minor(work.contexts))
+    builder.add_arm_needs("lib")
     system = _SYSTEM_PATH if work.on_npu and work.target.os != "linux" else ()
-    env = draft.environment(["lib", LIBS, *system], LIBS if work.on_npu else None, overwrites_adsp=True)
+    env = builder.environment(["lib", LIBS, *system], LIBS if work.on_npu else None, overwrites_adsp=True)
 
-    names = {role: _add_model(draft, role, model, work.on_npu) for role, model in work.models.items()}
-    settings = hparams.merged(work.folder.hparams if work.folder else {}, materials.setup)
+    names = {role: _add_model(builder, role, model, work.on_npu) for role, model in work.models.items()}
+    settings = hparams.merged(work.folder.hparams if work.folder else {}, inputs.setup)
     workspace = {"hparams_config": "hparams.json", "model_draft": ""} | names
     for name, contents in (("hparams.json", settings), ("workspace.json", workspace)):
-        draft.add(name, f"{json.dumps(contents, indent=2)}\n".encode())
+        builder.add(name, f"{json.dumps(contents, indent=2)}\n".encode())
 
-    start = work.start(programs, draft.folder, draft.path(LIBS), env)
+    start = work.start(programs, builder.folder, builder.path(LIBS), env)
     plan = work.plan(
-        start, draft.prove(start), programs, [*draft.findings, *hparams.check(settings), *_ignored(materials.setup)]
+        start,
+        builder.check_loading(start),
+        programs,
+        [*builder.findings, *hparams.check(settings), *_ignored(inputs.setup)],
     )
     return replace(
         plan,
-        files=draft.files,
-        dsp_folder=draft.path(LIBS),
-        model=draft.path(names.get("model_main", "model")),
-        draft_model=draft.path(names["model_draft"]) if "model_draft" in names else None,
+        files=builder.files,
+        dsp_folder=builder.path(LIBS),
+        model=builder.path(names.get("model_main", "model")),
+        draft_model=builder.path(names["model_draft"]) if "model_draft" in names else None,
     )
 
 
-def audit(materials: Materials) -> Plan:
-    root, setup, found = materials.folder.path, materials.setup, find_programs(materials)
-    stated = stated_launch(materials, found.values())
-    launch = LikelyLaunch(materials, stated, found)
+def audit(inputs: PlanInputs) -> Plan:
+    root, setup, found = inputs.folder.path, inputs.setup, find_programs(inputs)
+    stated = stated_launch(inputs, found.values())
+    launch = LikelyLaunch(inputs, stated, found)
     model = launch.model()
     if not setup.model and isinstance(model, PowerServeModel | WorkFolder):
         setup = replace(setup, model=ON_DEVICE + model.folder.path)
     if launch.on_cpu and setup.backend is Backend.AUTO:
         setup = replace(setup, backend=Backend.CPU)
-    work = _Work(replace(materials, setup=setup, model=model))
+    work = _Work(replace(inputs, setup=setup, model=model))
     programs = {name: elf.source.path for name, elf in work.programs.items()}
     libs = launch.lib_folder(f"{root}/{LIBS}") if work.on_npu else f"{root}/{LIBS}"
     env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **stated.env}
@@ -96,39 +99,39 @@ def audit(materials: Materials) -> Plan:
     else:
         fix = "Make the work folder with `powerserve create`, or let Workbench stage it."
         findings = [Finding(_CONFIG, Severity.ERROR, "The folder has no workspace.json", (root,), fix)]
-    proof = prove(start, work.target, materials.view, materials.shelf)
-    findings += [*launch.assumptions, *doubts(materials, stated, start, work.target, proof)]
-    plan = work.plan(start, proof, programs, findings)
+    load_check = check_loading(start, work.target, inputs.view, inputs.library_index)
+    findings += [*launch.assumptions, *doubts(inputs, stated, start, work.target, load_check)]
+    plan = work.plan(start, load_check, programs, findings)
     return replace(plan, folder=root, dsp_folder=libs)
 
 
 class _Work:
     """A build and its models, with the backend that they are to use."""
 
-    def __init__(self, materials: Materials) -> None:
-        self.materials = materials
-        self.programs = find_programs(materials)
+    def __init__(self, inputs: PlanInputs) -> None:
+        self.inputs = inputs
+        self.programs = find_programs(inputs)
         self.main = next(iter(self.programs.values()))
-        given = materials.model
-        folder = given if isinstance(given, WorkFolder) else identify_folder(materials.folder, materials.by_hand)
+        given = inputs.model
+        folder = given if isinstance(given, WorkFolder) else identify_folder(inputs.folder, inputs.by_hand)
         self.folder = folder if isinstance(folder, WorkFolder) else None
-        main, draft = (given.main, given.draft) if isinstance(given, WorkFolder) else (given, None)
-        self.named = {"model_main": main, "model_draft": materials.draft_model or draft}
+        main, builder = (given.main, given.draft) if isinstance(given, WorkFolder) else (given, None)
+        self.named = {"model_main": main, "model_draft": inputs.draft_model or builder}
         self.models = {role: each for role, each in self.named.items() if isinstance(each, PowerServeModel)}
         self.backend, self.why = self._choose_backend()
         self.on_npu = self.backend is Backend.NPU
-        if not self.on_npu and not materials.draft_model:
+        if not self.on_npu and not inputs.draft_model:
             self.models.pop("model_draft", None)
         self.contexts = [context for model in self.models.values() for context in model.contexts]
-        self.target = materials.target if self.on_npu else materials.target.running(self.main)
+        self.target = inputs.target if self.on_npu else inputs.target.running(self.main)
         if not self.target.arch and self.contexts:
             # On an unknown chip, the model's own arch is the only one that could work.
             self.target = replace(self.target, arch=self.contexts[0].hexagon_arch)
-        self.loads_qnn = self.on_npu and bool(self.target.arch) and materials.facts.has_htp is not False
+        self.loads_qnn = self.on_npu and bool(self.target.arch) and inputs.facts.has_htp is not False
 
     def _choose_backend(self) -> tuple[Backend, str]:
-        if self.materials.setup.backend is not Backend.AUTO:
-            return self.materials.setup.backend, "The setup asks for it."
+        if self.inputs.setup.backend is not Backend.AUTO:
+            return self.inputs.setup.backend, "The setup asks for it."
         if Mark.OPENS_QNN not in self.main.marks:
             return Backend.CPU, "This PowerServe was built without QNN."
         if (model := self.models.get("model_main")) and not model.has_qnn and model.runs_on_cpu:
@@ -136,30 +139,32 @@ class _Work:
         # Even on a chip without one: its server loads QNN whatever it is told, so the CPU is no quiet way out.
         return Backend.NPU, "The build has QNN."
 
-    def start(self, programs: Mapping[str, str], cwd: str, libs: str, env: Mapping[str, str]) -> Start:
-        return Start(
+    def start(self, programs: Mapping[str, str], cwd: str, libs: str, env: Mapping[str, str]) -> LaunchSpec:
+        return LaunchSpec(
             programs=tuple(programs.values()),
             cwd=cwd,
             env=env,
             opens=(f"{libs}/{BACKEND}", f"{libs}/{SYSTEM}", _FASTRPC) if self.loads_qnn else (),
             own_adsp_path=libs if self.on_npu else None,
-            rebuild=build.cmake_line(self.materials.facts, with_qnn=self.on_npu),
+            rebuild=build.cmake_line(self.inputs.facts, with_qnn=self.on_npu),
         )
 
-    def plan(self, start: Start, proof: Proof, programs: Mapping[str, str], findings: list[Finding]) -> Plan:
-        facts = self.materials.facts
+    def plan(
+        self, start: LaunchSpec, load_check: LoadCheck, programs: Mapping[str, str], findings: list[Finding]
+    ) -> Plan:
+        facts = self.inputs.facts
         files = [model_folder.files_for(model, self.on_npu) for model in self.models.values()]
         weights = [sum(file.size for file in each.values()) for each in files]
         findings = [
             *self._check_backend(),
-            *proof.findings,
+            *load_check.findings,
             *(build.check_for_npu(self.main, facts) if self.on_npu else ()),
             *findings,
-            *self._check_models(proof),
+            *self._check_models(load_check),
             *capacity.memory(sum(weights), 0, facts),
         ]
         return Plan(
-            setup=self.materials.setup,
+            setup=self.inputs.setup,
             facts=facts,
             runtime=NAME,
             backend=self.backend,
@@ -170,27 +175,27 @@ class _Work:
             programs=programs,
             artifact=self.models.get("model_main"),
             model_bytes=sum(weights[:1]),
-            tree=proof.tree,
+            tree=load_check.tree,
             findings=tuple(findings),
         )
 
     def _check_backend(self) -> Iterator[Finding]:
-        facts = self.materials.facts
+        facts = self.inputs.facts
         if self.on_npu:
             ruled_out = obstacle(judge(facts)["powerserve"])
             assumed = self.target.arch and f"the model's own, {self.target.arch}, is assumed"
-            yield from ruled_out or self.materials.unknown_arch(assumed)
+            yield from ruled_out or self.inputs.unknown_arch(assumed)
         elif self.backend is not Backend.CPU:
             title = f"PowerServe has no {self.backend} backend"
             yield Finding(_CONFIG, Severity.ERROR, title, (), "Use npu or cpu, or llama.cpp for the GPU.")
 
-    def _check_models(self, proof: Proof) -> Iterator[Finding]:
-        facts, given = self.materials.facts, self.materials.model
+    def _check_models(self, load_check: LoadCheck) -> Iterator[Finding]:
+        facts, given = self.inputs.facts, self.inputs.model
         for problem in self.folder.problems if self.folder else ():
             assert self.folder
             finding = model_folder.finding_for(problem, self.folder.folder.name, self.folder.folder.path)
             # With a model from elsewhere, staging loses only the work folder's settings.
-            is_read = given is self.folder or (self.materials.by_hand and problem.file.endswith(".json"))
+            is_read = given is self.folder or (self.inputs.by_hand and problem.file.endswith(".json"))
             yield finding if is_read else replace(finding, severity=Severity.NOTE)
         if isinstance(given, WorkFolder) and not given.main and not given.problems:
             fix = "Set it to the model's folder, or give that folder as the model."
@@ -202,15 +207,15 @@ class _Work:
             yield from model_folder.check(model, self.on_npu)
             if self.loads_qnn:
                 convert = model_folder.converter_command(model, facts)
-                yield from check_contexts(model.contexts, model.hints, facts, proof.qnn_backend, convert)
+                yield from check_contexts(model.contexts, model.hints, facts, load_check.qnn_backend, convert)
         yield from self._check_draft()
 
     def _check_draft(self) -> Iterator[Finding]:
-        main, draft = self.models.get("model_main"), self.models.get("model_draft")
-        if draft and not self.on_npu:
+        main, builder = self.models.get("model_main"), self.models.get("model_draft")
+        if builder and not self.on_npu:
             title = "PowerServe uses a draft model only on the NPU"
-            yield Finding(_CONFIG, Severity.ERROR, title, (draft.folder.path,), "Leave the draft model out.")
-        elif main and draft and main.model_id and main.model_id == draft.model_id:
+            yield Finding(_CONFIG, Severity.ERROR, title, (builder.folder.path,), "Leave the draft model out.")
+        elif main and builder and main.model_id and main.model_id == builder.model_id:
             title = f"The model and its draft have the same model_id, {main.model_id}"
             evidence = ("PowerServe tells loaded models apart by that id",)
             yield Finding(_CONFIG, Severity.ERROR, title, evidence, "Change it in the model.json of one of them.")
@@ -236,12 +241,12 @@ def _qnn_parts(arch: str) -> list[Part]:
     return [*core_parts(arch), *(Part(name, "DSP", required=False) for name in extras)]
 
 
-def _add_model(draft: Draft, role: str, model: PowerServeModel, on_npu: bool) -> str:
+def _add_model(builder: PlanBuilder, role: str, model: PowerServeModel, on_npu: bool) -> str:
     """Returns the name of its folder."""
     name = folder_name(model.folder.name) or "model"
-    taken = {file.destination.removeprefix(f"{draft.folder}/").partition("/")[0] for file in draft.files}
+    taken = {file.destination.removeprefix(f"{builder.folder}/").partition("/")[0] for file in builder.files}
     if name in taken | {"lib", LIBS}:
         name = f"{name}-{role.removeprefix('model_')}"
     for path, file in model_folder.files_for(model, on_npu).items():
-        draft.add(f"{name}/{path}", model.recoded.get(path, file))
+        builder.add(f"{name}/{path}", model.recoded.get(path, file))
     return name
