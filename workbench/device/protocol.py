@@ -75,6 +75,13 @@ class Device(Protocol):
     journal: deque[str]
     """The latest adb commands that this device's work stands for, oldest first."""
 
+    @property
+    def root(self) -> str:
+        """Workbench's work folder on this device, as an absolute path: the only place where it writes.
+
+        The folder may not exist yet. The first read may cost a round trip.
+        """
+
     def ask(self, *requests: Request[Any], deadline: float = 30, job: Job | None = None) -> Answers:
         """Carry out the requests in order, in one round trip. One that is refused does not stop the rest."""
 

@@ -24,6 +24,7 @@ _WINDOW_BYTES = 30 << 20
 
 class ShellDevice:
     simulated = False
+    root = ROOT
 
     def __init__(self, serial: str, transport: Transport) -> None:
         self.serial = serial

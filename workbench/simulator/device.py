@@ -30,6 +30,7 @@ _pids = itertools.count(4000 + os.getpid() % 200 * 100)
 
 class PracticeDevice:
     simulated = True
+    root = r.ROOT
 
     def __init__(self, serial: str, profile: Profile, folder: Path, paced: bool, on_cable: Callable[[], None]) -> None:
         self.serial = serial
