@@ -24,9 +24,6 @@ class Secret(str):
     It reaches the program as it is. Whatever prints or stores a command must leave it out.
     """
 
-    def __repr__(self) -> str:
-        return repr(HIDDEN)
-
 
 def shown_value(name: str, value: str) -> str:
     """Return a variable's value if it is harmless, and HIDDEN otherwise."""

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.diagnosis.logs import CASCADE
@@ -23,3 +25,12 @@ def test_a_saved_log_needs_no_device(rig, cli):
     result = cli("report", "--log", "-", stdin=CASCADE)
     assert result.exit_code == 0
     assert "skel-load-failed" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["issue.md", "link.md"])
+def test_a_report_never_replaces_its_log(cli, name):
+    Path("issue.md").write_text("my notes")
+    Path("link.md").symlink_to("issue.md")
+    result = cli("report", "--log", "issue.md", "-o", name)
+    assert result.exit_code == 2 and "would replace" in result.stderr
+    assert Path("issue.md").read_text() == "my notes"

@@ -2,7 +2,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
 
-from workbench.report.privacy import Redactor
+from workbench.report.privacy import Redactor, hide_settings
 
 redact = Redactor(["R5CW21ABC", "192.168.1.7:5555", "0"], ["Plan the merger"], PurePosixPath("/root"))
 
@@ -27,12 +27,6 @@ redact = Redactor(["R5CW21ABC", "192.168.1.7:5555", "0"], ["Plan the merger"], P
         ("-p 'it'\"'\"'s -n secret' -n 8", "-p [prompt] -n 8"),
         ("Killed ./main --system-prompt be very brief -t 4", "Killed ./main --system-prompt [prompt] -t 4"),
         ('[INFO ] prompt      : "Hi there"', "[INFO ] prompt      : [prompt]"),
-        ("HF_TOKEN=hf_abc --api-key sk-1 -t 4", "HF_TOKEN=[secret] --api-key [secret] -t 4"),
-        (
-            "DB_PASS=x -hft hf_abc Authorization: Bearer sk-1",
-            "DB_PASS=[secret] -hft [secret] Authorization: Bearer [secret]",
-        ),
-        ("API_KEYS=a SECRET_ID=b TOKEN_FOR_HUB='c d'", "API_KEYS=[secret] SECRET_ID=[secret] TOKEN_FOR_HUB=[secret]"),
         ("https_proxy=http://bob:pw@proxy:80/", "https_proxy=http://[secret]@proxy:80/"),
         ('ANDROID_SERIAL=ZY22 {"serial": "ZY22"}', 'ANDROID_SERIAL=[serial] {"serial": "[serial]"}'),
         ("adb -P 5038 -s ZY22 shell, --serial ZY22", "adb -P 5038 -s [serial] shell, --serial [serial]"),
@@ -72,3 +66,45 @@ def test_a_windows_home_is_known_with_either_slash():
 
 def test_a_home_that_is_the_root_hides_nothing():
     assert Redactor([], [], PurePosixPath("/"))("a / b") == "a / b"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "env DB_PWD=hunter2 ./main",
+        "GH_PAT=hunter2",
+        "AUTHORIZATION='Basic hunter2'",
+        "anything=hunter2",
+        "Authorization: Basic hunter2",
+        "Authorization: hunter2",
+        "./main --api-key hunter2 -t 4",
+        "./main -x hunter2",
+        "./main --anything=hunter2",
+        """--chat-template-kwargs '{"k": "hunter2"}'""",
+        'body: {"k": "a hunter2"}',
+        r'body: "{\"k\": \"hunter2\"}"',
+        "GET https://bucket.example/model.gguf?X-Amz-Signature=hunter2",
+        "POST https://hooks.example/services/hunter2",
+        "proxy http://bob:a@b/hunter2@proxy:80",
+    ],
+)
+def test_a_quoted_value_is_hidden_whatever_its_name(line):
+    shared = hide_settings(redact(line))
+    assert "hunter2" not in shared and "[secret]" in shared
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "./main -t 4 -fa on --device HTP0,HTP1 --no-mmap -ngl 99 GGML_HEXAGON_NDEV=2",
+        "LD_LIBRARY_PATH=/data/local/tmp/lib:/vendor/lib64",
+        "open failed for file:///libQnnHtpV68Skel.so?qnn_skel_handle_invoke&_modver=1.0&_dom=cdsp, ret=0x80000406",
+        'avc: denied { read } for name="fastrpc-cdsp" scontext=u:r:shell:s0 tclass=chr_file permissive=0',
+    ],
+)
+def test_harmless_values_stay_in_the_evidence(line):
+    assert hide_settings(redact(line)) == line
+
+
+def test_a_setups_own_value_is_hidden_in_any_wording():
+    assert Redactor([], [], PurePosixPath("/"), ["hunter2"])("bad key hunter2.") == "bad key [secret]."

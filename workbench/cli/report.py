@@ -1,5 +1,8 @@
 """`workbench report`"""
 
+import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -7,7 +10,7 @@ import click
 from workbench.cli.options import optional_setup_options
 from workbench.cli.output import progress
 from workbench.device.protocol import Device
-from workbench.errors import NoDevice
+from workbench.errors import BadInput, NoDevice
 from workbench.report.document import format_of, make_report
 from workbench.session import Session
 from workbench.setups.setup import Setup
@@ -25,7 +28,7 @@ from workbench.storage import write_whole
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
     help="Add the findings of a saved log. It then needs no device.",
 )
-@click.option("--private", is_flag=True, help="Keep serial numbers, home folders and prompts.")
+@click.option("--private", is_flag=True, help="Keep serial numbers, home folders, prompts and possible secrets.")
 @optional_setup_options
 def report(
     session: Session, setup: Setup | None, output: Path | None, html: bool, logs: tuple[str, ...], private: bool
@@ -35,6 +38,8 @@ def report(
     With a setup, it also has what `doctor` finds. Without -o, Markdown goes to stdout.
     """
     kind = format_of(output) if output else "html" if html else "md"
+    if output:
+        _refuse_to_replace_input(output, logs)
     device = _device(session, optional=bool(logs) and not setup and not session.serials)
     with progress() as job:
         text = make_report(kind, device, job, setup=setup, logs=logs, private=private)
@@ -43,6 +48,15 @@ def report(
         click.echo(f"Wrote {click.format_filename(output)}", err=True)
     else:
         click.echo(text, nl=False)
+
+
+def _refuse_to_replace_input(output: Path, logs: tuple[str, ...]) -> None:
+    """Compare files, not names: a link, another letter case or `< FILE` leads to the same one."""
+    for log in logs:
+        with suppress(OSError, ValueError):
+            source = os.fstat(sys.stdin.fileno()) if log == "-" else Path(log).stat()
+            if os.path.samestat(source, output.stat()):
+                raise BadInput(f"The report would replace the log that it reads, {output}", "Give -o another name.")
 
 
 def _device(session: Session, optional: bool) -> Device | None:

@@ -1,6 +1,5 @@
 """What goes into a report, gathered from the device, the setup, logs and history."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +17,7 @@ from workbench.job import Job
 from workbench.logs.capture import NoLog, dump
 from workbench.planning.plan import Dependency, Plan
 from workbench.report.charts import Chart, charts
+from workbench.secrets import shown_argument, shown_value
 from workbench.setups.setup import Setup
 from workbench.staging import manifest
 from workbench.staging.remote import list_remote
@@ -56,17 +56,20 @@ class Report:
     def simulated(self) -> bool:
         return bool(self.inventory and self.inventory.simulated)
 
-    def setup_rows(self, with_prompts: bool) -> list[tuple[str, str]]:
+    def setup_rows(self, private: bool) -> list[tuple[str, str]]:
+        """Return the setup as labelled rows. Only a private report has prompts, and values that may be secrets."""
         assert self.plan
         plan, setup = self.plan, self.plan.setup
+        env = {name: value if private else shown_value(name, value) for name, value in setup.env.items()}
+        args = setup.args if private else map(shown_argument, setup.args)
         rows = [
             ("Runtime", f"{plan.runtime}, from {setup.runtime}"),
             ("Model", setup.model),
             ("Backend", f"{plan.backend}. {plan.why}".strip()),
             ("Libraries", "\n".join(map(str, setup.libs))),
-            *(("Variable", f"{name}={shlex.quote(value)}") for name, value in plan.env.items()),
-            ("Arguments", shlex.join(setup.args)),
-            ("Prompts", "\n".join(setup.prompts) if with_prompts else ""),
+            *(("Variable", f"{name}={value}") for name, value in {**plan.env, **env}.items()),
+            ("Arguments", " ".join(args)),
+            ("Prompts", "\n".join(setup.prompts) if private else ""),
         ]
         return [(label, text) for label, text in rows if text]
 

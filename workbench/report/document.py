@@ -21,7 +21,8 @@ from workbench.inventory import describe
 from workbench.inventory.verdicts import BACKENDS
 from workbench.job import Job
 from workbench.report.contents import Report, gather
-from workbench.report.privacy import Redactor, serials_of
+from workbench.report.privacy import Redactor, hide_settings, serials_of
+from workbench.secrets import shown_argument, shown_value
 from workbench.setups.setup import Setup
 from workbench.text import counted, sanitize, size
 
@@ -45,12 +46,12 @@ def make_report(
     last_run: Sequence[Finding] = (),
     private: bool = False,
 ) -> str:
-    """`private` keeps the serial numbers, home folders and prompts that are otherwise left out."""
+    """Return a report's text. `private` keeps serial numbers, home folders, prompts and possible secrets."""
     report = gather(device, job, setup, logs, last_run)
     if private:
         return render(report, kind, None)
     serials = serials_of(device, job) if device else ()
-    return render(report, kind, Redactor(serials, setup.prompts if setup else (), Path.home()))
+    return render(report, kind, Redactor(serials, setup.prompts if setup else (), Path.home(), _values(setup)))
 
 
 def write_report(
@@ -83,7 +84,7 @@ def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
     filters: dict[str, Callable[..., object]] = {
         "size": size,
         "counted": counted,
-        "shareable": _without_the_answer if redactor else lambda finding: finding,
+        "shareable": lambda finding: _shareable(finding, redactor) if redactor else finding,
         "prose": lambda text: Markup(_with_code_spans(clean(text), kind)),
         "code_block": lambda lines: Markup(_fenced("\n".join(map(clean, lines)))),
         "device_tables": lambda inventory: Markup(clean(describe.markdown(inventory))),
@@ -98,11 +99,30 @@ def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
     )
 
 
-def _without_the_answer(finding: Finding) -> Finding:
-    """A model's output often repeats its prompt, and the headline may quote it."""
-    if finding.cause != "garbled-output":
-        return finding
-    return replace(finding, title=causes()[finding.cause].title, evidence=())
+def _values(setup: Setup | None) -> list[str]:
+    """Return the setup's variables' values and arguments that are not known to be harmless."""
+    if not setup:
+        return []
+    values = [value for name, value in setup.env.items() if shown_value(name, value) != value]
+    words = [word for word in setup.args if shown_argument(word) != word]
+    return [*values, *words, *(word.partition("=")[2] for word in words)]
+
+
+def _shareable(finding: Finding, redactor: Redactor) -> Finding:
+    """Return a finding without what it may have quoted of a secret or a prompt."""
+    if finding.cause == "garbled-output":
+        # A model's output often repeats its prompt, and the headline may quote it.
+        return replace(finding, title=causes()[finding.cause].title, evidence=())
+
+    def hidden(line: str) -> str:
+        return hide_settings(redactor(sanitize(line)))
+
+    return replace(
+        finding,
+        title=hidden(finding.title),
+        evidence=tuple(map(hidden, finding.evidence)),
+        consequences=tuple(map(hidden, finding.consequences)),
+    )
 
 
 def _with_code_spans(text: str, kind: Format) -> str:

@@ -7,17 +7,18 @@ from pathlib import Path
 from workbench.device.protocol import Device
 from workbench.device.requests import ReadEach, Run
 from workbench.job import Job
+from workbench.secrets import HIDDEN, shown_value
 
 SERIAL = "[serial]"
 PROMPT = "[prompt]"
+SECRET = "[secret]"
 
 # Anything shorter would blank ordinary words and numbers.
 _SHORTEST_SERIAL = 4
 _SHORTEST_PROMPT = 8
+_SHORTEST_VALUE = 6
 _ARGUMENT = r"""(?:'[^']*'|"[^"]*"|\S)+"""
 _MORE_WORDS = r"(?: (?!-\w|--)\S+)*"
-_SECRET_WORD = r"(?:KEYS?|TOKEN|SECRETS?|PASS|PASSWD|PASSWORD|PASSPHRASE|AUTH|CREDENTIALS?)"
-_SECRET_NAME = rf"{_SECRET_WORD}(?:(?!(?<=token)_id)[_-][\w-]{{1,64}})?"
 _MASKS = {
     # Each pattern's first group stays, and the rest is replaced.
     SERIAL: (
@@ -39,19 +40,46 @@ _MASKS = {
         rf"(?<![\w-])((?:(?-i:-p|-r)|-sys|--[\w-]*(?:prompt|prefix|suffix))[ =]){_ARGUMENT}{_MORE_WORDS}",
         r"""((?:(?<![a-z])prompt["'\]]?|"content")\s*[:=]\s*)(?!\[prompt\])\S.*""",
     ),
-    "[secret]": (
-        rf"((?:--[\w-]*{_SECRET_NAME}|(?<!\S)-hft)[ =]|\b\w*{_SECRET_NAME}=|\bBearer ){_ARGUMENT}",
-        r"(://)[^\s/@]+(?=@)",
-    ),
+    SECRET: (r"(://)\S+(?=@)", r"(\b(?:Bearer|Authorization:(?: [a-z]+(?= \S))?) )(?!\[secret\])\S+"),
 }
 _RULES = [(re.compile(pattern, re.I), rf"\1{mask}") for mask, patterns in _MASKS.items() for pattern in patterns]
 
 
+# The ways in which a log quotes a setting: NAME=value, --flag value, -f value, and "name": "value".
+_SETTINGS = (
+    re.compile(rf"(?<![\w?&./-])(?P<before>-{{0,2}}(?P<name>[A-Za-z_][\w.-]{{0,80}})=)(?P<value>{_ARGUMENT})"),
+    re.compile(
+        rf"(?<![^\s'\"\[(])(?P<before>--?(?P<name>[A-Za-z][\w-]{{0,80}}) +)(?!--?[A-Za-z])(?P<value>{_ARGUMENT})"
+    ),
+    re.compile(r"""(?P<before>\\?["'](?P<name>[\w.-]{1,80})\\?["']\s*:\s*)(?P<value>\\?"(?:[^"\\]|\\.)*"?|'[^']*')"""),
+)
+_AFTER_HOST = re.compile(r"(\b(?!file:)[a-z][a-z\d+]{1,15}://[^\s/?#]+[/?#])\S+", re.I)
+# What the kernel, SELinux and FastRPC say of a failure in this form.
+_SYSTEM_FIELDS = {"scontext", "tcontext", "tclass", "comm", "name", "path", "dev", "ino", "pid", "app", "type", "err"}
+_ERROR_CODE = re.compile(r"0x[\da-f]{8}", re.I)
+
+
+def hide_settings(line: str) -> str:
+    """Hide each value that a line of a log gives to a variable, flag or JSON key, unless it is known to be harmless."""
+
+    def hide(setting: re.Match[str]) -> str:
+        name, value = setting["name"], setting["value"].strip("\\\"'.,;:()")
+        harmless = name in _SYSTEM_FIELDS or _ERROR_CODE.fullmatch(value) or shown_value(name, value) != HIDDEN
+        return setting[0] if harmless or value in (SERIAL, PROMPT) else setting["before"] + SECRET
+
+    for pattern in _SETTINGS:
+        line = pattern.sub(hide, line)
+    return _AFTER_HOST.sub(rf"\1{SECRET}", line)
+
+
 class Redactor:
-    def __init__(self, serials: Iterable[str], prompts: Iterable[str], home: Path) -> None:
+    """Replaces private text with a mask. `values` are a setup's own, which a runtime may have quoted in any form."""
+
+    def __init__(self, serials: Iterable[str], prompts: Iterable[str], home: Path, values: Iterable[str] = ()) -> None:
         homes = {str(home), home.as_posix()} if home.name else set()
         known = [(PROMPT, prompt.strip()) for prompt in prompts if len(prompt.strip()) >= _SHORTEST_PROMPT]
         known += [(SERIAL, serial) for serial in serials if len(serial) >= _SHORTEST_SERIAL]
+        known += [(SECRET, value) for value in values if len(value) >= _SHORTEST_VALUE]
         known.sort(key=lambda pair: -len(pair[1]))
         self._rules = [(re.compile(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", re.I), "~") for path in homes]
         self._rules += [(re.compile(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", re.I), mask) for mask, text in known]
@@ -64,7 +92,7 @@ class Redactor:
 
 
 def serials_of(device: Device, job: Job) -> set[str]:
-    """Every number that identifies this one unit, in the forms that logs print them."""
+    """Return every number that identifies this one unit, in the forms that logs print them."""
     properties = [Run(("getprop", name)) for name in ("ro.serialno", "ro.boot.serialno")]
     chip = ReadEach(("/sys/devices/soc[0-9]/serial_number",))
     answers = device.ask(*properties, chip, job=job)
