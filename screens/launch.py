@@ -10,14 +10,14 @@ from textual.binding import Binding
 from textual.containers import Container, Vertical
 from textual.widgets import Input
 
-from workbench.bench import history
+from workbench.bench.recorded import generate_and_record
 from workbench.device.protocol import Device
 from workbench.errors import Cancelled, WorkbenchError
 from workbench.findings import Finding, Severity
 from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.running.chat import Conversation, can_chat
-from workbench.running.generate import generate, known_answer_check
+from workbench.running.generate import known_answer_check
 from workbench.running.serve import serve
 from workbench.runtimes.events import Event, LogLine, Outcome, Started, Token
 from workbench.setups.setup import Setup
@@ -198,9 +198,7 @@ class LaunchPage(Page):
 
     def _generate(self, prompt: str, device: Device, setup: Setup, job: Job) -> Outcome:
         self._make_room()
-        outcome = generate(device, setup, prompt, job, self._listen)
-        history.record(outcome)
-        return outcome
+        return generate_and_record(device, setup, prompt, job, self._listen)
 
     def _make_room(self) -> None:
         """For work that loads its own copy of the model."""

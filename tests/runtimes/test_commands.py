@@ -42,7 +42,7 @@ def without(*flags):
 def test_a_hexagon_run():
     clusters = (Cluster(tuple(range(6)), "Oryon"), Cluster((6, 7), "Oryon"))
     command = one_shot(make_plan(Backend.NPU, facts={"cpu_clusters": clusters}, model_bytes=GB))
-    assert command.env == {"GGML_HEXAGON_NDEV": "1"}
+    assert command.env == {"GGML_HEXAGON_NDEV": "1", "GGML_HEXAGON_OPPOLL": "1"}
     assert " ".join(command.argv[3:]) == (
         "-c 4096 -t 6 --cpu-mask 0xfc --cpu-strict 1 --device HTP0 -ngl 99 --no-mmap -fa on --ubatch-size 1024 "
         "-fit off -lv 4 -n 512 -st --no-display-prompt --no-escape -bf /p"

@@ -9,7 +9,6 @@ from workbench.cli.options import json_option, setup_options
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated, verbose_option
 from workbench.errors import BadInput
-from workbench.text import counted, duration, size
 
 if TYPE_CHECKING:
     from workbench.runtimes.events import Outcome
@@ -38,9 +37,8 @@ def run(
     as_json: bool,
 ) -> None:
     """Stage a setup, generate an answer, and say how fast and where the model ran."""
-    from workbench.bench import history
-    from workbench.findings import worst_first
-    from workbench.running.generate import KNOWN_QUESTION, generate, known_answer_check
+    from workbench.bench.recorded import generate_and_record
+    from workbench.running.generate import KNOWN_QUESTION
 
     if check and prompt is None and file is None:
         prompt = KNOWN_QUESTION
@@ -51,20 +49,15 @@ def run(
     with progress() as job:
         watcher = Watcher(job, show_log=verbose, show_answer=not as_json)
         try:
-            outcome = generate(device, setup, prompt, job, watcher, force)
+            outcome = generate_and_record(device, setup, prompt, job, watcher, force=force, check=check)
         finally:
             watcher.end_line()
-        doubts = known_answer_check(device, setup, job, force=force) if check and outcome.ok else None
-    if doubts:
-        others = (found for found in outcome.findings if found.cause not in {doubt.cause for doubt in doubts})
-        outcome = dataclasses.replace(outcome, findings=tuple(worst_first([*doubts, *others])))
-    history.record(outcome)
 
     if as_json:
         fields = {name: value for name, value in vars(outcome).items() if name not in ("plan", "stopped")}
         emit_json(fields | {"runtime": outcome.plan.runtime, "backend": outcome.plan.backend})
     else:
-        _show(outcome, passed_check=doubts == [])
+        _show(outcome, check)
     exit_for(outcome.findings)
 
 
@@ -78,20 +71,13 @@ def _prompt(typed: str | None, file: BinaryIO | None) -> str:
     return prompt
 
 
-def _show(outcome: Outcome, passed_check: bool) -> None:
-    def speed(tokens: int | None, per_second: float | None) -> str | None:
-        return f"{per_second:,.1f} tokens/s ({counted(tokens or 0, 'token')})" if per_second else None
+def _show(outcome: Outcome, checked: bool) -> None:
+    from workbench.running.figures import run_figures
 
-    heat = outcome.temperature and f"{outcome.temperature:.0f} °C{', throttled' if outcome.throttled else ''}"
-    rows = {
-        "ran on": outcome.placement or "unknown",
-        "first token": outcome.first_token_seconds and duration(outcome.first_token_seconds),
-        "prefill": speed(outcome.prompt_tokens, outcome.prefill_tps),
-        "decode": speed(outcome.generated_tokens, outcome.decode_tps),
-        "peak memory": outcome.peak_memory and size(outcome.peak_memory),
-        "temperature": heat,
-        "check": passed_check and "✓ gives the known answer",
-    }
+    rows = run_figures(outcome, with_counts=True)
+    rows["ran on"] = rows["ran on"] or "unknown"
+    if checked and outcome.ok and all(finding.cause != "garbled-output" for finding in outcome.findings):
+        rows["check"] = "✓ gives the known answer"
     aside("")
     if outcome.exit_code == 0 or outcome.ok:
         for label, value in rows.items():

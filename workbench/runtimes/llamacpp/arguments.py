@@ -67,10 +67,15 @@ def tokens_in(prompt_bytes: int) -> int:
 
 
 def environment(plan: Plan) -> dict[str, str]:
-    if plan.backend is Backend.NPU and not plan.uses_qnn and "GGML_HEXAGON_DEVICES" not in plan.env:
-        # Newer builds prefer another variable, but this is the one that all of them read.
-        return {"GGML_HEXAGON_NDEV": str(_sessions(plan)), **plan.env}
-    return dict(plan.env)
+    """The plan's variables, over defaults for the Hexagon backend."""
+    defaults = {}
+    if plan.backend is Backend.NPU and not plan.uses_qnn:
+        # llama.cpp's own scripts poll for the NPU's results, so published speeds were measured this way.
+        defaults["GGML_HEXAGON_OPPOLL"] = "1"
+        if "GGML_HEXAGON_DEVICES" not in plan.env:
+            # Newer builds prefer that variable, but this is the one that all of them read.
+            defaults["GGML_HEXAGON_NDEV"] = str(_sessions(plan))
+    return {**defaults, **plan.env}
 
 
 def _context(plan: Plan, tokens_needed: int) -> int:
