@@ -1,10 +1,12 @@
 """Staging on real adbd, when nothing breaks."""
 
+import hashlib
 import os
 import shutil
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +72,27 @@ def test_a_first_stage_sends_everything_and_a_second_nothing(bench, files):
     sent = bench.sent()
     assert stage(bench, files) == Staged()
     assert bench.sent() - sent < 10_000
+
+
+def test_the_fingerprint_follows_the_bytes_and_not_the_names(bench, files, tmp_path):
+    first = stage(bench, files)
+    assert first.hashes["hparams.json"] == hashlib.sha256(b"{}").hexdigest()
+    assert stage(bench, files).hashes == first.hashes
+    files["models/other.gguf"] = Path(shutil.copy(files.pop("models/model.gguf"), tmp_path / "other.gguf"))
+    before = stage(bench, files, "two")
+    assert before.fingerprint == first.fingerprint
+    flip_a_byte(files["lib/libbig.so"])
+    after = stage(bench, files, "two")
+    assert after.fingerprint != first.fingerprint
+    assert [name for name in files if after.hashes[name] != before.hashes[name]] == ["lib/libbig.so"]
+
+
+def test_the_fingerprint_follows_a_model_that_lies_on_the_device(bench):
+    plan, fingerprints = plan_of({"a": b"1"}, model="/data/local/tmp/m.gguf"), []
+    for size in (10, 11):
+        write(bench.tmp() / "m.gguf", size)
+        fingerprints += [apply(bench.devices[0], plan, Job()).fingerprint for _ in range(2)]
+    assert fingerprints[0] == fingerprints[1] != fingerprints[2] == fingerprints[3]
 
 
 def test_a_model_is_not_read_before_it_is_sent(bench, tmp_path):

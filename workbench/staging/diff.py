@@ -42,7 +42,9 @@ class SyncDiff:
                 source = Generated(file.destination, content) if isinstance(content, bytes) else content
                 self.to_send.append(FileToSend(source, file.destination, file.executable))
 
-        self.held = list_remote(device, job, also=self.links.values())
+        staged = {place for file in plan.files for place in (file.destination, *_folders_above(file.destination))}
+        self._unstaged_models = {path for path in (plan.model, plan.draft_model) if path and path not in staged}
+        self.held = list_remote(device, job, also=[*self.links.values(), *self._unstaged_models])
         self._by_size: dict[int, list[Entry]] = defaultdict(list)
         for entry in self.held.entries.values():
             self._by_size[entry.size].append(entry)
@@ -56,6 +58,15 @@ class SyncDiff:
             # Reading is surer than times, which some file systems round to seconds.
             if outgoing.small and not isinstance(outgoing.source, DeviceFile):
                 outgoing.sha256 = hashlib.sha256(b"".join(outgoing.chunks())).hexdigest()
+
+    def contents(self) -> dict[str, str]:
+        """The value of `Staged.hashes`, once every file is in place."""
+        in_place = {**self.links, **{path: path for path in self._unstaged_models}}
+        found = {
+            path: f"stamp:{at.stamp}" for path, target in in_place.items() if (at := self.held.targets.get(target))
+        }
+        found |= {outgoing.destination: outgoing.sha256 or "" for outgoing in self.to_send}
+        return {path.removeprefix(f"{self.plan.folder}/"): value for path, value in sorted(found.items())}
 
     def missing(self) -> list[FileToSend]:
         return [outgoing for outgoing in self.to_send if not self._in_place(outgoing)]
@@ -75,8 +86,7 @@ class SyncDiff:
         """
         destinations = {file.destination for file in self.plan.files}
         folders = {folder for path in destinations for folder in _folders_above(path)}
-        unstaged_models = {self.plan.model, self.plan.draft_model} - destinations - folders
-        in_use = {*self.links.values(), *unstaged_models}
+        in_use = {*self.links.values(), *self._unstaged_models}
 
         def unwanted(entry: Entry) -> bool:
             path = entry.path

@@ -1,8 +1,9 @@
 """Make a device hold a plan's files, sending only what it lacks."""
 
+import hashlib
 import posixpath
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from workbench.device.protocol import Device
 from workbench.device.requests import Copy, Find, Link, Move, Reason, Refused, Remove, Stat, Write
@@ -39,6 +40,16 @@ class Staged:
     reused: tuple[str, ...] = ()
     """Those that were copied or linked from a file that the device had."""
     removed: tuple[str, ...] = ()
+    hashes: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The verified SHA-256 of each of the plan's files, by its path from the setup's folder.
+
+    A file that is used where it lies on the device is not read. It has "stamp:" and its inode, size and change time.
+    """
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the files' contents. It is equal for equal bytes, whatever the files are called."""
+        return hashlib.sha256(" ".join(sorted(self.hashes.values())).encode()).hexdigest()[:16]
 
 
 class NotStaged(WorkbenchError):
@@ -72,7 +83,7 @@ def apply(device: Device, plan: Plan, job: Job, force: bool = False) -> Staged:
     job.report("Comparing with the device")
     glance = SyncDiff(device, plan, job)
     if not (glance.missing() or glance.unlinked() or glance.stale()):
-        return Staged()
+        return Staged(hashes=glance.contents())
     try:
         with locked(device, job):
             return _Staging(SyncDiff(device, plan, job), job).run()
@@ -133,7 +144,8 @@ class _Staging:
 
         sent = [outgoing.destination for outgoing in (*large, *small)]
         placed = {*(outgoing.destination for outgoing in missing), *links}
-        return Staged(upload.sent_bytes, tuple(sent), tuple(sorted(placed.difference(sent))), stale)
+        reused = tuple(sorted(placed.difference(sent)))
+        return Staged(upload.sent_bytes, tuple(sent), reused, stale, difference.contents())
 
     def _arrange(self, supply: dict[FileToSend, str]) -> tuple[dict[str, FileToSend], dict[str, str]]:
         """The files to make, and the links to the store."""
