@@ -13,6 +13,8 @@ class Profile:
     """Text or bytes by path. What is under a bin/ folder is executable."""
     commands: dict = field(default_factory=dict)
     """Output by command line."""
+    binds: dict = field(default_factory=dict)
+    """The host's files and folders, by the path at which the device sees them."""
     denied: tuple = ()
     missing_tools: tuple = ()
     disk_bytes: int = 0

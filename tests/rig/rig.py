@@ -99,12 +99,17 @@ def _sandbox(profile, home, mounts):
     libraries = next(CACHE.glob("root/usr/lib/*/android")).relative_to(CACHE)
     command = shlex.split(
         "bwrap --unshare-all --die-with-parent --uid 2000 --gid 2000 --cap-drop ALL --clearenv --proc /proc "
-        "--dev /dev --symlink system/bin /bin --ro-bind /usr/lib /usr/lib --symlink usr/lib /lib "
+        "--dev /dev --symlink system/bin /bin --symlink usr/lib /lib "
         "--ro-bind-try /usr/lib64 /lib64"
     )
-    for path in [*root.glob("*"), *root.glob("proc/*"), *root.glob("dev/*")]:
-        if path not in (root / "proc", root / "dev"):
-            command += ["--ro-bind", path, f"/{path.relative_to(root)}"]
+    # A device with libraries of its own gets only those of the host's that its shell needs.
+    host_libraries = f"/usr/lib/{libraries.parent.name}" if profile.binds else "/usr/lib"
+    command += ["--ro-bind", host_libraries, host_libraries]
+    shared = [root / folder for folder in ("", "proc", "dev", "usr", "usr/lib")]
+    for path in (path for folder in shared for path in folder.glob("*") if path not in shared):
+        command += ["--ro-bind", path, f"/{path.relative_to(root)}"]
+    for path, source in profile.binds.items():
+        command += ["--ro-bind", source, path]
     for mount in mounts:
         command += ["--ro-bind", mount, mount]
     command += ["--bind", home, "/rig", "--ro-bind", CACHE, "/adbd"]
@@ -167,6 +172,10 @@ class Rig(ExitStack):
     def tmp(self, number=0):
         """The device's /data/local/tmp."""
         return self._folder / str(number) / "tmp"
+
+    def root(self, number=0):
+        """The profile's files, which a test may change while the device runs."""
+        return self._folder / str(number) / "root"
 
     def logcat(self, number=0):
         """Append to this file to make the device log."""
