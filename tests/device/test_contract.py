@@ -200,6 +200,24 @@ def test_a_settled_stat_waits_for_a_send(rig):
     assert one(device, r.Stat(AWKWARD, settle=True)).size == 2
 
 
+def test_users_share_a_folders_lock_and_are_named(device):
+    folder = f"{device.root}/setups/one"
+
+    def can_lock(user=None):
+        with device.lock(folder, user) as held:
+            return held
+
+    assert not can_lock() and not can_lock("a run")
+    device.ask(r.Write(f"{folder}/file", b"")).check()
+    with device.lock(folder, "a bench's $(run)") as first, device.lock(folder, "a chat") as second:
+        assert first and second and not can_lock()
+        assert device.ask(r.ListUsers(folder))[r.ListUsers(folder)] == ["a bench's $(run)", "a chat"]
+        with device.lock() as whole:
+            assert whole
+    wait_until(lambda: device.ask(r.ListUsers(folder))[r.ListUsers(folder)] == [])
+    wait_until(can_lock)
+
+
 def test_the_lock_has_one_holder_at_a_time(device):
     def can_lock():
         with device.lock() as held:

@@ -6,6 +6,7 @@ import shutil
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from tests.planning.plans import MB, library, on_device, package, plan_of, write
 from tests.rig.profiles import PROFILES
 from tests.rig.rig import wait_until
 from workbench.artifacts.source import DeviceFolder
-from workbench.device import scripts
+from workbench.device import scripts, shell
 from workbench.device.requests import ROOT
 from workbench.errors import BadInput, WorkbenchError
 from workbench.findings import Finding, Severity
@@ -276,13 +277,12 @@ def test_the_lock_lasts_while_its_holder_is_heard_from_and_no_longer(rig, monkey
         with device.lock() as held:
             return held
 
-    monkeypatch.setattr(scripts, "HOLD_LOCK", scripts.HOLD_LOCK.replace(f"-t {scripts.LEASE_SECONDS}", "-t 2"))
     monkeypatch.setattr(scripts, "LEASE_SECONDS", 2)
     with device.lock() as held:
         time.sleep(3)
         assert held and not can_lock()
     wait_until(can_lock)
-    monkeypatch.setattr(scripts, "LEASE_SECONDS", 600)  # As silent as a dead Wi-Fi link.
+    monkeypatch.setattr(shell, "kept_alive", lambda *_: nullcontext())  # As silent as a dead Wi-Fi link.
     with device.lock():
         wait_until(can_lock)
 

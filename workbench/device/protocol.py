@@ -94,10 +94,11 @@ class Device(Protocol):
         Returns the SHA-256 of the bytes of this call, as the device received them. Raises Refused.
         """
 
-    def lock(self) -> AbstractContextManager[bool]:
-        """Try once for the right to change what is staged, against every host. Says whether it was had.
+    def lock(self, folder: str | None = None, user: str | None = None) -> AbstractContextManager[bool]:
+        """Try once to lock a folder, by default the work folder, against every host. Says whether that worked.
 
-        It lasts until the block or the connection ends.
+        The lock is exclusive, or with a `user`, shared with other users; `ListUsers` gives their names. It lasts
+        until the block or the connection ends. Only the work folder is made: any other that is missing is not locked.
         """
 
     def connect(self, port: int) -> socket.socket:

@@ -151,6 +151,13 @@ class ListRunning(Request[list[Running]]):
 
 
 @dataclass(frozen=True)
+class ListUsers(Request[list[str]]):
+    """The names that were given to `Device.lock` by those who share a folder's lock now."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
 class Kill(Request[None]):
     process: Running
 

@@ -32,14 +32,7 @@ within() {
 }"""
 
 LEASE_SECONDS = 30
-# A busy lock fails in silence; a device without flock complains, and goes unguarded. The lock needs a line
-# of input in each lease, since adbd may never notice that a Wi-Fi connection has died. dash's read has no -t.
-HOLD_LOCK = f"""mkdir -p {r.ROOT} && {{
-  complaint=$(flock -n 0 2>&1 <&9) || [ "$complaint" ] || exit 0
-  echo held
-  while read -r -t {LEASE_SECONDS} _; ended=$?; [ $ended = 0 ]; do :; done
-  [ $ended != 2 ] || cat
-}} 9<{r.ROOT}"""
+_USER_VARIABLE = "WORKBENCH_USER"
 
 _STAT_FORMAT = "'%f %s %i %Z %z|%n'"
 _STAT_LINE = re.compile(r"^([0-9a-f]+) (\d+) (\d+) (\d+) [^|.]*\.?(\d*)[^|]*\|(.*)$", re.MULTILINE)
@@ -114,6 +107,12 @@ def step(request: Request[Any]) -> Step:
             return Step(request.argv[0], _run(request), lambda result: _completed(request, result), True)
         case r.ListRunning():
             return Step("processes", _unless_missing(_grep_owner("-H", "", "[0-9]*")), _running)
+        case r.ListUsers(folder):
+            start = f"{_USER_VARIABLE}={folder}|"
+            script = f"grep -aszhF {quote(start)} /proc/[0-9]*/environ; true"
+            return Step(
+                folder, script, lambda result: sorted(set(re.findall(f"{re.escape(start)}([^\0\n]*)", result.text)))
+            )
         case r.Kill(Running(pid, owner)):
             # The pid may have passed to another process since it was listed.
             return Step(str(pid), f"{_grep_owner('-q', owner, str(pid))} && kill -s KILL {pid}; true")
@@ -146,6 +145,24 @@ def receive(path: str, append: bool) -> str:
     write = f"{{ tee {'-a ' if append else ''}{file} || {{ {why}; }} >&2; }} | sha256sum"
     flush = f"fsync {file} 2>/dev/null; true"
     return f"{folder_for(path)} && {{ flock -n 0 2>/dev/null <&9; {write} && {{ {flush}; }}; }} 9>>{file}"
+
+
+def hold_lock(folder: str, user: str | None, make: bool) -> str:
+    """Lock a folder, print a line, and keep the lock for as long as a line of input comes in each lease.
+
+    A busy lock fails in silence; a device without flock complains, and goes unguarded. There is a lease because
+    adbd may never notice that a Wi-Fi connection has died. dash's read has no -t.
+    """
+    path = quote(folder)
+    wait = (
+        f"echo held; while read -r -t {LEASE_SECONDS} _; ended=$?; [ $ended = 0 ]; do :; done; [ $ended != 2 ] || cat"
+    )
+    # A user's name is in the environment of the shell that waits, so it cannot outlast the lock.
+    named = f"{_USER_VARIABLE}={quote(f'{folder}|{user}')} " if user else ""
+    return f"""{f"mkdir -p {path}" if make else f"[ -d {path} ]"} && {{
+  complaint=$(flock -n {"-s" if user else "-x"} 0 2>&1 <&9) || [ "$complaint" ] || exit 0
+  [ /proc/self/fd/9 -ef {path} ] && {named}sh -c {quote(wait)}
+}} 9<{path}"""
 
 
 def folder_for(path: str) -> str:

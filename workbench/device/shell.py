@@ -76,13 +76,14 @@ class ShellDevice:
         return result.text[:64]
 
     @contextmanager
-    def lock(self) -> Iterator[bool]:
-        with closing(self._transport.open_shell(scripts.HOLD_LOCK)) as channel:
+    def lock(self, folder: str | None = None, user: str | None = None) -> Iterator[bool]:
+        script = scripts.hold_lock(folder or self.root, user, make=folder is None)
+        with closing(self._transport.open_shell(script)) as channel:
             reply = channel.read(scripts.LEASE_SECONDS)
             if reply is None:
                 raise DeviceTimeout(f"{self.serial} did not answer", "Try again, or restart the device.")
             if isinstance(reply, Output) and reply.stream == "stderr":
-                raise self._refusal(ROOT, reply, channel, scripts.LEASE_SECONDS)
+                raise self._refusal(folder or self.root, reply, channel, scripts.LEASE_SECONDS)
             with kept_alive(channel, scripts.LEASE_SECONDS / 6):
                 yield isinstance(reply, Output)
 

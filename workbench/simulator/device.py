@@ -10,8 +10,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from workbench.device import journal, strays
 from workbench.device import requests as r
 from workbench.device.protocol import Command
@@ -21,6 +19,7 @@ from workbench.job import Job
 from workbench.simulator import file_requests, programs
 from workbench.simulator.board import Board
 from workbench.simulator.disk import failure
+from workbench.simulator.locks import Locks
 from workbench.simulator.process import KILLED, Exit, PracticeProcess, Sandbox
 from workbench.simulator.profile import Profile
 
@@ -37,7 +36,7 @@ class PracticeDevice:
         self.journal = journal.new_journal()
         self.board = Board(serial, profile, folder, paced)
         self.plugged = True
-        self._folder, self._on_cable = folder, on_cable
+        self._locks, self._on_cable = Locks(folder / "locks"), on_cable
         self._running: dict[Running, Sandbox] = {}
 
     def unplug(self) -> None:
@@ -54,7 +53,7 @@ class PracticeDevice:
         journal.note_requests(self, requests)
         job = job or Job()
         answers: dict[Request[Any], object] = {}
-        about_processes = (r.Run, r.ListRunning, r.Kill)
+        about_processes = (r.Run, r.ListRunning, r.ListUsers, r.Kill)
         for on_files, group in itertools.groupby(requests, lambda one: not isinstance(one, about_processes)):
             job.check()
             self._require_cable()
@@ -91,13 +90,12 @@ class PracticeDevice:
         return digest.hexdigest()
 
     @contextmanager
-    def lock(self) -> Iterator[bool]:
+    def lock(self, folder: str | None = None, user: str | None = None) -> Iterator[bool]:
+        if folder and not self.ask(r.Stat(folder)).get(r.Stat(folder)):
+            yield False
+            return
         self._require_cable()
-        with ExitStack() as stack:
-            try:
-                held = bool(stack.enter_context(FileLock(self._folder / "staging.lock", blocking=False)))
-            except Timeout:
-                held = False
+        with self._locks.holding(folder or self.root, user) as held:
             yield held
 
     def connect(self, port: int) -> socket.socket:
@@ -132,6 +130,8 @@ class PracticeDevice:
     def _answer(self, request: Request[Any], deadline: float, job: Job) -> object:
         if isinstance(request, r.Run):
             return self._run(request, deadline, job)
+        if isinstance(request, r.ListUsers):
+            return self._locks.users(request.folder)
         if isinstance(request, r.Kill):
             if sandbox := self._running.get(request.process):
                 sandbox.end(Exit(KILLED))
