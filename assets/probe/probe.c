@@ -91,34 +91,22 @@ static void *find(void *library, const char *name) {
     fail(error ? error : name);
 }
 
-/* Numbers and layout are from qualcomm/fastrpc, inc/remote.h. */
+/* Numbers and layout are from qualcomm/fastrpc, inc/remote.h.
+ * Only domain 3 is asked. Domain 4 is the second NPU on new FastRPC, but the audio DSP on that of most phones. */
 static void probe_dsp(void) {
-    enum { GET_DSP_INFO = 2, CDSP = 3, CDSP1 = 4 };
+    enum { GET_DSP_INFO = 2, CDSP = 3 };
     static const struct { const char *name; u32 id; } attributes[] = {
-        {"supported", 0}, {"unsigned_pd", 1}, {"vtcm_page", 4}, {"vtcm_count", 5}, {"arch", 6},
+        {"unsigned_pd", 1}, {"vtcm_page", 4}, {"vtcm_count", 5}, {"arch", 6},
     };
     void *library = load("libcdsprpc.so", "libcdsprpc.so.1", "/vendor/lib64/libcdsprpc.so");
     int (*control)(u32, void *, u32) = find(library, "remote_handle_control");
 
-    put_key("domains");
-    put("[");
-    for (u32 domain = CDSP; domain <= CDSP1; domain++) {
-        begin_item();
-        put("{\"id\":");
-        put_number(domain);
-        for (size_t i = 0; i < COUNT(attributes); i++) {
-            struct { u32 domain, attribute, value; } query = {domain, attributes[i].id, 0};
-            int failed = control(GET_DSP_INFO, &query, sizeof query);
-            if (!failed) {
-                put_key(attributes[i].name);
-                put_number(query.value);
-            }
-            /* A second NPU that is absent is asked nothing more. The first is, since a guest may deny it. */
-            if (domain == CDSP1 && i == 0 && (failed || !query.value)) break;
-        }
-        put("}");
+    for (size_t i = 0; i < COUNT(attributes); i++) {
+        struct { u32 domain, attribute, value; } query = {CDSP, attributes[i].id, 0};
+        if (control(GET_DSP_INFO, &query, sizeof query)) continue;
+        put_key(attributes[i].name);
+        put_number(query.value);
     }
-    put("]");
 }
 
 /* Numbers are from Khronos' CL/cl.h. */

@@ -9,13 +9,14 @@ from workbench.storage import asset
 
 PROBE = asset("probe")
 
-# Answers for domain 3 as a v79 phone would, and refuses any other. It chatters, as vendor libraries do.
+# Answers for domain 3 as a v79 phone would, and dies if asked about another. It chatters, as vendor libraries do.
 FASTRPC = """
 long write(int, const void *, unsigned long);
 int remote_handle_control(unsigned request, unsigned *query, unsigned size) {
     static const unsigned answers[] = {1, 1, 0, 6, 8 << 20, 1, 0x8c79};
     write(1, "fastrpc {says} hello", 20);
-    if (request != 2 || size != 12 || query[0] != 3) return 0x6c;
+    if (request != 2 || size != 12) return 0x6c;
+    if (query[0] != 3) __builtin_trap();
     query[2] = answers[query[1]];
     return 0;
 }

@@ -20,8 +20,8 @@ def vkjson(version=0x403000, storage="16bitStorageFeatures", name="Adreno (TM) 8
 
 
 def probe_dsp(**changes):
-    domain = {"id": 3, "supported": 1, "unsigned_pd": 1, "vtcm_page": 4 << 20, "vtcm_count": 2, "arch": 0x8C79}
-    return json.dumps({"probe": 1, "domains": [domain | changes]})
+    domain = {"unsigned_pd": 1, "vtcm_page": 4 << 20, "vtcm_count": 2, "arch": 0x8C79}
+    return json.dumps({"probe": 1} | domain | changes)
 
 
 PROBE_OPENCL = json.dumps(

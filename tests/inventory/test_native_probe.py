@@ -54,7 +54,7 @@ def emulated(request, tmp_path):
     return lambda question: output("qemu-aarch64", *loader, PROBE / request.param, question)
 
 
-def test_the_arm64_code_asks_the_dsp(emulated, tmp_path):
+def test_the_arm64_code_asks_the_compute_dsp_and_no_other(emulated, tmp_path):
     assert "libcdsprpc.so: cannot open" in probe.from_dsp_probe(emulated("dsp")).htp_arch.source
     library(tmp_path / "libcdsprpc.so", FASTRPC, compiler=ARM64)
     facts = probe.from_dsp_probe(emulated("dsp"))

@@ -66,7 +66,6 @@ def test_the_first_platform_with_a_gpu_is_the_one_examined():
     [
         ({}, ("v79", 8, True)),
         ({"arch": 0x8D68, "unsigned_pd": 0}, ("v68", 8, False)),
-        ({"supported": 0}, ("v79", 8, True)),
         ({"vtcm_page": 8}, ("v79", None, True)),
         ({"arch": 0, "unsigned_pd": 0}, (None, None, None)),
         ({"arch": 0x8C7A}, (None, None, None)),

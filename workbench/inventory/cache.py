@@ -12,7 +12,7 @@ from workbench.inventory.basics import Basics
 from workbench.inventory.facts import Facts
 from workbench.storage import cache_folder, data_folder, write_whole
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def _digest(*parts: object) -> str:

@@ -5,24 +5,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from workbench.inventory import opencl
-from workbench.inventory.facts import UNKNOWN, Fact, Facts, arch_of, one_line
+from workbench.inventory.facts import Fact, Facts, arch_of, one_line
 
 SOURCE = "measured by the probe"
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
-_CDSP, _SECOND_CDSP = 3, 4
 _CL_DEVICE_TYPE_GPU = 4
-
-
-class _Domain(msgspec.Struct):
-    """FastRPC's answers about one DSP. None is a query that failed."""
-
-    id: int
-    supported: _Count | None = None
-    unsigned_pd: _Count | None = None
-    vtcm_page: _Count | None = None
-    vtcm_count: _Count | None = None
-    arch: _Count | None = None
 
 
 class _Device(msgspec.Struct):
@@ -38,9 +26,14 @@ class _Device(msgspec.Struct):
 
 
 class _Report(msgspec.Struct):
+    """One line of the probe's output. A field is None where FastRPC refused the query."""
+
     probe: Literal[1]
     error: str = ""
-    domains: tuple[_Domain, ...] = ()
+    unsigned_pd: _Count | None = None
+    vtcm_page: _Count | None = None
+    vtcm_count: _Count | None = None
+    arch: _Count | None = None
     devices: tuple[_Device, ...] = ()
 
 
@@ -59,21 +52,17 @@ def no_dsp(reason: str) -> Facts:
 
 def from_dsp_probe(output: str) -> Facts:
     report = _report(output)
-    domains = {domain.id: domain for domain in report.domains}
-    cdsp, second = domains.get(_CDSP), domains.get(_SECOND_CDSP)
-    arch = arch_of(cdsp.arch or 0) if cdsp else None
+    arch = arch_of(report.arch or 0)
     # A driver that cannot reach the DSP answers with zeros, which are not measurements.
-    if not cdsp or not arch:
+    if not arch:
         return no_dsp(f"the probe: {one_line(report.error) or 'FastRPC did not describe the DSP'}")
     # The unit is not documented, so only a total that makes sense in bytes is taken.
-    megabytes, rest = divmod((cdsp.vtcm_page or 0) * (cdsp.vtcm_count or 0), 1 << 20)
+    megabytes, rest = divmod((report.vtcm_page or 0) * (report.vtcm_count or 0), 1 << 20)
     unanswered: Fact[Any] = Fact(None, "FastRPC did not tell the probe")
     return Facts(
         htp_arch=Fact(arch, SOURCE),
         vtcm_mb=Fact(megabytes, SOURCE) if 0 < megabytes <= 64 and not rest else unanswered,
-        # A guest may be shown one NPU of two, so only a second one is news.
-        npu_count=Fact(2, SOURCE) if second and second.supported and arch_of(second.arch or 0) else UNKNOWN,
-        unsigned_pd=unanswered if cdsp.unsigned_pd is None else Fact(cdsp.unsigned_pd != 0, SOURCE),
+        unsigned_pd=unanswered if report.unsigned_pd is None else Fact(report.unsigned_pd != 0, SOURCE),
     )
 
 

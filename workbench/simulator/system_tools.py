@@ -123,7 +123,6 @@ def opencl_device(profile: Profile) -> dict[str, Any]:
 
 def probe(sandbox: Sandbox) -> None:
     dsp = sandbox.board.profile.dsp
-    cdsp = {"id": 3, "supported": 1, "unsigned_pd": 1, "arch": int(f"8c{dsp.arch}", 16)}
-    domains = [cdsp | {"vtcm_page": dsp.vtcm_mb << 20, "vtcm_count": 1}]
-    found = {"domains": domains} if "dsp" in sandbox.arguments else {"devices": [opencl_device(sandbox.board.profile)]}
+    cdsp = {"unsigned_pd": 1, "arch": int(f"8c{dsp.arch}", 16), "vtcm_page": dsp.vtcm_mb << 20, "vtcm_count": 1}
+    found = cdsp if "dsp" in sandbox.arguments else {"devices": [opencl_device(sandbox.board.profile)]}
     sandbox.write(json.dumps({"probe": 1, **found}) + "\n")
