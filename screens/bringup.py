@@ -132,9 +132,9 @@ is saved under a name of its own.
                 self._change(with_picked(setup, pick.field, path))
 
         known = [each for each in (setup, self.app.setup) if each]
-        models = [Path(each.model) for each in known if pick.field == "model"]
+        models = [each.model for each in known if pick.field == "model"]
         places = [*models, *(place for each in known for place in (each.runtime, *each.libs))]
-        near = next((f"{place.parent.as_posix()}/" for place in places if place.is_absolute()), "")
+        near = next((f"{place.parent.as_posix()}/" for place in places if isinstance(place, Path)), "")
         self.app.push_screen(Browse(f"Choose {pick.what}", near), use)
 
     def action_copy(self) -> None:

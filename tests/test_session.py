@@ -6,7 +6,7 @@ from workbench.setups.setup import Backend, Setup
 
 
 def test_an_unnamed_setup_never_replaces_a_saved_one(own_home):
-    session, setup = Session(), Setup(runtime=own_home / "pkg", model=str(own_home / "My Model.gguf"))
+    session, setup = Session(), Setup(runtime=own_home / "pkg", model=own_home / "My Model.gguf")
     first, second = session.save(setup), session.save(replace(setup, threads=2))
     assert session.setups == {"My-Model": first, "My-Model-2": second}
 
@@ -20,7 +20,7 @@ def test_practice_setups_stay_out_of_the_project(own_home):
 
 def test_tuning_never_saves_one_off_changes_over_a_setup():
     session = Session()
-    session.save(Setup(name="demo", runtime=Path.cwd(), model=str(Path.cwd() / "a.gguf")))
+    session.save(Setup(name="demo", runtime=Path.cwd(), model=Path.cwd() / "a.gguf"))
     saved = session.setup("demo")
     assert session.named_for_tuning(replace(saved, threads=2, backend=Backend.CPU)).name == "demo"
     assert session.named_for_tuning(replace(saved, context=128)).name == "demo-2"

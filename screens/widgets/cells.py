@@ -1,7 +1,6 @@
 """Foreign text, fitted to a column."""
 
 import os
-from pathlib import Path
 
 from textual.content import Content
 
@@ -25,8 +24,7 @@ def path_end(path: str, width: int) -> str:
 
 def short_paths(text: str, setup: Setup | None) -> str:
     """Leaves out the folder that all the setup's parts share."""
-    places = (setup.runtime, Path(setup.model), *setup.libs) if setup else ()
-    parts = [place for place in places if place.is_absolute()]
+    parts = setup.host_paths if setup else []
     # The root and the folders in it are short enough as they are.
     for folder in parts[0].parents[:-2] if parts else ():
         if all(folder in part.parents for part in parts):

@@ -1,7 +1,6 @@
 """The search, on practice devices that are passed off as real so that their made-up speeds count."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from workbench.bench import history
 from workbench.bench.tune import core_choices, fastest, tune
@@ -16,7 +15,7 @@ def tuned(name, model=None):
     device, setup = PracticeHub(paced=False).open(serial_for(name)), practice_setups()[name]
     device.simulated = False
     if model:
-        setup = replace(setup, model=str(Path(setup.model).with_name(model)))
+        setup = replace(setup, model=setup.model.with_name(model))
     return tune(device, setup, Job())
 
 

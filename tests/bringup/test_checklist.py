@@ -80,7 +80,7 @@ def test_a_phone_has_its_own_libcxx(kit):
 
 
 def test_a_runtime_without_a_model_gets_the_converter_command(desk):
-    checklist = desk.check(replace(desk.working, model=""))
+    checklist = desk.check(replace(desk.working, model=None))
     assert symbols(checklist) == "✓✓✓✓✓○···"
     assert checklist.current.command.endswith("--soc 8295")
 
@@ -119,7 +119,7 @@ def test_a_build_without_its_cmake_cache_is_a_note(desk, kit):
 def test_a_missing_sdk_is_not_fixed_by_leaving_the_npu(desk, kit, tmp_path):
     shutil.copytree(kit / "powerserve-sa8295", tmp_path / "far/away/build")
     shutil.copytree(kit / "models/practice-8295", tmp_path / "far/away/model")
-    setup = replace(EMPTY, runtime=tmp_path / "far/away/build", model=str(tmp_path / "far/away/model"))
+    setup = replace(EMPTY, runtime=tmp_path / "far/away/build", model=tmp_path / "far/away/model")
     checklist = desk.finish(setup)
     assert (checklist.current.key, checklist.setup.backend) == ("sdk", Backend.AUTO)
 

@@ -15,6 +15,7 @@ from workbench.errors import BadInput
 from workbench.job import Job
 from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.session import Session
+from workbench.setups.location import OnDevice
 from workbench.simulator.builders import elf, write_gguf
 from workbench.simulator.kit import BIONIC, make_kit
 
@@ -78,7 +79,7 @@ def test_a_full_disk(rig, kit, doctor):
 def test_a_model_on_the_device_is_checked_and_left_where_it_is(rig, kit):
     started = rig("sm8750")
     model = write_gguf(started.tmp() / "my models/large.gguf", layers=8, width=4096)
-    setup = table.llama(kit, model="device:/data/local/tmp/my models/large.gguf")
+    setup = table.llama(kit, model=OnDevice("/data/local/tmp/my models/large.gguf"))
     plan = check(Session().device(), setup, Job())
     assert (faults(plan), plan.model) == ([], "/data/local/tmp/my models/large.gguf")
     assert not any(path.endswith(".gguf") for path in placed(plan))

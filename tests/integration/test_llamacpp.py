@@ -4,7 +4,6 @@ import json
 import re
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -20,6 +19,7 @@ from workbench.running.stage import stage
 from workbench.runtimes.events import LogLine, Shares, Started, Token
 from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
+from workbench.setups.location import OnDevice
 from workbench.setups.setup import Setup
 
 QUESTION = "What is the capital of France?"
@@ -43,8 +43,8 @@ def both_builds(test):
 @pytest.fixture
 def setup(package, smol_model):
     return Setup(
-        runtime=Path(f"device:{package}"),
-        model=f"device:{smol_model}",
+        runtime=OnDevice(str(package)),
+        model=OnDevice(str(smol_model)),
         threads=1,
         temperature=0,
         max_tokens=8,

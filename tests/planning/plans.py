@@ -42,7 +42,7 @@ def plan_of(files, name="one", **details):
         Placement(f"{folder}/{place}", HostFile(what) if isinstance(what, Path) else what, place[:4] == "bin/")
         for place, what in files.items()
     )
-    setup = Setup(runtime=Path(), model="model.gguf", name=name)
+    setup = Setup(runtime=Path(), model=Path("model.gguf"), name=name)
     return Plan(
         setup=setup,
         facts=Facts(),

@@ -33,17 +33,17 @@ def case(chip, *faults, files=None):
 
 
 def sa8295(kit, **changes):
-    setup = Setup(runtime=kit / "powerserve-sa8295", model=str(kit / "models/practice-8295"))
+    setup = Setup(runtime=kit / "powerserve-sa8295", model=kit / "models/practice-8295")
     return replace(setup, **{"libs": (kit.sdk, kit.hexagon_tools)} | changes)
 
 
 def powerserve(kit, model, **changes):
-    setup = Setup(runtime=kit / "powerserve", model=str(kit / f"models/practice-{model}"), libs=(kit.sdk,))
+    setup = Setup(runtime=kit / "powerserve", model=kit / f"models/practice-{model}", libs=(kit.sdk,))
     return replace(setup, **changes)
 
 
 def llama(kit, package="llama.cpp", **changes):
-    return replace(Setup(runtime=kit / package, model=str(kit.gguf), backend=Backend.NPU), **changes)
+    return replace(Setup(runtime=kit / package, model=kit.gguf, backend=Backend.NPU), **changes)
 
 
 def skel(arch, build):
@@ -278,18 +278,18 @@ def a_models_json_cut_short(kit):
 
 @case("sa8295", "context-binary-incompatible")
 def a_model_from_a_newer_sdk(kit):
-    return sa8295(kit, model=str(kit / "models/practice-8295-qnn51"), libs=(kit / "qairt", kit.hexagon_tools))
+    return sa8295(kit, model=kit / "models/practice-8295-qnn51", libs=(kit / "qairt", kit.hexagon_tools))
 
 
 @case("sa8295", "context-binary-incompatible?")
 def an_old_model_whose_folder_names_another_chip(kit):
     old = context_binary(info_version=1, build_id="v2.29.0.241129103708_105762")
-    return sa8295(kit, model=str(write_powerserve_model(kit / "Llama-3.2-1B-PowerServe-QNN29-8G3", old)))
+    return sa8295(kit, model=write_powerserve_model(kit / "Llama-3.2-1B-PowerServe-QNN29-8G3", old))
 
 
 @case("sa8295", "vtcm-too-large")
 def more_vtcm_than_the_chip_has(kit):
-    return sa8295(kit, model=str(write_powerserve_model(kit / "greedy", context_binary(vtcm_mb=16))))
+    return sa8295(kit, model=write_powerserve_model(kit / "greedy", context_binary(vtcm_mb=16)))
 
 
 @case("kona", "soc-unsupported")
@@ -309,7 +309,7 @@ def a_build_without_qnn(kit):
 
 @case("sm8750", "cpu-fallback?")
 def tensor_types_that_the_npu_lacks(kit):
-    return llama(kit, model=str(kit / "models/practice-q4_k_m.gguf"))
+    return llama(kit, model=kit / "models/practice-q4_k_m.gguf")
 
 
 @case("sm8750", "cpu-fallback")
@@ -335,12 +335,12 @@ def a_gguf_cut_short(kit):
 
 @case("sm8750", "model-file-invalid")
 def no_model_at_all(kit):
-    return llama(kit, model=str(kit / "absent.gguf"))
+    return llama(kit, model=kit / "absent.gguf")
 
 
 @case("sm8750", "model-file-invalid")
 def the_other_runtimes_model(kit):
-    return llama(kit, model=str(kit / "models/practice-8G4"))
+    return llama(kit, model=kit / "models/practice-8G4")
 
 
 @case("sm8750", "host-library-missing")
@@ -379,7 +379,7 @@ def an_sdk_with_only_namesakes_of_its_system_library(kit):
 
 def model_of(kit, gigabytes):
     tensors = {"blk.0.attn_q.weight": ("F16", (1000, gigabytes * 500_000))}
-    return str(write_gguf(kit / "large.gguf", "F16", tensors=tensors))
+    return write_gguf(kit / "large.gguf", "F16", tensors=tensors)
 
 
 @case("sm8750", "out-of-memory?")

@@ -37,7 +37,7 @@ def test_the_newest_set_of_this_arch_and_nothing_else(kit):
 def test_a_whole_older_set_beats_a_newer_one_with_a_gap(kit):
     (kit.sdk / V68 / "libQnnHtpV68Skel.so").unlink()
     model = write_powerserve_model(kit / "older", context_binary(build_id=OLD_SDK))
-    plan = plan_for("sa8295", sa8295(kit, model=str(model), libs=(kit / "qairt", kit.hexagon_tools)))
+    plan = plan_for("sa8295", sa8295(kit, model=model, libs=(kit / "qairt", kit.hexagon_tools)))
     assert faults(plan) == []
     assert all("2.40" in origin for name, origin in qnn_libs(plan).items() if name.startswith("libQnn"))
 
@@ -54,7 +54,7 @@ def test_the_usual_places_fill_gaps_but_do_not_outrank_the_setup(kit, monkeypatc
     monkeypatch.setenv("QNN_SDK_ROOT", str(kit.sdk))
     monkeypatch.setenv("HEXAGON_TOOLS_ROOT", str(kit.hexagon_tools))
     model = write_powerserve_model(kit / "older", context_binary(build_id=OLD_SDK))
-    chosen = qnn_libs(plan_for("sa8295", sa8295(kit, model=str(model), libs=(kit.old_sdk,))))
+    chosen = qnn_libs(plan_for("sa8295", sa8295(kit, model=model, libs=(kit.old_sdk,))))
     assert "2.40" in chosen["libQnnHtp.so"]
     assert "v68/G0/pic" in chosen["libc++.so.1"]
     assert "2.47" in qnn_libs(plan_for("sa8295", sa8295(kit, libs=(kit.old_sdk,))))["libQnnHtp.so"]
@@ -133,13 +133,13 @@ def test_each_setup_has_a_folder_of_its_own(kit):
     setup = llama(kit)
     others = [
         replace(setup, runtime=kit / "llama.cpp-gpu"),
-        replace(setup, model=str(kit / "elsewhere" / kit.gguf.name)),
+        replace(setup, model=kit / "elsewhere" / kit.gguf.name),
         replace(setup, libs=(kit.sdk,)),
         replace(setup, backend=Backend.CPU),
         replace(setup, env={"A": "1"}),
         replace(setup, name="模型"),
         replace(setup, name="模块"),
-        replace(setup, model=str(kit / "a;b:c $(d).gguf")),
+        replace(setup, model=kit / "a;b:c $(d).gguf"),
     ]
     folders = {setup_folder(each) for each in [setup, *others]}
     assert len(folders) == 1 + len(others)

@@ -99,7 +99,7 @@ def test_a_device_without_fastrpc_cannot_load_the_stub(kit):
 
 def test_an_old_model_that_says_nothing_of_its_arch_is_a_note(kit):
     model = write_powerserve_model(kit / "old", context_binary(info_version=1))
-    plan = plan_for("sa8295", sa8295(kit, model=str(model)))
+    plan = plan_for("sa8295", sa8295(kit, model=model))
     assert finding(plan, "context-binary-incompatible").severity is Severity.NOTE
 
 

@@ -1,5 +1,7 @@
 """Plans made by hand, and stand-in runtimes written as shell scripts."""
 
+from pathlib import Path
+
 from workbench.device.requests import ROOT
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
@@ -61,7 +63,7 @@ def make_plan(backend=Backend.CPU, *, setup=None, facts=None, **fields):
         "model": f"{FOLDER}/models/m.gguf",
     }
     return Plan(
-        setup=Setup(**{"runtime": "/runtime", "model": "/m.gguf", "backend": backend} | (setup or {})),
+        setup=Setup(**{"runtime": Path("/runtime"), "model": Path("/m.gguf"), "backend": backend} | (setup or {})),
         facts=Facts(**{name: Fact(value, "test") for name, value in (facts or {}).items()}),
         backend=backend,
         folder=FOLDER,

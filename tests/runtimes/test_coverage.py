@@ -29,7 +29,7 @@ def kit(tmp_path, monkeypatch):
 
 
 def setup_of(kit, *libs, runtime="powerserve-sa8295"):
-    return Setup(runtime=kit / runtime, model=str(kit / "models/practice-8295"), libs=libs)
+    return Setup(runtime=kit / runtime, model=kit / "models/practice-8295", libs=libs)
 
 
 def verdicts(setup, facts=V68, device=None):

@@ -64,7 +64,7 @@ def test_a_static_build_is_known_by_its_strings(kit):
     ],
 )
 def test_auto_picks_a_backend_and_says_why(chip, package, model, backend, why, kit):
-    plan = plan_for(chip, auto(kit, package, model=str(kit / f"models/practice-{model}.gguf")))
+    plan = plan_for(chip, auto(kit, package, model=kit / f"models/practice-{model}.gguf"))
     assert (plan.backend, faults(plan)) == (backend, [])
     assert why in plan.why
 
@@ -79,24 +79,24 @@ def test_auto_avoids_a_driver_that_is_known_to_garble_but_the_user_may_ask_for_i
 def test_a_build_with_k_quant_kernels_gets_no_warning(kit):
     strings = ["libggml-htp-v%u.so", "GGML_HEXAGON_DEVICES"]
     (kit / "llama.cpp/lib/libggml-hexagon.so").write_bytes(elf(soname="libggml-hexagon.so", strings=strings))
-    assert faults(plan_for("sm8750", llama(kit, model=str(kit / "models/practice-q4_k_m.gguf")))) == []
+    assert faults(plan_for("sm8750", llama(kit, model=kit / "models/practice-q4_k_m.gguf"))) == []
 
 
 def test_an_embedding_table_of_another_type_gets_no_warning(kit):
     tensors = {"token_embd.weight": ("Q6_K", (256, 4096)), "blk.0.attn_q.weight": ("Q4_0", (256, 256))}
-    assert faults(plan_for("sm8750", llama(kit, model=str(write_gguf(kit / "m.gguf", tensors=tensors))))) == []
+    assert faults(plan_for("sm8750", llama(kit, model=write_gguf(kit / "m.gguf", tensors=tensors)))) == []
 
 
 def test_any_part_of_a_split_model_stands_for_all(kit):
     names = [f"m-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
     parts = [write_gguf(kit / name, metadata={"split.no": n, "split.count": 3}) for n, name in enumerate(names)]
-    plan = plan_for("sm8750", llama(kit, model=str(parts[1])))
+    plan = plan_for("sm8750", llama(kit, model=parts[1]))
     assert [path for path in placed(plan) if path.endswith(".gguf")] == [f"models/{name}" for name in names]
     assert plan.model == f"{plan.folder}/models/{names[0]}"
     assert plan.model_bytes == sum(part.stat().st_size for part in parts)
 
     parts[2].unlink()
-    assert names[2] in finding(plan_for("sm8750", llama(kit, model=str(parts[0]))), "model-file-invalid").evidence[0]
+    assert names[2] in finding(plan_for("sm8750", llama(kit, model=parts[0])), "model-file-invalid").evidence[0]
 
 
 def test_a_folder_with_no_runtime_is_bad_input(kit):

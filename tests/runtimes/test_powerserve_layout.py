@@ -32,7 +32,7 @@ def work_folder(kit, **hparams):
         shutil.copy(file, work / "qnn_libs")
     (work / "workspace.json").write_text('{"hparams_config": "hparams.json", "model_main": "main"}')
     (work / "hparams.json").write_text(json.dumps(hparams))
-    return sa8295(kit, runtime=work, model=str(work), libs=(kit.hexagon_tools,))
+    return sa8295(kit, runtime=work, model=work, libs=(kit.hexagon_tools,))
 
 
 def test_a_work_folder_is_built_from_a_build_and_a_model(kit):
@@ -103,7 +103,7 @@ def test_weights_that_hold_only_the_embeddings_run_only_on_the_npu(kit):
 
 
 def test_a_draft_model_needs_the_npu_and_an_id_of_its_own(kit):
-    setup = sa8295(kit, draft_model=str(write_powerserve_model(kit / "small+draft", context_binary())))
+    setup = sa8295(kit, draft_model=write_powerserve_model(kit / "small+draft", context_binary()))
     plan = plan_for("sa8295", setup)
     assert (faults(plan), plan.draft_model) == ([], f"{plan.folder}/small-draft")
     assert generated(plan, "workspace.json")["model_draft"] == "small-draft"
@@ -126,7 +126,7 @@ def test_build_options_come_with_the_cmake_line_and_are_a_note_without_the_cache
 
 def test_a_model_for_another_chip_comes_with_the_converter_command(kit):
     model = write_powerserve_model(kit / "Llama-3.2-1B-PowerServe-QNN29-8G3", context_binary(arch=75, soc_model=57))
-    found = finding(plan_for("sa8295", sa8295(kit, model=str(model))), "context-binary-incompatible")
+    found = finding(plan_for("sa8295", sa8295(kit, model=model)), "context-binary-incompatible")
     assert found.title == "The model was compiled for v75 (SM8650); this chip is v68"
     assert "--model-name llama3_2_1b --artifact-name llama3_2_1b" in found.command
     assert found.command.endswith("--soc 8295")

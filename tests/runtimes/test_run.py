@@ -49,7 +49,7 @@ def test_the_qnn_fork(phone, setups, kit):
 
 
 def test_a_quantisation_that_the_npu_lacks_is_a_fallback(phone, setups, kit):
-    setup = replace(setups["phone"], backend=Backend.NPU, model=str(kit / "models/practice-q4_k_m.gguf"))
+    setup = replace(setups["phone"], backend=Backend.NPU, model=kit / "models/practice-q4_k_m.gguf")
     outcome = generate(phone, setup, QUESTION, Job())
     assert (outcome.exit_code, serious(outcome.findings)) == (0, [("cpu-fallback", "error")])
 

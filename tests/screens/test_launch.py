@@ -99,7 +99,7 @@ async def test_the_form_names_a_mistake_and_browses_to_a_file(tmp_path):
         await user.press("enter")
         await user.sees("Did you mean vulkan?")
         await user.press("ctrl+u", "enter")
-        assert user.app.setup.model == str(tmp_path / "models" / "tiny [1].gguf")
+        assert user.app.setup.model == tmp_path / "models" / "tiny [1].gguf"
 
 
 async def test_from_nothing_to_a_real_answer_by_keyboard(rig, llama_package, smol_model):

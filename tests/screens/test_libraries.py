@@ -106,7 +106,7 @@ async def test_an_audit_finds_the_arm_libcxx_and_stages_a_corrected_copy(rig):
         program.chmod(0o755)
 
     async with using(LARGE, simulate=False) as user:
-        user.app.setup = Setup(runtime=kit / "llama.cpp", model=str(kit.gguf), libs=(kit.hexagon_tools,))
+        user.app.setup = Setup(runtime=kit / "llama.cpp", model=kit.gguf, libs=(kit.hexagon_tools,))
         await user.press("2", "i", "end")
         await user.type("absent")
         await user.press("enter", "enter")

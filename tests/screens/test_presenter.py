@@ -83,7 +83,7 @@ async def test_a_setup_that_cannot_run_shows_no_path():
 async def test_a_real_model_that_is_killed_comes_back(rig, llama_package, smol_model):
     board = rig("linux-board")
     options = {"backend": Backend.CPU, "threads": 1, "temperature": 0, "max_tokens": 12}
-    async with using(simulate=False, presenting=Setup(runtime=llama_package, model=str(smol_model), **options)) as user:
+    async with using(simulate=False, presenting=Setup(runtime=llama_package, model=smol_model, **options)) as user:
         await user.sees("loaded and ready", seconds=200)
         device = board.devices[0]
         device.ask(*map(Kill, device.ask(ListRunning())[ListRunning()]))

@@ -5,6 +5,7 @@ import pytest
 
 from workbench.errors import BadInput
 from workbench.setups import file
+from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend, Setup
 
 VERSION_1 = """\
@@ -45,13 +46,13 @@ def test_version_1_opens_whole(path):
         "demo": Setup(
             name="demo",
             runtime=folder / "pkg/llama.cpp",
-            model=str(folder / "models/模型 1.gguf"),
+            model=folder / "models/模型 1.gguf",
             backend=Backend.NPU,
             libs=(folder / "qairt", folder.parent / "tools"),
             env={"GGML_HEXAGON_VERBOSE": "1"},
             args=("--no-warmup",),
             htp_arch="v68",
-            draft_model="device:/data/local/tmp/draft.gguf",
+            draft_model=OnDevice("/data/local/tmp/draft.gguf"),
             threads=4,
             cpu_mask="0xf0",
             context=2048,
@@ -118,7 +119,7 @@ def test_saving_changes_only_what_changed(path):
 
 def test_a_new_file_is_portable_and_reads_back(path, tmp_path_factory):
     new = tmp_path_factory.mktemp("project") / file.NAME
-    small = Setup(name="a.b", runtime=new.parent / "pkg", model=str(Path.home() / "m.gguf"))
+    small = Setup(name="a.b", runtime=new.parent / "pkg", model=Path.home() / "m.gguf")
     full = file.load(path)["demo"]
     file.save(new, small)
     assert new.read_text() == 'version = 1\n\n[setups."a.b"]\nruntime = "pkg"\nmodel = "~/m.gguf"\n'

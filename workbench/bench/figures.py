@@ -4,7 +4,6 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from workbench.planning.plan import Plan
 from workbench.runtimes.cores import Cores, choose_cores
@@ -66,7 +65,7 @@ def options_of(setup: Setup) -> str | None:
             return f"{name}={value if _SETTING.fullmatch(value) else '…'}"
         return word if _SETTING.fullmatch(word) or (word.startswith("-") and _NAME.fullmatch(word)) else "…"
 
-    words = [f"draft {Path(setup.draft_model).name}"] if setup.draft_model else []
+    words = [f"draft {setup.draft_model.name}"] if setup.draft_model else []
     words += [f"context {setup.context}"] if setup.context else []
     words += [shown(f"{name}={value}") for name, value in sorted(setup.env.items())]
     return " ".join([*words, *map(shown, setup.args)]) or None

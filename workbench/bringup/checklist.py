@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.artifacts.kinds import PowerServeModel
 from workbench.bringup import progress, wording
-from workbench.bringup.partial import NO_RUNTIME, QnnPlanner, has_runtime
+from workbench.bringup.partial import QnnPlanner, has_runtime
 from workbench.bringup.steps import Action, Checklist, Field, Pick, State, Step
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
@@ -97,7 +97,7 @@ def _plan_so_far(device: Device, setup: Setup, job: Job) -> tuple[Plan, dict[str
             refusal = error
     planner = QnnPlanner(device, read_facts(device, job).facts, job)
     try:
-        plan = with_remedies(planner.plan(replace(setup, runtime=NO_RUNTIME)), planner)
+        plan = with_remedies(planner.plan(replace(setup, runtime=None)), planner)
     except BadInput as error:
         bare = replace(setup, libs=())
         there = replace(setup, libs=tuple(place for place in setup.libs if place.exists()))
@@ -201,7 +201,7 @@ def _libcxx(steps: _Steps, plan: Plan) -> None:
     elif any(node.problem for node in nodes):
         steps.add("libcxx", State.UNCHECKED, "Could not be checked")
     else:
-        whose = "on the device" if nodes[0].origin.startswith("device:") else "on this computer"
+        whose = "on the device" if nodes[0].on_device else "on this computer"
         steps.add("libcxx", State.DONE, f"{nodes[0].detail}, {whose}", _origins(*nodes))
 
 

@@ -11,13 +11,11 @@ from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
 from workbench.setups.setup import Backend, Setup
 
-NO_RUNTIME = Path()
-"""A real one is absolute."""
-EMPTY = Setup(runtime=NO_RUNTIME, model="")
+EMPTY = Setup()
 
 
 def has_runtime(setup: Setup) -> bool:
-    return setup.runtime != NO_RUNTIME
+    return setup.runtime is not None
 
 
 def is_whole(setup: Setup) -> bool:
@@ -27,7 +25,7 @@ def is_whole(setup: Setup) -> bool:
 def with_picked(setup: Setup, field: Field, path: Path) -> Setup:
     if field == "libs":
         return replace(setup, libs=tuple(dict.fromkeys((*setup.libs, path))))
-    return replace(setup, runtime=path) if field == "runtime" else replace(setup, model=str(path))
+    return replace(setup, runtime=path) if field == "runtime" else replace(setup, model=path)
 
 
 class QnnPlanner(Planner):

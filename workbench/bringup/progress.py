@@ -4,13 +4,16 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from workbench import storage
 from workbench.device.protocol import Device
 from workbench.device.requests import Stat
+from workbench.errors import BadInput
 from workbench.planning.plan import Plan
+from workbench.setups.fields import read_fields
 from workbench.setups.setup import Setup
 
 
@@ -22,10 +25,21 @@ class Progress:
     """What each test on the device showed, by its step. It holds only for that fingerprint."""
 
 
+class _Kept(msgspec.Struct):
+    """Progress as its file has it."""
+
+    setup: dict[str, Any] | None
+    fingerprint: str
+    passed: dict[str, str]
+
+
 def recall(serial: str) -> Progress:
     try:
-        return msgspec.json.decode(_path(serial).read_bytes(), type=Progress, dec_hook=lambda _, text: Path(text))
-    except (OSError, ValueError):
+        kept = msgspec.json.decode(_path(serial).read_bytes(), type=_Kept)
+        fields = kept.setup
+        setup = Setup(name=fields.pop("name", None), **read_fields(fields, Path.cwd())) if fields else None
+        return Progress(setup, kept.fingerprint, kept.passed)
+    except (OSError, ValueError, BadInput):
         return Progress()
 
 

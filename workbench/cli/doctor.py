@@ -76,7 +76,7 @@ def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
         mark, colour = (node.problem.symbol, COLOURS[node.problem]) if node.problem else ("✓", "green")
         line = f"{node.side * (node.side != side):4} {click.style(mark, colour)} {name:{name_width}}  "
         line += sanitize(node.detail).ljust(detail_width)
-        is_vendors = node.origin.startswith("device:") and not node.origin.startswith("device:/data/")
+        is_vendors = node.on_device and not node.on_device.startswith("/data/")
         click.echo(
             f"{line}  {click.style(sanitize(node.origin), dim=True)}" if verbose or is_vendors else line.rstrip()
         )
@@ -88,7 +88,8 @@ def _staging_command(remedy: Remedy, plan: Plan) -> str:
     if plan.files:
         return ""
     setup = remedy.setup
-    flags = [("runtime", setup.runtime.as_posix()), ("model", setup.model), *(("libs", str(p)) for p in setup.libs)]
+    flags = [("runtime", str(setup.runtime or "")), ("model", str(setup.model or ""))]
+    flags += [("libs", str(path)) for path in setup.libs]
     flags += [("env", f"{name}={value}") for name, value in setup.env.items()]
     flags += [("htp-arch", setup.htp_arch or ""), ("backend", "" if setup.backend == "auto" else setup.backend)]
     words = [word for flag, value in flags if value for word in (f"--{flag}", value)]

@@ -24,7 +24,8 @@ from workbench.planning.loadcheck.target import describe
 from workbench.planning.plan import DevicePath, Plan
 from workbench.planning.wording import listed
 from workbench.runtimes import fastrpc
-from workbench.setups.setup import ON_DEVICE, Setup
+from workbench.setups.location import OnDevice
+from workbench.setups.setup import Setup
 from workbench.staging.transfer import check_free_space, pending
 
 
@@ -51,7 +52,7 @@ def check_program(
         what = describe(found) if isinstance(found, Broken | WindowsBinary) else "not a program"
         raise BadInput(f"{program} is {what}", "Give a program that was built for the device.")
     beside = [each for each in HostFolder(program.parent).files().values() if ".so" in each.name]
-    setup = Setup(runtime=program.absolute(), model="", libs=tuple(libs), env=env or {}, htp_arch=htp_arch)
+    setup = Setup(runtime=program.absolute(), libs=tuple(libs), env=env or {}, htp_arch=htp_arch)
     planner = _planner(device, job)
     inputs = planner.gather(setup, identify_all([file, *beside], job))
     return _against_the_disk(device, planner.finish(fastrpc.lay_out(inputs, file)), job)
@@ -62,8 +63,8 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
 
     Where a corrected copy would be free of a fault, its finding's remedy is the setup for that copy.
     """
-    folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix(ON_DEVICE)))
-    setup = Setup(**{"model": "", **fields, "runtime": Path(ON_DEVICE + folder)})
+    folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix("device:")))
+    setup = Setup(**{**fields, "runtime": OnDevice(folder)})
     planner = _planner(device, job)
     inputs = replace(planner.gather(replace(setup, libs=())), by_hand=True)
     if not inputs.package:
@@ -89,7 +90,9 @@ def _planner(device: Device, job: Job) -> Planner:
 
 def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
     linked = [file.content.path for file in plan.files if isinstance(file.content, DevicePath)]
-    if any(path.startswith(f"{plan.folder}/") for path in (*linked, plan.setup.model.removeprefix(ON_DEVICE))):
+    if isinstance(plan.setup.model, OnDevice):
+        linked.append(plan.setup.model.path)
+    if any(path.startswith(f"{plan.folder}/") for path in linked):
         raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
     job.report("Comparing with what is staged")
     return replace(plan, findings=tuple(worst_first([*plan.findings, *check_free_space(pending(device, plan))])))

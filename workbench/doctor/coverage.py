@@ -13,7 +13,6 @@ from workbench.artifacts.kinds import Elf, Role, dotted, version_of
 from workbench.artifacts.places import VENDOR_DSP_FOLDERS, usual_places
 from workbench.artifacts.scan import scan_all, scan_device
 from workbench.device.protocol import Device
-from workbench.doctor.planner import device_path
 from workbench.errors import BadInput
 from workbench.inventory.facts import Facts
 from workbench.job import Job
@@ -22,6 +21,7 @@ from workbench.planning.library_index import folder_of
 from workbench.planning.loadcheck.target import Target, arch_number, describe
 from workbench.planning.plan import Plan, Side
 from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
+from workbench.setups.location import OnDevice
 from workbench.setups.setup import Setup
 
 _VENDOR_NAMES = (BACKEND, SYSTEM, "libQnnHtpV*Stub.so", "libQnnHtpV*Skel.so", *LIBCXX)
@@ -53,13 +53,15 @@ def survey(setup: Setup | None, device: Device | None, facts: Facts, job: Job) -
     given = setup.libs if setup else ()
     collections: list[Collection] = []
     seen: set[str] = set()
-    for place in dict.fromkeys([*given, *([setup.runtime] if setup else []), *usual_places()]):
+    runtime = [setup.runtime] if setup and isinstance(setup.runtime, Path | OnDevice) else []
+    places: list[Path | OnDevice] = [*given, *runtime, *usual_places()]
+    for place in dict.fromkeys(places):
         try:
             found = _scan(place, device, job)
         except BadInput as error:
             collections.append(Collection(place.name, str(place), complete=False, verdict=error.title))
             continue
-        if place in given and not any(_collect(found, target)):
+        if isinstance(place, Path) and place in given and not any(_collect(found, target)):
             collections.append(_of_no_use(place, found))
         collections += _collect([each for each in found if each.source.path not in seen], target)
         seen.update(each.source.path for each in found)
@@ -69,9 +71,9 @@ def survey(setup: Setup | None, device: Device | None, facts: Facts, job: Job) -
     return [_judged(each, collections, facts) for each in collections]
 
 
-def _scan(place: Path, device: Device | None, job: Job) -> list[Found]:
-    if folder := device_path(place):
-        return scan_device(device, [folder], job, depth=4) if device else []
+def _scan(place: Path | OnDevice, device: Device | None, job: Job) -> list[Found]:
+    if isinstance(place, OnDevice):
+        return scan_device(device, [place.path], job, depth=4) if device else []
     return scan_all([place], job)
 
 

@@ -28,7 +28,8 @@ from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import core_parts
 from workbench.runtimes.registry import RUNTIMES
-from workbench.setups.setup import ON_DEVICE, Setup
+from workbench.setups.location import Location, ModelLocation, OnDevice
+from workbench.setups.setup import Setup
 
 PROGRAM_PREFIXES = ("llama", "powerserve")
 """A file that is too broken to be read can be known only by its name."""
@@ -45,8 +46,8 @@ class Planner:
         self._device = device
         self._job = job
         self._view = DeviceView(device, job)
-        self._scan: Callable[[Path], list[Found]] = cache(self._scan_place)
-        self._open: Callable[[str], Artifact | Absent] = cache(self._open_model)
+        self._scan: Callable[[Path | OnDevice], list[Found]] = cache(self._scan_place)
+        self._open: Callable[[ModelLocation], Artifact | Absent] = cache(self._open_model)
 
     def plan(self, setup: Setup) -> Plan:
         """Raises BadInput if the setup's runtime folder holds no runtime."""
@@ -63,7 +64,9 @@ class Planner:
         facts = self.facts
         if setup.htp_arch and setup.htp_arch != facts.htp_arch.value:
             facts = replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
-        package = self._package(setup.runtime) if package is None else package
+        runtime = _downloaded(setup.runtime) if setup.runtime else None
+        if package is None:
+            package = self._package(runtime) if runtime else []
         model, draft_model = (self._open(path) if path else None for path in (setup.model, setup.draft_model))
         given = [found for place in setup.libs for found in self._libraries(place)]
         given += [*package, *_bundled(model), *_bundled(draft_model)]
@@ -79,7 +82,7 @@ class Planner:
         return PlanInputs(
             setup=setup,
             facts=facts,
-            folder=self._folder(setup.runtime),
+            folder=self._folder(runtime or Path()),
             package=package,
             model=model,
             draft_model=draft_model,
@@ -97,9 +100,9 @@ class Planner:
             findings.insert(0, Finding("soc-unsupported", Severity.WARNING, title, (known.source,), fix))
         return replace(plan, findings=tuple(worst_first(findings)))
 
-    def _package(self, runtime: Path) -> list[Found]:
+    def _package(self, runtime: Path | OnDevice) -> list[Found]:
         """Someone who points at a program, or at bin/, means the package around it."""
-        if device_path(runtime):
+        if isinstance(runtime, OnDevice):
             return self._scan(runtime)
         if runtime.is_file() and any(found.source.path == str(runtime) for found in self._scan(runtime)):
             runtime = runtime.parent
@@ -117,13 +120,13 @@ class Planner:
                     raise BadInput(f"{place} is {what or 'no library'}", "Give a folder, a zip archive or a library.")
         return found
 
-    def _folder(self, place: Path) -> Folder:
-        path = device_path(place)
-        return DeviceFolder(self._device, path) if path else HostFolder(place)
+    def _folder(self, place: Path | OnDevice) -> Folder:
+        return DeviceFolder(self._device, place.path) if isinstance(place, OnDevice) else HostFolder(place)
 
-    def _scan_place(self, place: Path) -> list[Found]:
-        if not (path := device_path(place)):
+    def _scan_place(self, place: Path | OnDevice) -> list[Found]:
+        if isinstance(place, Path):
             return scan_all([place], self._job)
+        path = place.path
         if found := scan_device(self._device, [path], self._job, depth=_DEEPEST_ON_DEVICE):
             return found
         try:
@@ -137,22 +140,22 @@ class Planner:
     def _scan_usual_places(self) -> list[Found]:
         return [found for place in usual_places() for found in self._scan(place)]
 
-    def _open_model(self, path: str) -> Artifact | Absent:
+    def _open_model(self, location: ModelLocation) -> Artifact | Absent:
         self._job.report("Reading the model's headers")
+        place = _downloaded(location)
         try:
-            if path.startswith(ON_DEVICE):
-                return open_device_model(self._device, posixpath.join("/", path.removeprefix(ON_DEVICE)))
-            return open_model(Path(path))
+            return open_device_model(self._device, place.path) if isinstance(place, OnDevice) else open_model(place)
         except BadInput as error:
-            if path.startswith(("/data/local/", "/sdcard/", "/storage/")) and not Path(path).exists():
-                return Absent(error.title, f"If it is on the device, give {ON_DEVICE}{path}")
+            path = place.as_posix() if isinstance(place, Path) and not place.exists() else ""
+            if path.startswith(("/data/local/", "/sdcard/", "/storage/")):
+                return Absent(error.title, f"If it is on the device, give {OnDevice(path)}")
             return Absent(error.title, error.remedy)
 
 
-def device_path(place: Path) -> str | None:
-    """The folder that a `device:` path names."""
-    text = place.as_posix()
-    return posixpath.normpath(posixpath.join("/", text.removeprefix(ON_DEVICE))) if text.startswith(ON_DEVICE) else None
+def _downloaded(location: Location) -> Path | OnDevice:
+    if isinstance(location, Path | OnDevice):
+        return location
+    raise BadInput(f"{location} has not been downloaded", "Download it, and give its path.")
 
 
 def layout_for(inputs: PlanInputs) -> Layout | None:

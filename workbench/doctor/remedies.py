@@ -58,23 +58,27 @@ def _own_search_paths(plan: Plan) -> Iterator[Remedy]:
 
 def _more_libraries(plan: Plan) -> Iterator[Remedy]:
     setup = plan.setup
-    places = (*setup.libs, setup.runtime, Path(setup.model))
-    around = [parent for place in places if place.is_absolute() for parent in place.parents[:2]]
+    places = [*setup.libs, *setup.host_paths]
+    around = [parent for place in places for parent in place.parents[:2]]
     for folder in _neighbours(around, lambda path: bool(_SDK_NAME.search(path.name)) and path not in places):
         yield Remedy(f"Take libraries from {folder} too", replace(setup, libs=(*setup.libs, folder)))
 
 
 def _other_builds(plan: Plan) -> Iterator[Remedy]:
     runtime = plan.setup.runtime
+    if not isinstance(runtime, Path):
+        return
     build = runtime.parent if runtime.name in ("out", "bin") else runtime
     for folder in _neighbours([build.parent], lambda path: bool(_BUILD_NAME.search(path.name)) and path != build):
         yield Remedy(f"Use the build in {folder}", replace(plan.setup, runtime=folder))
 
 
 def _other_models(plan: Plan) -> Iterator[Remedy]:
-    model = Path(plan.setup.model)
+    model = plan.setup.model
+    if not isinstance(model, Path):
+        return
     for folder in _neighbours([model.parent], lambda path: (path / "model.json").exists() and path != model):
-        yield Remedy(f"Use the model {folder.name}", replace(plan.setup, model=str(folder)))
+        yield Remedy(f"Use the model {folder.name}", replace(plan.setup, model=folder))
 
 
 def _own_arch(plan: Plan) -> Iterator[Remedy]:

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from workbench.artifacts.kinds import Elf, Role
 from workbench.artifacts.source import DeviceFile, Source
@@ -34,9 +35,11 @@ def folder_name(text: str) -> str:
 
 def setup_folder(setup: Setup) -> str:
     """Threads, sampling and the like only tune a launch, so they do not make it another setup."""
-    name = folder_name(setup.label or setup.runtime.name)
+    name = folder_name(setup.label or (setup.runtime.name if setup.runtime else ""))
     if name != setup.name:
-        identity = (setup.name, setup.runtime, setup.model, setup.draft_model, setup.libs, setup.backend)
+        # Spelt as the first release spelt them, so that a staged setup keeps its folder.
+        runtime, draft_model = Path(str(setup.runtime or "")), setup.draft_model and str(setup.draft_model)
+        identity = (setup.name, runtime, str(setup.model or ""), draft_model, setup.libs, setup.backend)
         identity_text = ascii((*identity, setup.htp_arch, sorted(setup.env.items())))
         name = f"{name or 'setup'}-{hashlib.sha256(identity_text.encode()).hexdigest()[:8]}"
     return f"{ROOT}/setups/{name}"

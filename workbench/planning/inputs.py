@@ -15,6 +15,7 @@ from workbench.planning.library_index import LibraryIndex
 from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.plan import Plan
+from workbench.setups.location import ModelLocation
 from workbench.setups.setup import Setup
 
 
@@ -40,7 +41,7 @@ class PlanInputs:
     draft_model: Artifact | Absent | None = None
     library_index: LibraryIndex
     view: DeviceView
-    open_model: Callable[[str], Artifact | Absent]
+    open_model: Callable[[ModelLocation], Artifact | Absent]
     """For one that only a script names."""
     by_hand: bool = False
     """The folder is on the device, and is to be checked as it lies."""

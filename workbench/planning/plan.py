@@ -10,6 +10,7 @@ from workbench.artifacts.kinds import Gguf, PowerServeModel
 from workbench.artifacts.source import Source
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
+from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend, Setup
 
 Side = Literal["ARM", "DSP"]
@@ -36,7 +37,7 @@ class Placement:
         if isinstance(self.content, bytes):
             return "generated"
         if isinstance(self.content, DevicePath):
-            return f"device:{self.content.path}"
+            return str(OnDevice(self.content.path))
         return str(self.content)
 
 
@@ -54,6 +55,8 @@ class Dependency:
     """A word or two: its version or arch, or what is wrong."""
     problem: Severity | None = None
     needs: tuple[Dependency, ...] = ()
+    on_device: str | None = None
+    """The origin's path, if the file is on the device already."""
 
     def walk(self) -> Iterator[Dependency]:
         yield self

@@ -64,7 +64,7 @@ class Report:
         args = setup.args if private else map(shown_argument, setup.args)
         rows = [
             ("Runtime", f"{plan.runtime}, from {setup.runtime}"),
-            ("Model", setup.model),
+            ("Model", str(setup.model or "")),
             ("Backend", f"{plan.backend}. {plan.why}".strip()),
             ("Libraries", "\n".join(map(str, setup.libs))),
             *(("Variable", f"{name}={value}") for name, value in {**plan.env, **env}.items()),

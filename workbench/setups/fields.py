@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from workbench.errors import BadInput
-from workbench.setups.setup import ON_DEVICE, Backend, Setup
+from workbench.setups.location import HubModel, Location, Release, parse_prefixed
+from workbench.setups.setup import Backend, Setup
 from workbench.text import nearest
 
 KEYS = tuple(field.name for field in dataclasses.fields(Setup) if field.name != "name")
@@ -47,6 +48,8 @@ def read_fields(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Checked values by Setup's field names. What is empty is left out."""
     types = {field.name: field.type for field in dataclasses.fields(Setup)} | {
         "runtime": str,
+        "model": str,
+        "draft_model": str,
         "libs": list[str],
     }
     values: dict[str, Any] = {}
@@ -76,12 +79,12 @@ def split_variables(settings: Iterable[str]) -> dict[str, str]:
 
 def written_fields(setup: Setup, folder: Path) -> dict[str, Any]:
     """What differs from the defaults, with paths as they would serve on a colleague's machine."""
-    blank = Setup(runtime=Path(), model="")
+    blank = Setup()
     fields = {key: value for key in KEYS if (value := getattr(setup, key)) != getattr(blank, key)}
     for key in fields.keys() & {"runtime", "model", "draft_model"}:
-        fields[key] = _portable(str(fields[key]), folder)
+        fields[key] = _portable(fields[key], folder)
     if setup.libs:
-        fields["libs"] = [_portable(str(path), folder) for path in setup.libs]
+        fields["libs"] = [_portable(path, folder) for path in setup.libs]
     return {
         key: list(value) if isinstance(value, tuple) else msgspec.to_builtins(value) for key, value in fields.items()
     }
@@ -118,14 +121,16 @@ def _checked(key: str, value: Any) -> Any:
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
-    match key:
-        case "runtime":
-            return Path(value) if value.startswith(ON_DEVICE) else _path(value, folder)
-        case "libs":
-            return tuple(_path(text, folder) for text in value)
-        case "model" | "draft_model":
-            return value if value.startswith(ON_DEVICE) else str(_path(value, folder))
-    return value
+    if key == "libs":
+        return tuple(_path(text, folder) for text in value)
+    if key not in ("runtime", "model", "draft_model"):
+        return value
+    location = parse_prefixed(value) or _path(value, folder)
+    if isinstance(location, HubModel) and key == "runtime":
+        raise BadInput(f"runtime cannot be {value!r}", "hf: names a model. For a runtime, write release:latest.")
+    if isinstance(location, Release) and key != "runtime":
+        raise BadInput(f"{key} cannot be {value!r}", "release: names a runtime. For a model, write hf:ORG/REPO.")
+    return location
 
 
 def _path(text: str, folder: Path) -> Path:
@@ -135,10 +140,9 @@ def _path(text: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / text))
 
 
-def _portable(text: str, folder: Path) -> str:
-    if text.startswith(ON_DEVICE):
-        return text.replace(os.sep, "/")
-    path = Path(text)
+def _portable(path: Location, folder: Path) -> str:
+    if not isinstance(path, Path):
+        return str(path)
     if path.is_relative_to(folder):
         return path.relative_to(folder).as_posix()
     if path.is_relative_to(Path.home()):

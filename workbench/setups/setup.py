@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-ON_DEVICE = "device:"
-"""Marks a model path that is already on the device."""
+from workbench.setups.location import ModelLocation, RuntimeLocation
 
 
 class Backend(StrEnum):
@@ -21,8 +20,8 @@ class Backend(StrEnum):
 class Setup:
     """Host paths are absolute. An option left as None is chosen from the device's facts, or by the runtime."""
 
-    runtime: Path
-    model: str
+    runtime: RuntimeLocation | None = None
+    model: ModelLocation | None = None
     name: str | None = None
     backend: Backend = Backend.AUTO
     libs: tuple[Path, ...] = ()
@@ -30,7 +29,7 @@ class Setup:
     args: tuple[str, ...] = ()
     htp_arch: str | None = None
     """Such as "v68", for a chip whose arch stays unknown."""
-    draft_model: str | None = None
+    draft_model: ModelLocation | None = None
     threads: int | None = None
     cpu_mask: str | None = None
     """Such as "0xf0"."""
@@ -45,7 +44,12 @@ class Setup:
 
     @property
     def model_name(self) -> str:
-        return Path(self.model.removeprefix(ON_DEVICE)).name.removesuffix(".gguf")
+        return self.model.name.removesuffix(".gguf") if self.model else ""
+
+    @property
+    def host_paths(self) -> list[Path]:
+        """Those of its runtime, model and library folders that are on this computer."""
+        return [place for place in (self.runtime, self.model, *self.libs) if isinstance(place, Path)]
 
     @property
     def label(self) -> str:

@@ -111,7 +111,7 @@ def practice_setups() -> dict[str, Setup]:
     prompts = ("What is the capital of France?", "What is an NPU?", "Tell me a story about a robot.")
 
     def setup(name: str, runtime: str, model: str, backend: Backend, *libs: Path) -> Setup:
-        path = str(kit / f"models/practice-{model}")
+        path = kit / f"models/practice-{model}"
         return Setup(name=name, runtime=kit / runtime, model=path, backend=backend, libs=libs, prompts=prompts)
 
     setups = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from workbench.artifacts.kinds import Elf, Role, dotted
+from workbench.artifacts.source import DeviceFile
 from workbench.findings import Finding, Severity
 from workbench.planning.library_index import LibraryIndex, SearchScope
 from workbench.planning.loadcheck import arm_faults, dsp_faults
@@ -16,6 +17,7 @@ from workbench.planning.loadcheck.target import Target, built_for
 from workbench.planning.plan import Dependency
 from workbench.planning.qnn_set import BACKEND, skel_name, stub_name
 from workbench.planning.wording import LIBS, is_at_hand, namesakes
+from workbench.setups.location import OnDevice
 
 _ONE_BUILD = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL, Role.QNN_PREPARE)
 
@@ -114,9 +116,12 @@ def _branch(lookup: Lookup, severity: Severity, target: Target, library_index: L
         problem = severity if lookup.out_of_step else None
     else:
         detail = "system"
-    origin = str(found.source) if found else f"device:{lookup.path}" if lookup.path else ""
+    on_device = lookup.path
+    if found:
+        on_device = found.source.path if isinstance(found.source, DeviceFile) else None
+    origin = str(OnDevice(on_device)) if on_device else str(found.source) if found else ""
     needs = tuple(_branch(need, severity, target, library_index) for need in lookup.needs)
-    return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs)
+    return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs, on_device)
 
 
 def _in_its_place(lookup: Lookup, target: Target, library_index: LibraryIndex) -> str:

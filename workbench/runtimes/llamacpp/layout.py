@@ -28,7 +28,8 @@ from workbench.runtimes.llamacpp import backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.runtimes.llamacpp.launcher import has_server
-from workbench.setups.setup import ON_DEVICE, Backend
+from workbench.setups.location import OnDevice
+from workbench.setups.setup import Backend
 from workbench.staging.remote import inside
 
 NAME = "llama.cpp"
@@ -79,7 +80,8 @@ def lay_out(inputs: PlanInputs) -> Plan:
 
 def audit(inputs: PlanInputs) -> Plan:
     stated = stated_launch(inputs, find_programs(inputs).values())
-    named = inputs.setup.model or ((path := stated.path("-m", "--model")) and ON_DEVICE + path)
+    path = stated.path("-m", "--model")
+    named = inputs.setup.model or (OnDevice(path) if path else None)
     models = [inputs.open_model(named)] if named else _models_in(inputs)
     build = _Build(inputs, next(iter(models), None), stated)
     programs = {name: elf.source.path for name, elf in build.programs.items()}
@@ -91,7 +93,7 @@ def audit(inputs: PlanInputs) -> Plan:
     load_check = check_loading(start, build.target, inputs.view, inputs.library_index)
     others += doubts(inputs, stated, start, build.target, load_check)
     plan = build.plan(start, load_check, programs, others)
-    model = named or (str(build.gguf.source) if build.gguf else "")
+    model = named or (OnDevice(build.gguf.source.path) if build.gguf else None)
     return replace(plan, folder=inputs.folder.path, setup=replace(inputs.setup, model=model))
 
 
@@ -214,9 +216,12 @@ def _libraries_for(main: Elf | None, inputs: PlanInputs) -> dict[str, Elf]:
 def _add_model(builder: PlanBuilder, folder: str, model: Artifact | Absent | None) -> str:
     """Returns the path to load. Even a broken file is placed, for whoever forces the matter."""
     source = getattr(model, "source", None)
+    if source is None:
+        named = builder.inputs.setup.model
+        return named.path if isinstance(named, OnDevice) else str(named or "")
     # One in Workbench's own folder is linked to, which keeps `clean` from taking it for unused.
-    if source is None or (isinstance(source, DeviceFile) and not inside(source.path, ROOT)):
-        return source.path if source else builder.inputs.setup.model.removeprefix(ON_DEVICE)
+    if isinstance(source, DeviceFile) and not inside(source.path, ROOT):
+        return source.path
     parts = model.parts if isinstance(model, Gguf) else (source,)
     first, *_ = [builder.add(f"{folder}/{part.name}", part) for part in parts]
     return first

@@ -25,7 +25,8 @@ from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
 from workbench.runtimes.powerserve import build, hparams
 from workbench.runtimes.powerserve import model as model_folder
 from workbench.runtimes.powerserve.by_hand import LikelyLaunch
-from workbench.setups.setup import ON_DEVICE, Backend, Setup
+from workbench.setups.location import OnDevice
+from workbench.setups.setup import Backend, Setup
 
 NAME = "PowerServe"
 PROGRAMS = ("powerserve-run", "powerserve-server")
@@ -86,7 +87,7 @@ def audit(inputs: PlanInputs) -> Plan:
     launch = LikelyLaunch(inputs, stated, found)
     model = launch.model()
     if not setup.model and isinstance(model, PowerServeModel | WorkFolder):
-        setup = replace(setup, model=ON_DEVICE + model.folder.path)
+        setup = replace(setup, model=OnDevice(model.folder.path))
     if launch.on_cpu and setup.backend is Backend.AUTO:
         setup = replace(setup, backend=Backend.CPU)
     work = _Work(replace(inputs, setup=setup, model=model))
