@@ -27,12 +27,16 @@ def open_saved(app: WorkbenchApp) -> None:
             app.setup = saved[name] if name else app.setup
 
         if saved:
-            rows = {name: f"{each.model_name} · {each.runtime.name} · {each.backend}" for name, each in saved.items()}
+            rows = {name: _summary(each) for name, each in saved.items()}
             app.push_screen(Choose("Saved setups", rows), use)
         else:
             app.say(f"There is none in {app.session.setups_path}. Press e to make one.", "No saved setups")
 
     app.tasks.start(None, lambda _: app.session.setups, offer)
+
+
+def _summary(setup: Setup) -> str:
+    return " · ".join(filter(None, (setup.model_name, setup.runtime and setup.runtime.name, setup.backend)))
 
 
 def save(app: WorkbenchApp) -> None:
