@@ -36,7 +36,7 @@ def open_saved(app: WorkbenchApp) -> None:
 
 
 def _summary(setup: Setup) -> str:
-    return " · ".join(filter(None, (setup.model_name, setup.runtime and setup.runtime.name, setup.backend)))
+    return " · ".join(filter(None, (setup.model_name, setup.runtime.name if setup.runtime else "", setup.backend)))
 
 
 def save(app: WorkbenchApp) -> None:

@@ -103,7 +103,7 @@ def test_a_runtime_without_a_model_gets_the_converter_command(desk):
     ],
 )
 def test_each_fault_lands_on_its_own_step(desk, kit, part, name, expected):
-    value = {"runtime": kit / name, "model": str(kit / name), "libs": (kit / name,)}[part]
+    value = {"runtime": kit / name, "model": kit / name, "libs": (kit / name,)}[part]
     checklist = desk.check(replace(desk.working, **{part: value}))
     assert symbols(checklist) == expected
     assert checklist.current is checklist.steps[re.search("[✗!]", expected).start()]
