@@ -7,6 +7,7 @@ from tests.planning.table import ARM, llama
 from workbench.errors import BadInput
 from workbench.findings import Severity
 from workbench.inventory.facts import Vulkan
+from workbench.runtimes.llamacpp.arguments import environment
 from workbench.setups.setup import Backend
 from workbench.simulator.builders import elf, write_gguf
 from workbench.simulator.kit import BIONIC, make_kit
@@ -55,7 +56,7 @@ def test_a_static_build_is_known_by_its_strings(kit):
 @pytest.mark.parametrize(
     ("chip", "package", "model", "backend", "why"),
     [
-        ("sm8750", "llama.cpp", "q4_0", Backend.NPU, "nothing known speaks against it"),
+        ("sm8750", "llama.cpp", "q4_0", Backend.NPU, "this device supports it"),
         ("sm8750", "llama.cpp", "q4_k_m", Backend.OPENCL, "Not the NPU: it has no kernels for Q4_K"),
         ("sm8750", "llama.cpp-clvk", "q4_0", Backend.CPU, "own libOpenCL.so hides the system's driver"),
         ("sm8750", "llama.cpp-qnn", "q4_0", Backend.CPU, "no QNN libraries were given"),
@@ -76,10 +77,61 @@ def test_auto_avoids_a_driver_that_is_known_to_garble_but_the_user_may_ask_for_i
     assert (faults(asked), finding(asked, "garbled-output").severity) == ([], Severity.NOTE)
 
 
-def test_a_build_with_k_quant_kernels_gets_no_warning(kit):
+@pytest.mark.parametrize(
+    ("kernels", "severity"),
+    [(["tiled_vec_dot_q6_k_32x1"], None), (["vec_dot_q4x4x2_q8x4x2"], Severity.WARNING), ([], Severity.NOTE)],
+)
+def test_the_builds_own_kernels_say_which_weights_reach_the_npu(kernels, severity, kit):
+    skel = elf("v79", exports=["htp_iface_skel_handle_invoke"], strings=kernels)
+    (kit / "llama.cpp/lib/libggml-htp-v79.so").write_bytes(skel)
+    plan = plan_for("sm8750", llama(kit, model=kit / "models/practice-q4_k_m.gguf"))
+    assert next((each.severity for each in plan.findings if each.cause == "cpu-fallback"), None) is severity
+
+
+@pytest.mark.parametrize(("kernel", "backend"), [("q4_K", Backend.OPENCL), ("iq4_xs", Backend.CPU)])
+def test_auto_gives_the_gpu_only_weights_that_it_has_kernels_for(kernel, backend, kit):
+    opencl = elf(soname="libggml-opencl.so", strings=[f"kernel_mul_mv_{kernel}_f32"])
+    (kit / "llama.cpp/lib/libggml-opencl.so").write_bytes(opencl)
+    assert plan_for("sm8750", auto(kit, model=kit / "models/practice-q4_k_m.gguf")).backend is backend
+
+
+def test_a_cpu_run_opens_no_dsp_session_whatever_the_setup_sets(kit):
+    plan = plan_for("sm8750", llama(kit, backend=Backend.CPU, env={"GGML_HEXAGON_NDEV": "2"}))
+    assert not [path for path in placed(plan) if path.startswith("dsp/")]
+    assert [environment(plan)[f"GGML_HEXAGON_{name}"] for name in ("NDEV", "DEVICES", "ARCH")] == ["0", ",", "75"]
+    assert plan.env["GGML_OPENCL_KERNEL_CACHE_DIR"] == "/data/local/tmp/workbench/opencl-kernels"
+
+
+def test_a_backend_that_the_users_arguments_name_stays_on(kit):
+    plan = plan_for("sm8750", auto(kit, args=("-dev", "GPUOpenCL,HTP0")))
+    assert "dsp/libggml-htp-v79.so" in placed(plan)
+    assert "GGML_HEXAGON_NDEV" not in plan.env
+
+
+def test_a_recent_build_gets_one_npu_session_unless_the_user_asks_for_more(kit):
     strings = ["libggml-htp-v%u.so", "GGML_HEXAGON_DEVICES"]
     (kit / "llama.cpp/lib/libggml-hexagon.so").write_bytes(elf(soname="libggml-hexagon.so", strings=strings))
-    assert faults(plan_for("sm8750", llama(kit, model=kit / "models/practice-q4_k_m.gguf"))) == []
+    assert plan_for("sm8750", llama(kit)).env["GGML_HEXAGON_DEVICES"] == "1"
+    assert "GGML_HEXAGON_DEVICES" not in plan_for("sm8750", llama(kit, env={"GGML_HEXAGON_NDEV": "2"})).env
+
+
+def test_a_flat_release_of_launchers_and_cpu_variants(kit):
+    variants = ["libggml-cpu-android_armv8.0_1.so", "libggml-cpu-android_armv9.2_1.so"]
+    files = {name: elf(soname=name, needs=["libggml-base.so.0"]) for name in [*variants, "libggml-vulkan.so"]}
+    files |= dict.fromkeys(["libggml-base.so", "libggml-base.so.0"], elf(soname="libggml-base.so.0"))
+    for tool in ("server", "quantize"):
+        code = f"libllama-{tool}-impl.so"
+        files[f"llama-{tool}"] = elf(program=True, needs=[code, *BIONIC])
+        files[code] = elf(soname=code, needs=["libggml-base.so.0"])
+    (kit / "flat/llama-b12359").mkdir(parents=True)
+    for name, contents in files.items():
+        (kit / "flat/llama-b12359" / name).write_bytes(contents)
+    plan = plan_for("sm8750", llama(kit, "flat", backend=Backend.CPU))
+    assert faults(plan) == []
+    assert set(placed(plan)) == {
+        *("bin/llama-server", "lib/libllama-server-impl.so", "lib/libggml-base.so.0", "models/practice-q4_0.gguf"),
+        *(f"bin/{name}" for name in variants),
+    }
 
 
 def test_an_embedding_table_of_another_type_gets_no_warning(kit):

@@ -24,7 +24,7 @@ _MARKS = {
     Mark.LLAMA_CPP: (b"libllama", b"llama_model_load", b"llama_backend_init"),
     Mark.OPENS_QNN: (b"libQnnHtp.so",),
     Mark.GGML_HEXAGON: (b"libggml-htp-v",),
-    Mark.GGML_HEXAGON_K_QUANTS: (b"GGML_HEXAGON_DEVICES",),
+    Mark.GGML_HEXAGON_DEVICES: (b"GGML_HEXAGON_DEVICES",),
     Mark.GGML_OPENCL: (b"ggml_opencl: ",),
     Mark.GGML_VULKAN: (b"ggml_vulkan: ",),
     Mark.POWERSERVE_SERVER: (b"/v1/models",),

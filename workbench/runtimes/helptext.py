@@ -8,14 +8,14 @@ from contextlib import suppress
 from workbench import storage
 from workbench.artifacts.source import Source
 from workbench.device.protocol import Command, Device
-from workbench.errors import DeviceTimeout
 from workbench.job import Job
 from workbench.planning.plan import Plan
 
 _ENTRY = re.compile(r"^ {0,12}(?=--?[A-Za-z])", re.MULTILINE)
 _END_OF_NAMES = re.compile(r"(?<![, ])  |\t|\n")
 _FLAG = re.compile(r"(?<![^\s,])--?[A-Za-z][\w-]*")
-_HELP_SECONDS = 15
+HELP_SECONDS = 600
+"""Some builds compile every OpenCL kernel before they read their arguments, which can take minutes."""
 _LONGEST_HELP = 1 << 20
 
 
@@ -54,7 +54,10 @@ class FlagProbe:
         return Help(self.ask(*program, "--help"))
 
     def ask(self, *argv: str) -> str:
-        """Nothing, if it cannot run. The launch itself then fails in the same way, and is diagnosed."""
+        """What the program prints. Raises DeviceTimeout if it hangs: a launch with guessed flags would mislead.
+
+        Empty if it cannot run. The launch itself then fails in the same way, and is diagnosed.
+        """
         if argv not in self._answers:
             key = hashlib.sha256(repr((self._device.serial, argv, self._code())).encode()).hexdigest()
             cached = storage.cache_folder() / "help" / f"{key[:32]}.txt"
@@ -73,11 +76,11 @@ class FlagProbe:
         return [each.identity if isinstance(each, Source) else each for each in contents]
 
     def _run(self, argv: tuple[str, ...]) -> bytes:
-        self._job.report("Asking the runtime about itself")
+        self._job.report("Asking the runtime which options it has (only the first time)")
         streams = {"stdout": bytearray(), "stderr": bytearray()}
         process = self._device.start(Command(argv, self._plan.env, self._plan.folder))
-        with process, self._job.on_cancel(process.stop), suppress(DeviceTimeout):
-            for output in process.output(_HELP_SECONDS):
+        with process, self._job.on_cancel(process.stop):
+            for output in process.output(HELP_SECONDS):
                 streams[output.stream] += output.data
                 if len(streams[output.stream]) > _LONGEST_HELP:
                     return b""

@@ -120,8 +120,8 @@ def _vulkan(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
 
 def _hexagon(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
     dsp, asked = sandbox.board.profile.dsp, sandbox.env.get("GGML_HEXAGON_NDEV", "")
-    sessions = min(int(asked), 16) if asked.isdecimal() and dsp.arch >= 75 else 1
     arch = sandbox.env.get("GGML_HEXAGON_ARCH", str(dsp.arch)).removeprefix("v")
+    sessions = min(int(asked), 16) if asked.isdecimal() and arch >= "75" else 1
     sandbox.complain(
         f"ggml-hex: Hexagon backend (experimental) : allocating new registry : ndev {sessions}",
         f"ggml-hex: Hexagon Arch version v{arch}",

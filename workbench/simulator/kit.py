@@ -230,6 +230,7 @@ def _llama_cpp(package: Path, backends: Sequence[str]) -> None:
     drivers = {"opencl": ["libOpenCL.so"], "vulkan": ["libvulkan.so"]}
     strings = {
         "hexagon": ["libcdsprpc.so", "file:///libggml-htp-v%u.so?htp_iface_skel_handle_invoke&_modver=1.0"],
+        "opencl": [f"kernel_mul_mv_{kind}_f32" for kind in ("q4_0", "q8_0", "q4_K", "q6_K")],
         "qnn": ["qnn-npu", "libQnnSystem.so", "libQnnHtp.so", "ADSP_LIBRARY_PATH", "/data/local/tmp"],
     }
     for name in ("cli", "completion", "server", "bench"):
@@ -247,7 +248,8 @@ def _llama_cpp(package: Path, backends: Sequence[str]) -> None:
         )
     for arch in ("v73", "v75", "v79", "v81") if "hexagon" in backends else ():
         skel = lib / f"libggml-htp-{arch}.so"
-        _library(skel, arch, DSP_BUILT_IN, exports=["htp_iface_skel_handle_invoke"], imports=["dspqueue_import"])
+        entry, kernels = ["htp_iface_skel_handle_invoke"], ["vec_dot_q4_0", "vec_dot_q8_0"]
+        _library(skel, arch, DSP_BUILT_IN, exports=entry, imports=["dspqueue_import"], strings=kernels)
 
 
 def _fastrpc_sample(folder: Path) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from workbench.artifacts.kinds import Elf, Gguf, Mark, Role
-from workbench.findings import Finding, Severity
+from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import Status, Verdict, judge
 from workbench.planning.inputs import obstacle
 from workbench.planning.wording import listed
+from workbench.runtimes.llamacpp import kernels
 from workbench.setups.setup import Backend
 
 NAMES = {Backend.NPU: "the NPU", Backend.OPENCL: "OpenCL", Backend.VULKAN: "Vulkan", Backend.CPU: "the CPU"}
@@ -22,11 +23,6 @@ _SIGNS = {
     "opencl": Mark.GGML_OPENCL,
     "vulkan": Mark.GGML_VULKAN,
 }
-_HEXAGON_TYPES = frozenset({"Q4_0", "Q4_1", "Q8_0", "IQ4_NL", "MXFP4", "F16", "F32"})
-_LATER_HEXAGON_TYPES = _HEXAGON_TYPES.union(
-    ("Q1_0", "Q2_0", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ2_XXS", "NVFP4", "BF16")
-)
-_OPENCL_TYPES = _HEXAGON_TYPES.union(("Q1_0", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "BF16"))
 _MOST_LEFT_UNSAID = 0.2
 """A Q4_0 file keeps a few tensors in other types, and is no worse for it."""
 
@@ -43,8 +39,12 @@ class Package:
     """GGML_HEXAGON_ARCH, such as "73" or "v73", which it believes in place of the chip."""
 
     def has(self, part: str) -> bool:
+        return bool(self.holders_of(part))
+
+    def holders_of(self, part: str) -> list[Elf]:
+        """The files that hold a backend: its own library, or in a static build, the programs."""
         arm_side = (elf for elf in self.files if elf.machine != "hexagon")
-        return any(_SIGNS[part] in elf.marks or elf.name.startswith(f"libggml-{part}.so") for elf in arm_side)
+        return [elf for elf in arm_side if _SIGNS[part] in elf.marks or elf.name.startswith(f"libggml-{part}.so")]
 
     @property
     def is_qnn_fork(self) -> bool:
@@ -66,23 +66,34 @@ class Package:
         name = {Backend.OPENCL: "libOpenCL.so", Backend.VULKAN: "libvulkan.so"}.get(backend)
         return next((elf for elf in self.files if name and elf.name.startswith(name)), None)
 
-    def left_on_cpu(self, backend: Backend, model: Gguf | None) -> tuple[float, list[str]]:
-        """The share of the layers' weights that the backend has no kernels for, and their types."""
-        later = any(Mark.GGML_HEXAGON_K_QUANTS in elf.marks for elf in self.files)
-        kernels = {"hexagon": _LATER_HEXAGON_TYPES if later else _HEXAGON_TYPES, "opencl": _OPENCL_TYPES}
-        supported = kernels.get(self.part_for(backend))
-        if not model or not supported:
+    def left_on_cpu(self, backend: Backend, model: Gguf | None) -> tuple[float | None, list[str]]:
+        """The share of the layers' weights that the backend has no kernels for, and their types.
+
+        The share is None if the build does not show what it has. The types are then the doubtful ones.
+        """
+        part = self.part_for(backend)
+        if not model or part not in ("hexagon", "opencl"):
             return 0, []
         sizes: Counter[str] = Counter()
         for tensor in model.tensors:
             if len(tensor.shape) > 1 and tensor.name.startswith("blk."):
                 sizes[tensor.type] += tensor.size
-        left = [kind for kind, _ in sizes.most_common() if kind not in supported]
-        return sum(sizes[kind] for kind in left) / (sizes.total() or 1), left
+
+        def share(kinds: list[str]) -> float:
+            return sum(sizes[kind] for kind in kinds) / (sizes.total() or 1)
+
+        doubtful = [kind for kind, _ in sizes.most_common() if kind not in kernels.ALWAYS_SUPPORTED]
+        if share(doubtful) <= _MOST_LEFT_UNSAID:
+            return 0, []
+        skels = [elf for elf in self.files if elf.role is Role.GGML_SKEL]
+        libraries = skels if part == "hexagon" else self.holders_of(part)
+        library = max(libraries, key=lambda elf: elf.name == self.skel_name, default=None)
+        left = kernels.unsupported(doubtful, part, library.source) if library else None
+        return (None, doubtful) if left is None else (share(left), left)
 
 
 def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Backend, str]:
-    """The fastest backend that nothing speaks against, and why."""
+    """The fastest backend with no known obstacle, and a sentence on why."""
     passed = []
     for backend in (Backend.NPU, Backend.OPENCL, Backend.VULKAN):
         if not package.has(package.part_for(backend)):
@@ -90,7 +101,7 @@ def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Bac
         if objection := _objection(package, backend, model, has_qnn_set):
             passed.append(f"Not {NAMES[backend]}: {objection}.")
         else:
-            return backend, " ".join(["The package has it, and nothing known speaks against it.", *passed])
+            return backend, " ".join(["The package has it, and this device supports it.", *passed])
     return Backend.CPU, " ".join(passed) or "The package has no NPU or GPU backend."
 
 
@@ -107,7 +118,7 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
     if driver := package.driver_for(backend):
         return f"the package's own {driver.source.name} hides the system's driver"
     share, kinds = package.left_on_cpu(backend, model)
-    return f"it has no kernels for {listed(kinds)}" if share > 0.5 else None
+    return f"it has no kernels for {listed(kinds)}" if share and share > 0.5 else None
 
 
 def check(package: Package, backend: Backend, model: Gguf | None) -> list[Finding]:
@@ -127,7 +138,10 @@ def check(package: Package, backend: Backend, model: Gguf | None) -> list[Findin
         if issue.effect == "caveat" and issue.cause:
             findings.append(Finding(issue.cause, Severity.NOTE, issue.summary, (issue.source,), issue.advice))
     share, kinds = package.left_on_cpu(backend, model)
-    if share > _MOST_LEFT_UNSAID:
+    if share is None:
+        what, unread = f"that {name} can run {listed(kinds)} weights", "this build's kernels have no readable names"
+        findings.append(could_not_check("cpu-fallback", what, (unread,), "The run will say where the model ran."))
+    elif share > _MOST_LEFT_UNSAID:
         findings.append(
             Finding(
                 "cpu-fallback",

@@ -1,7 +1,7 @@
 """llama.cpp on a device: programs in bin/, the CPU's libraries in lib/, the DSP's in dsp/, and models/."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
@@ -24,7 +24,7 @@ from workbench.planning.models import not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND
 from workbench.planning.wording import listed
-from workbench.runtimes.llamacpp import backends, fork
+from workbench.runtimes.llamacpp import accelerators, backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.runtimes.llamacpp.launcher import has_server
@@ -37,6 +37,7 @@ PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-ben
 
 _DEVICE_FLAGS = ("--device", "-dev")
 _DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL, "Vulkan": Backend.VULKAN}
+_CACHE_TYPE_FLAGS = {"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
 
@@ -53,24 +54,29 @@ def lay_out(inputs: PlanInputs) -> Plan:
     builder = PlanBuilder(inputs, build.target)
     programs = {name: builder.add_elf(f"bin/{name}", elf) for name, elf in build.programs.items()}
     scripts = {name: builder.add(f"bin/{name}", file, executable=True) for name, file in build.scripts.items()}
+    unused = accelerators.unused(build.package, build.backend, inputs.setup.args)
+    left_out = [name for name in build.plugins if name.removeprefix("libggml-").removesuffix(".so") in unused]
     # ggml looks for the backends that it opens by itself beside the program, and not on LD_LIBRARY_PATH.
     paths = {
         name: builder.add_elf(f"{'bin' if name in build.plugins else 'lib'}/{name}", elf)
         for name, elf in build.libraries.items()
+        if name not in left_out
     }
-    own_env = {}
+    uses_hexagon = build.package.has("hexagon") and "hexagon" not in unused and not build.uses_qnn
+    defaults = {}
     if build.uses_qnn:
         fork.add_libraries(builder)
-    elif inputs.facts.has_htp is not False and build.package.has("hexagon"):
-        # Whichever backend is asked for, since older builds open a session at start-up.
-        skels = [elf.name for elf in build.package.files if elf.role is Role.GGML_SKEL]
-        for name in [build.package.skel_name] if build.package.skel_name else skels:
-            builder.add_skel("dsp", name)
+    elif uses_hexagon:
+        _add_skels(builder, build.package)
+        defaults["GGML_HEXAGON_LIBHTP_DIR"] = builder.path("dsp")
+        defaults |= accelerators.one_session(build.package, inputs.setup.env)
+    if build.package.has("opencl") and "libggml-opencl.so" not in left_out:
+        # By default, compiled kernels are kept outside Workbench's folder. Here all setups share them.
+        defaults["GGML_OPENCL_KERNEL_CACHE_DIR"] = posixpath.normpath(builder.path("../../opencl-kernels"))
     builder.add_arm_needs("lib")
-    has_dsp_files = build.package.has("hexagon") or build.uses_qnn
-    if has_dsp_files and not build.uses_qnn:
-        own_env["GGML_HEXAGON_LIBHTP_DIR"] = builder.path("dsp")
-    env = own_env | builder.environment(["lib"], "dsp" if has_dsp_files else None, build.uses_qnn)
+    env = defaults | builder.environment(["lib"], "dsp" if uses_hexagon or build.uses_qnn else None, build.uses_qnn)
+    # These beat the setup's own variables, which were meant for a run on that backend.
+    env |= accelerators.switched_off([part for part in unused if f"libggml-{part}.so" not in left_out])
     model = _add_model(builder, "models", inputs.model)
     draft_model = _add_model(builder, "models/draft", inputs.draft_model) if inputs.draft_model else None
     start = build.start(programs, paths, builder.folder, env)
@@ -108,7 +114,7 @@ class _Build:
         self.programs = {name: each for name, each in found.items() if isinstance(each, Elf)}
         self.scripts = {name: each for name, each in found.items() if isinstance(each, Source)}
         main = next(iter(self.programs.values()), None)
-        self.libraries = _libraries_for(main, inputs)
+        self.libraries = _without_spares(_libraries_for(main, inputs), self.programs.values())
         arm_side = [*self.programs.values(), *self.libraries.values()]
         needed = {name for elf in arm_side for name in elf.needs}
         self.plugins = [
@@ -198,10 +204,12 @@ class _Build:
         )
 
     def _check_memory(self, models: list[Gguf]) -> list[Finding]:
+        """A cache of another type than F16 can be as small as a quarter."""
+        value_bytes = 2 if _CACHE_TYPE_FLAGS.isdisjoint(self.inputs.setup.args) else 0.5
         cache = 0
         for model in models:
             tokens = self.inputs.setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
-            cache += 2 * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens)
+            cache += int(value_bytes * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens))
         return capacity.memory(sum(model.size for model in models), cache, self.inputs.facts)
 
 
@@ -211,6 +219,34 @@ def _libraries_for(main: Elf | None, inputs: PlanInputs) -> dict[str, Elf]:
     nearest_last = sorted(inputs.elves, key=lambda elf: closeness(elf, main or elf))
     libraries = (elf for elf in nearest_last if elf.role not in (Role.PROGRAM, *_CHOSEN_APART))
     return {elf.source.name: elf for elf in libraries if target.takes(elf, "ARM")}
+
+
+def _without_spares(libraries: dict[str, Elf], programs: Iterable[Elf]) -> dict[str, Elf]:
+    """Leave out what no program will open: other names of one library, and the code of tools that are not staged.
+
+    In recent builds each program is a small launcher, and its code is in lib<program>-impl.so.
+    """
+    reached: set[str] = set()
+    queue = [name for program in programs for name in program.needs]
+    for name in queue:
+        if name in libraries and name not in reached:
+            reached.add(name)
+            queue += libraries[name].needs
+    if not reached:
+        return libraries
+
+    def is_spare(name: str, elf: Elf) -> bool:
+        return name not in reached and (name.endswith("-impl.so") or elf.name in reached)
+
+    return {name: elf for name, elf in libraries.items() if not is_spare(name, elf)}
+
+
+def _add_skels(builder: PlanBuilder, package: Package) -> None:
+    """This chip's DSP library. If its arch is unknown, all of them, for llama.cpp to choose from."""
+    if package.facts.has_htp is not False:
+        every_skel = [elf.name for elf in package.files if elf.role is Role.GGML_SKEL]
+        for name in [package.skel_name] if package.skel_name else every_skel:
+            builder.add_skel("dsp", name)
 
 
 def _add_model(builder: PlanBuilder, folder: str, model: Artifact | Absent | None) -> str:
