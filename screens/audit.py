@@ -1,10 +1,7 @@
 """Auditing a folder that someone staged on the device by hand."""
 
-from __future__ import annotations
-
 import shlex
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -16,19 +13,17 @@ from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.setups.fields import split_variables
 
+from .base_app import BaseApp
 from .dialogs import Ask, Dialog
 from .widgets.cells import cell, path_end
 from .widgets.dependencies import DependencyTree
 from .widgets.findings import FindingsList, summary
 from .widgets.keys import KeyBar
 
-if TYPE_CHECKING:
-    from .app import WorkbenchApp
-
 _NOTE = "Checks a folder where it lies. Nothing in it is changed or run, and no model is pulled."
 
 
-def ask_for_audit(app: WorkbenchApp, folder: str = "/data/local/tmp/", variables: str = "") -> None:
+def ask_for_audit(app: BaseApp, folder: str = "/data/local/tmp/", variables: str = "") -> None:
     if not (device := app.require_device()):
         return
     libs = app.setup.libs if app.setup else ()

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.widget import Widget
 
+from .base_app import BaseApp
+
 if TYPE_CHECKING:
     from textual.dom import DOMNode as _Node
-
-    from .app import WorkbenchApp
 else:
     # Textual gathers styles along a class's first DOMNode base, which must stay the widget.
     _Node = object
@@ -23,7 +23,7 @@ class Styled(_Node):
     The rules apply within that class. Unlike CSS_PATH, this works for a widget that is imported late.
     """
 
-    app: WorkbenchApp
+    app: BaseApp
 
     def __init_subclass__(cls, **options: Any) -> None:
         styles = Path(sys.modules[cls.__module__].__file__ or "").with_suffix(".tcss")

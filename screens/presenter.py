@@ -109,7 +109,7 @@ class PresenterScreen(Styled, Screen[None]):
             self.app.pop_screen()
             if self._unable:
                 refused = not isinstance(self.app.plan, Plan) or has_error(self.app.plan.findings)
-                self.app.call_later(self.app.frame.action_show, "libraries" if refused else "logs")
+                self.app.call_later(self.app.show_page, "libraries" if refused else "logs")
 
     def action_get_ready(self) -> None:
         if self._cast:

@@ -1,20 +1,15 @@
 """Writing a report from the app."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from workbench.job import Job
 from workbench.report.document import write_report
 
+from .base_app import BaseApp
 from .dialogs import Ask, Confirm
 
-if TYPE_CHECKING:
-    from .app import WorkbenchApp
 
-
-def ask_for_report(app: WorkbenchApp) -> None:
+def ask_for_report(app: BaseApp) -> None:
     def write(path: Path) -> None:
         device, setup = app.device, app.setup
 

@@ -1,27 +1,22 @@
 """Editing, opening and saving the app's setup."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from workbench.setups.setup import Setup
 
+from .base_app import BaseApp
 from .dialogs import Ask, Choose
 from .setup_form import SetupForm
 
-if TYPE_CHECKING:
-    from .app import WorkbenchApp
 
-
-def edit(app: WorkbenchApp) -> None:
+def edit(app: BaseApp) -> None:
     def use(setup: Setup | None) -> None:
         app.setup = setup or app.setup
 
     app.push_screen(SetupForm(app.setup), use)
 
 
-def open_saved(app: WorkbenchApp) -> None:
+def open_saved(app: BaseApp) -> None:
     def offer(saved: dict[str, Setup]) -> None:
         def use(name: str | None) -> None:
             app.setup = saved[name] if name else app.setup
@@ -39,7 +34,7 @@ def _summary(setup: Setup) -> str:
     return " · ".join(filter(None, (setup.model_name, setup.runtime.name if setup.runtime else "", setup.backend)))
 
 
-def save(app: WorkbenchApp) -> None:
+def save(app: BaseApp) -> None:
     def saved(setup: Setup) -> None:
         app.setup = setup
         app.say(f"In {app.session.setups_path}", f"Saved {setup.label}")

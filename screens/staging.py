@@ -1,21 +1,15 @@
 """Staging from the app."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from workbench.findings import has_error
 from workbench.running import stage as running
 from workbench.setups.setup import Setup
 from workbench.text import counted, size
 
+from .base_app import BaseApp
 from .dialogs import Confirm
 
-if TYPE_CHECKING:
-    from .app import WorkbenchApp
 
-
-def stage(app: WorkbenchApp, setup: Setup, force: bool = False) -> None:
+def stage(app: BaseApp, setup: Setup, force: bool = False) -> None:
     def done(result: running.StagedSetup) -> None:
         if result.staged:
             sent = f"{size(result.staged.sent_bytes)} sent" if result.staged.sent_bytes else "nothing had changed"

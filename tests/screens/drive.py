@@ -19,6 +19,15 @@ SMALL, LARGE = (80, 24), (160, 45)
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 _MOST_ROUNDS = 30
 """A busy log never falls quiet."""
+_VARYING = (
+    (r"\d+:\d\d:\d\d(?:\.\d+)?", "#:#:#"),
+    (r"[\d.,]+ (?:ms|s)\b", "# s"),
+    (r"[\d.,]+(?= ?(?:°C|tok(?:ens)?/s|tokens a second|[GM]B free))", "#"),
+    # A live chart's width depends on how many samples have come.
+    (r"[▁-█]+", "▁"),
+    # A figure's width moves what follows it.
+    (r"([ ─━])\1+", r"\1\1"),
+)
 
 
 class User:
@@ -73,11 +82,10 @@ class User:
             await self.until(settled)
 
     def matches_snapshot(self, name):
-        """Compare with snapshots/NAME.txt, figures masked. UPDATE_SNAPSHOTS=1 writes it instead."""
-        # A live chart's width depends on how many samples have come.
-        text = re.sub(r"[▁-█]+", "▁", re.sub(r"\d+(?:[.,:]\d+)*", "#", self.screen))
-        # A figure's width varies from run to run, and moves what follows it.
-        text = re.sub(r"([ ─━])\1+", r"\1\1", text) + "\n"
+        """Compare with snapshots/NAME.txt, with what varies masked. UPDATE_SNAPSHOTS=1 writes it instead."""
+        text = self.screen + "\n"
+        for varying, mask in _VARYING:
+            text = re.sub(varying, mask, text)
         path = SNAPSHOTS / f"{name}.txt"
         if os.environ.get("UPDATE_SNAPSHOTS"):
             path.parent.mkdir(exist_ok=True)
