@@ -5,9 +5,18 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
-from workbench.artifacts.elf_tables import DT_FLAGS_1, DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, ElfTables
+from workbench.artifacts.elf_tables import (
+    DT_BIND_NOW,
+    DT_FLAGS,
+    DT_FLAGS_1,
+    DT_NEEDED,
+    DT_RPATH,
+    DT_RUNPATH,
+    DT_SONAME,
+    ElfTables,
+)
 from workbench.artifacts.kinds import Elf, Mark, Role, version_of
-from workbench.artifacts.reading import string_at
+from workbench.artifacts.reading import CutOff, Damaged, string_at
 from workbench.artifacts.source import Source
 
 BUILD_ID = re.compile(rb"v2\.\d{1,3}\.\d{1,3}\.\d{12}(?:_\d{1,12})?(?:-auto)?")
@@ -17,7 +26,7 @@ _GLIBC_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so\.\d|ld-l
 _BIONIC_LIBRARIES = {"libc.so", "libm.so", "libdl.so", "liblog.so", "libc++_shared.so"}
 _STUB = re.compile(r"libQnnHtpV(\d+)Stub\.so")
 _MACHINES = {"EM_QDSP6": "hexagon", "EM_386": "x86"}
-_DF_1_PIE = 0x8000000
+_DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 8, 1, 0x8000000
 
 _MARKS = {
     Mark.POWERSERVE: (b"PowerServe CLI", b"PowerServe Speculative", b"N10powerserve"),
@@ -42,11 +51,31 @@ _ROLES_BY_NAME = {
     "libc++.so.1": Role.LIBCXX,
     "libc++abi.so.1": Role.LIBCXXABI,
     "libcdsprpc.so": Role.FASTRPC,
+    "libcdsprpc.so.1": Role.FASTRPC,
 }
 
 
+class TailCutOff(CutOff):
+    """The file's segments are whole, but the section headers after them are not."""
+
+    def __init__(self, expected: int, loaded_part: Elf) -> None:
+        super().__init__(expected)
+        self.loaded_part = loaded_part
+
+
 def read_elf(source: Source, file: IO[bytes]) -> Elf:
+    """Raises Damaged, CutOff or TailCutOff."""
     tables = ElfTables(file, source.size)
+    elf = _describe(source, file, tables)
+    if tables.is_cut_off:
+        raise TailCutOff(tables.sections_end, elf)
+    # The kernel loads a program, and needs no sections.
+    if elf.os == "android" and elf.role not in (Role.PROGRAM, Role.OBJECT) and not tables.has_section("SHT_DYNAMIC"):
+        raise Damaged("its section headers are missing or blank, and Android's linker needs them")
+    return elf
+
+
+def _describe(source: Source, file: IO[bytes], tables: ElfTables) -> Elf:
     header = tables.header
     machine = _MACHINES.get(header.e_machine) or str(header.e_machine).removeprefix("EM_").lower()
     soname = next(iter(tables.named(DT_SONAME)), None)
@@ -70,6 +99,8 @@ def read_elf(source: Source, file: IO[bytes]) -> Elf:
         soname=soname,
         needs=needs,
         rpaths=tuple(folder for rpath in rpaths[:1] for folder in rpath.split(":") if folder),
+        has_old_rpath=DT_RPATH in tables.tags and DT_RUNPATH not in tables.tags,
+        binds_lazily=not _binds_now(tables.tags),
         interpreter=interpreter,
         build_id=build_id,
         sdk=version_of(build_id or release),
@@ -77,6 +108,10 @@ def read_elf(source: Source, file: IO[bytes]) -> Elf:
         glibc=max(((int(a), int(b)) for a, b in _GLIBC_VERSION.findall(tables.names)), default=None),
         marks=frozenset(marks),
     )
+
+
+def _binds_now(tags: dict[int, int]) -> bool:
+    return bool(DT_BIND_NOW in tags or tags.get(DT_FLAGS, 0) & _DF_BIND_NOW or tags.get(DT_FLAGS_1, 0) & _DF_1_NOW)
 
 
 def _hexagon_arch(flags: int) -> str | None:

@@ -4,13 +4,14 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from itertools import islice
 from typing import IO, Any
 
 from workbench.artifacts.reading import CutOff, Damaged, read_range, string_at
 from workbench.artifacts.source import Source
 
 DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
-DT_FLAGS_1 = 0x6FFFFFFB
+DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1 = 24, 30, 0x6FFFFFFB
 # The hash, string, relocation and version tables, one of which follows the symbols.
 _TABLE_TAGS = (DT_HASH, DT_STRTAB, 7, 17, 23, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)
 _STB_LOCAL, _STB_WEAK = 0, 2
@@ -45,7 +46,7 @@ def _structs(bits: int, little_endian: bool) -> Any:
 
 
 class ElfTables:
-    """Raises Damaged or CutOff."""
+    """Reads one file's tables on demand. Raises Damaged or CutOff."""
 
     def __init__(self, file: IO[bytes], size: int) -> None:
         self._file = file
@@ -56,13 +57,14 @@ class ElfTables:
         self.order = "<" if byte_order == 1 else ">"
         self._structs = _structs(self.bits, byte_order == 1)
         self.header = header = self._parse(self._structs.Elf_Ehdr, 0, 1)[0]
-        sections_end = header.e_shoff + header.e_shnum * header.e_shentsize if header.e_shnum else 0
-        if sections_end > size:
-            raise CutOff(sections_end)
+        self.sections_end = header.e_shoff + header.e_shnum * header.e_shentsize if header.e_shnum else 0
+        self.is_cut_off = self.sections_end > size
+        if self.is_cut_off and header.e_phoff + header.e_phnum * header.e_phentsize > size:
+            raise CutOff(self.sections_end)
         self.segments = self._parse(self._structs.Elf_Phdr, header.e_phoff, header.e_phnum)
         end = max((part.p_offset + part.p_filesz for part in self.segments if part.p_filesz), default=0)
         if end > size:
-            raise CutOff(end)
+            raise CutOff(max(end, self.sections_end))
 
     def _parse(self, layout: Any, offset: int, count: int) -> list[Any]:
         step = layout.sizeof()
@@ -71,8 +73,12 @@ class ElfTables:
 
     @cached_property
     def _sections(self) -> list[Any]:
-        count = self.header.e_shnum
+        count = 0 if self.is_cut_off else self.header.e_shnum
         return self._parse(self._structs.Elf_Shdr, self.header.e_shoff, count if count <= MOST_HEADERS else 0)
+
+    def has_section(self, section_type: str) -> bool:
+        """Also true of a file with too many sections to read."""
+        return self.header.e_shnum > MOST_HEADERS or any(each.sh_type == section_type for each in self._sections)
 
     def contents(self, segment_type: str, limit: int = 4096) -> Iterator[bytes]:
         """The start of each segment of a type."""
@@ -132,12 +138,36 @@ class ElfTables:
         following = [self.tags[tag] for tag in _TABLE_TAGS if self.tags.get(tag, 0) > start]
         return (min(following, default=start) - start) // entry_size
 
+    def _dynamic_symbols(self) -> bytes:
+        size = self._structs.Elf_Sym.sizeof()
+        return self._at(self.tags[DT_SYMTAB], self._symbol_count(size) * size) if DT_SYMTAB in self.tags else b""
+
+    def function_starts(self, prefix: str, count: int, unexported: bool = False) -> dict[str, bytes]:
+        """The first bytes of each function whose name has the prefix. For 64-bit files only.
+
+        With `unexported`, look in the full symbol table, which a stripped file lacks.
+        """
+        full = next((section for section in self._sections if section.sh_type == "SHT_SYMTAB"), None)
+        if unexported and full and full.sh_link < len(self._sections):
+            strings = self._sections[full.sh_link]
+            names = read_range(self._file, strings.sh_offset, strings.sh_size)
+        else:
+            names, full = self.names, None
+        start = prefix.encode()
+        if start not in names:
+            return {}
+        table = read_range(self._file, full.sh_offset, full.sh_size) if full else self._dynamic_symbols()
+        entry = struct.Struct(self.order + "I2xHQ8x")
+        entries = entry.iter_unpack(table[: len(table) - len(table) % entry.size])
+        addresses = {
+            string_at(names, name): at for name, section, at in entries if section and names.startswith(start, name)
+        }
+        return {name: self._at(address, count) for name, address in islice(addresses.items(), MOST_HEADERS)}
+
     def symbols(self) -> Symbols:
-        """Unpacked in bulk: pyelftools takes a quarter of a second over one skel's."""
-        if DT_SYMTAB not in self.tags:
-            return Symbols()
+        """The dynamic symbols. Unpacked in bulk, since pyelftools takes a quarter of a second over one skel's."""
         entry = struct.Struct(self.order + ("I8xBxH" if self.bits == 32 else "IBxH16x"))
-        table = self._at(self.tags[DT_SYMTAB], self._symbol_count(entry.size) * entry.size)
+        table = self._dynamic_symbols()
         names = self.names
         exports: set[str] = set()
         imports: set[str] = set()

@@ -6,7 +6,7 @@ from typing import IO
 
 from workbench import storage, text
 from workbench.artifacts.context import WrongLength, is_context, read_context
-from workbench.artifacts.elf import read_elf
+from workbench.artifacts.elf import TailCutOff, read_elf
 from workbench.artifacts.gguf import read_gguf
 from workbench.artifacts.kinds import Archive, Broken, CMakeCache, FileArtifact, Flaw, Unknown
 from workbench.artifacts.reading import CutOff, Damaged
@@ -50,12 +50,15 @@ def identify(source: Source) -> FileArtifact:
             return Broken(source, Flaw.CUT_OFF, _cut_off(noun, source.size, error.expected), error.header)
         excess = text.counted(source.size - error.expected, "byte")
         return Broken(source, Flaw.DAMAGED, f"{noun} with {excess} too many at its end", error.header)
+    except TailCutOff as error:
+        return Broken(source, Flaw.CUT_OFF, _cut_off(noun, source.size, error.expected), loaded_part=error.loaded_part)
     except CutOff as error:
         return Broken(source, Flaw.CUT_OFF, _cut_off(noun, source.size, error.expected))
     except Damaged as error:
         return Broken(source, Flaw.DAMAGED, f"{noun} that cannot be loaded: {error}")
     except OSError as error:
-        return Broken(source, Flaw.UNREADABLE, f"unreadable: {error.strerror or error}")
+        denied = isinstance(error, PermissionError)
+        return Broken(source, Flaw.UNREADABLE, f"unreadable: {error.strerror or error}", denied=denied)
 
 
 def is_script(source: Source) -> bool:

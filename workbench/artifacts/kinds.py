@@ -82,6 +82,10 @@ class Elf:
     needs: tuple[str, ...] = ()
     rpaths: tuple[str, ...] = ()
     """DT_RUNPATH, or else DT_RPATH, with $ORIGIN left in."""
+    has_old_rpath: bool = False
+    """`rpaths` are from DT_RPATH, which glibc searches first and hands down, and Android ignores."""
+    binds_lazily: bool = False
+    """glibc looks up the functions that it imports only when they are first called."""
     interpreter: str | None = None
     build_id: str | None = None
     """QNN's, such as "v2.47.0.260601114230". libQnnSystem.so has none."""
@@ -245,6 +249,10 @@ class Broken:
     """Follows the file's name and "is": "a Git LFS pointer, not the 512 MB file itself"."""
     header: ContextBinary | None = None
     """What a context binary of the wrong length still says of itself."""
+    loaded_part: Elf | None = None
+    """Set for an ELF file that lost only what follows its segments, which glibc never reads."""
+    denied: bool = False
+    """It is unreadable for want of permission."""
 
     @property
     def kind(self) -> str:

@@ -1,5 +1,6 @@
 """A file or a folder wherever it lives: on the host, in an archive or on a device."""
 
+import errno
 import io
 import os
 import posixpath
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from workbench.device.protocol import Device
-from workbench.device.requests import Entry, Find, Read, Refused
+from workbench.device.requests import Entry, Find, Read, Reason, Refused
 from workbench.job import Job
 
 BLOCK = 64 << 10
@@ -167,7 +168,8 @@ class DeviceFile(Source):
         try:
             data = self.device.ask(request)[request]
         except Refused as refusal:
-            raise OSError(0, str(refusal.reason), self.path) from refusal
+            number = errno.EACCES if refusal.reason is Reason.DENIED else 0
+            raise OSError(number, str(refusal.reason), self.path) from refusal
         for index in range(min(blocks, MOST_BLOCKS_KEPT - len(self._blocks))):
             self._blocks[number + index] = data[index * BLOCK : (index + 1) * BLOCK]
         return data[skip : skip + count]

@@ -216,9 +216,12 @@ def _find(request: r.Find) -> str:
     follow = " -L" if request.follow else ""
     names = " -o ".join(f"-name {quote(name)}" for name in request.names)
     find = f"find{follow} {folder} -mindepth 1 -maxdepth {request.depth}" + (rf" \( {names} \)" if names else "")
-    describe = f"-exec stat{follow} -c {_STAT_FORMAT} {{}} +"
+    describe = f"{find} -exec stat{follow} -c {_STAT_FORMAT} {{}} +"
+    if request.depth == 1 and request.names and not re.search(r"[*?\[/]", "".join(request.names)):
+        # find looks at every file, and Android logs a denial for each that the shell may not see.
+        describe = f"stat{follow} -c {_STAT_FORMAT} {join(posixpath.join(request.folder, n) for n in request.names)}"
     # ls runs only to say why the folder cannot be read.
-    listing = f"if [ -r {folder}. ]; then {find} {describe}; true; else ls {folder}. >/dev/null; false; fi"
+    listing = f"if [ -r {folder}. ]; then {describe}; true; else ls {folder}. >/dev/null; false; fi"
     return f"{_needs('find')} && {_needs('stat')} && {listing}"
 
 
