@@ -19,7 +19,9 @@ def edit(app: BaseApp) -> None:
 def open_saved(app: BaseApp) -> None:
     def offer(saved: dict[str, Setup]) -> None:
         def use(name: str | None) -> None:
-            app.setup = saved[name] if name else app.setup
+            if name:
+                app.session.mark_opened(saved[name])
+                app.setup = saved[name]
 
         if saved:
             rows = {name: _summary(each) for name, each in saved.items()}
@@ -41,11 +43,12 @@ def save(app: BaseApp) -> None:
 
     def write(setup: Setup, answers: list[str] | None) -> None:
         if answers:
-            app.tasks.start(None, lambda _: app.session.save(replace(setup, name=answers[0] or None)), saved)
+            named = replace(setup, name=answers[0] or None)
+            app.tasks.start(None, lambda _: app.session.save(named, with_secrets=True), saved)
 
     if (current := app.setup) is None:
         edit(app)
     else:
-        note = "A saved setup of the same name is replaced."
+        note = "A saved setup of the same name is updated. Variables and arguments are saved too."
         dialog = Ask("Save the setup", {"Name": current.name or ""}, note, "Save")
         app.push_screen(dialog, lambda answers: write(current, answers))

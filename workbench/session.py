@@ -39,6 +39,8 @@ class Session:
         self.serials = self._named or ((default,) if default else ())
         self._host, self._port, self._notify = host, port, notify
         self._opened: dict[str, Device] = {}
+        self._as_opened: dict[str, Setup] = {}
+        """Each saved setup as it was handed out, so that saving it can tell what its user has changed."""
 
     @cached_property
     def hub(self) -> Hub:
@@ -129,7 +131,8 @@ class Session:
         if self.simulate:
             from workbench.simulator.kit import practice_setups
 
-            return practice_setups() | setups_file.load(setups_file.find_file(Path.cwd())) | saved
+            saved = practice_setups() | setups_file.load(setups_file.find_file(Path.cwd())) | saved
+        self._as_opened = saved | self._as_opened
         return saved
 
     def setup(self, name: str) -> Setup:
@@ -139,11 +142,16 @@ class Session:
         if found is None:
             how = "Give --runtime and --model, or save a setup from the app's Launch page."
             raise BadInput(f"There is no setup named {name} in {self.setups_path}", nearest(name, setups) or how)
+        self.mark_opened(found)
         if self.simulate and not self.serials:
             from workbench.simulator.hub import serial_for
 
             self.serials = (serial,) if (serial := serial_for(found.label)) else ()
         return found
+
+    def mark_opened(self, setup: Setup) -> None:
+        """Note that the user goes on from this saved setup, which was taken from `setups`."""
+        self._as_opened[setup.label] = setup
 
     def usual_setup(self, serial: str) -> Setup | None:
         """What the app starts with on a device: its practice setup, or the first one saved."""
@@ -153,11 +161,29 @@ class Session:
             return self.setups[setup_for(serial)]
         return next(iter(self.setups.values()), None)
 
-    def save(self, setup: Setup) -> Setup:
-        """Returns it as saved."""
-        named = self.named(setup)
-        setups_file.save(self.setups_path, named)
-        return named
+    def save(self, setup: Setup, *, with_secrets: bool = False) -> Setup:
+        """Write what has changed since the setup was opened, and return it as saved.
+
+        One-off values that may be secrets are left out, unless the user asked to save this very setup.
+        """
+        named = self.named(setup if with_secrets else setup.without_secrets())
+        saved = setups_file.save(self.setups_path, named, self._as_opened.get(named.label))
+        self.mark_opened(saved)
+        return saved
+
+    def save_tuned(self, tuned: Setup, origin: str | None) -> Setup:
+        """Save the backend and cores that tuning chose. `origin` names the saved setup that tuning began with.
+
+        A setup that is new to the file gets its origin's variables and arguments, and none that were given once.
+        """
+        opened = self._as_opened.get(origin or "", Setup())
+        setup = dataclasses.replace(tuned, env=opened.env, args=opened.args)
+        if setup.name != origin:
+            return self.save(setup)
+        before = setups_file.load(self.setups_path).get(setup.label, setup)
+        saved = setups_file.save(self.setups_path, _with_tuning_of(tuned, before), before)
+        self.mark_opened(saved)
+        return saved
 
     def named(self, setup: Setup) -> Setup:
         """With its own name, or else a free one after its model: a name also says where a setup is staged."""
@@ -165,9 +191,8 @@ class Session:
 
     def named_for_tuning(self, setup: Setup) -> Setup:
         """Tuning may change a saved setup's backend and cores. One that differs in more gets a name of its own."""
-        saved = self.setups.get(setup.name or "")
-        tunable = {"backend": setup.backend, "threads": setup.threads, "cpu_mask": setup.cpu_mask}
-        if saved and vars(saved) | tunable != vars(setup):
+        saved = self._as_opened.get(setup.name or "")
+        if saved and _with_tuning_of(setup, saved) != dataclasses.replace(setup, env=saved.env, args=saved.args):
             return dataclasses.replace(setup, name=self.free_name(saved.label))
         return self.named(setup)
 
@@ -182,6 +207,10 @@ class Session:
         """The device that stands in the way, if one does."""
         unusable = [each for each in attached if not each.ready]
         return unusable[0] if unusable and (self.serials or len(unusable) == len(attached)) else None
+
+
+def _with_tuning_of(tuned: Setup, setup: Setup) -> Setup:
+    return dataclasses.replace(setup, backend=tuned.backend, threads=tuned.threads, cpu_mask=tuned.cpu_mask)
 
 
 def _may_come_back(attached: Attached) -> bool:

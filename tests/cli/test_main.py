@@ -4,9 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
-from workbench.cli.main import COMMANDS
+from workbench.cli.main import COMMANDS, workbench
 
 NAMES = [name for section in COMMANDS.values() for name in section]
 
@@ -68,3 +69,31 @@ def test_shell_completion(parsed, typed, offered):
     environment = os.environ | words | {"_WORKBENCH_COMPLETE": "bash_complete"}
     done = subprocess.run([sys.executable, "-m", "workbench"], env=environment, capture_output=True, text=True)
     assert done.stdout.split() == [f"plain,{offered}"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_command_drops_a_repeated_flag(cli, name):
+    command = workbench.get_command(None, name)
+    for option in command.params:
+        if isinstance(option, click.Option) and not (option.is_flag or option.multiple):
+            result = cli(name, option.opts[0], "1", option.opts[-1], "2")
+            assert (result.exit_code, "is given more than once" in result.stderr) == (2, True), option.name
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["-P", "1", "-P", "2", "devices"], "-P is given more than once"),
+        (["-P", "1", "devices", "-P", "2"], "-P is given more than once"),
+        (["run", "--env", "A=1", "--env", "A=2"], "A two values"),
+        (["run", "--model", ""], "--model is empty"),
+        (["-s", "phone", "explain", "1008"], "-s has no effect"),
+        (["--simulate", "-s", "absent", "devices", "-s", "simulated-phone"], "absent is not attached"),
+    ],
+)
+def test_no_flag_is_ignored_in_silence(cli, words, complaint):
+    assert complaint in cli(*words).stderr
+
+
+def test_flags_after_the_dashes_may_repeat(parsed):
+    assert parsed("demo", "--seed", "1", "--seed", "1", "--", "--seed", "2").args == ("-a", "--seed", "2")

@@ -122,17 +122,17 @@ def _first_tokens(
     progress.keep_tests(device, outcome.plan, passed)
     if worked:
         history.record(outcome)
-        if saved.setups.get(named.label) != named:
+        if saved.setups.get(named.label) != named.without_secrets():
             saved.save(named)
-            named = saved.setups[named.label]
     return named, findings
 
 
 def _under_a_free_name(setup: Setup, saved: Setups) -> Setup:
     """Bring-up never replaces a saved setup, nor saves one twice."""
-    same = (each for each in saved.setups.values() if each == replace(setup, name=setup.name or each.name))
+    stored = setup.without_secrets()
+    same = (each for each in saved.setups.values() if each == replace(stored, name=setup.name or each.name))
     if found := next(same, None):
-        return found
+        return replace(setup, name=found.name)
     if setup.name and saved.free_name(setup.name) == setup.name:
         return setup
     return replace(setup, name=saved.free_name(setup.model_name))

@@ -37,14 +37,14 @@ def recall(serial: str) -> Progress:
     try:
         kept = msgspec.json.decode(_path(serial).read_bytes(), type=_Kept)
         fields = kept.setup
-        setup = Setup(name=fields.pop("name", None), **read_fields(fields, Path.cwd())) if fields else None
+        setup = Setup(name=fields.pop("name", None), **read_fields(fields, Path.cwd(), saved=True)) if fields else None
         return Progress(setup, kept.fingerprint, kept.passed)
     except (OSError, ValueError, BadInput):
         return Progress()
 
 
 def keep_setup(serial: str, setup: Setup) -> None:
-    _keep(serial, replace(recall(serial), setup=setup))
+    _keep(serial, replace(recall(serial), setup=setup.without_secrets()))
 
 
 def tests_passed(device: Device, plan: Plan) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from workbench.cli.options import ARGUMENTS, global_options, open_session
+from workbench.cli.options import ARGUMENTS, global_options, open_session, refuse_repeats
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 
 COMMANDS = {
@@ -60,7 +60,21 @@ class Commands(click.Group):
             from workbench.text import nearest
 
             ctx.fail(f"There is no command {args[0]!r}. {nearest(args[0], self.list_commands(ctx))}")
-        return super().resolve_command(ctx, args)
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeats(command, words)
+            taken = {param.name for param in command.params}
+            for param in self.params:
+                if ctx.params.get(param.name or "") and param.name not in taken:
+                    click.echo(f"{param.opts[0]} has no effect on `workbench {name}`.", err=True)
+        return name, command, words
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            refuse_repeats(self, args)
+        except BadInput as error:
+            ctx.fail(error.title)
+        return super().parse_args(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -40,16 +40,45 @@ def open_session(ctx: click.Context) -> Session:
     """The global flags count before the command's name, or after it."""
     from workbench.session import Session
 
+    before, after = ctx.find_root().params, ctx.params
+
     def flag(name: str) -> Any:
-        return ctx.params.get(name) or ctx.find_root().params.get(name)
+        return after.get(name) or before.get(name)
+
+    for name, typed in (("adb_host", "-H"), ("adb_port", "-P")):
+        if before.get(name) not in (None, flag(name)):
+            raise _given_twice(typed)
 
     return Session(
         simulate=bool(flag("simulate")),
-        serials=flag("serial") or (),
+        serials=(*(before.get("serial") or ()), *(after.get("serial") or ())),
         host=flag("adb_host"),
         port=flag("adb_port"),
         notify=functools.partial(click.echo, err=True),
     )
+
+
+def refuse_repeats(command: click.Command, words: Sequence[str]) -> None:
+    """Raise BadInput if an option that takes one value is given several. click would keep the last in silence."""
+    params = [copy.copy(param) for param in command.params]
+    single = [each for each in params if isinstance(each, click.Option) and not (each.multiple or each.is_flag)]
+    for option in single:
+        option.multiple = True
+    collector = click.Command(command.name, params=params)
+    # A resilient parser leaves every other mistake for the real one to report.
+    ctx = click.Context(collector, resilient_parsing=True)
+    ctx.allow_interspersed_args = command.context_settings.get(
+        "allow_interspersed_args", command.allow_interspersed_args
+    )
+    values, _, _ = collector.make_parser(ctx).parse_args(list(words))
+    for option in single:
+        given = values.get(option.name or "")
+        if isinstance(given, list) and len(set(given)) > 1:
+            raise _given_twice(max(option.opts, key=len))
+
+
+def _given_twice(flag: str) -> BadInput:
+    return BadInput(f"{flag} is given more than once", "This command takes one. Keep the one that you mean.")
 
 
 def device_options(command: Callback) -> Callback:
@@ -100,20 +129,28 @@ def partial_setup_options(command: Callback) -> Callback:
     @device_options
     @functools.wraps(command)
     def wrapper(*, session: Session, words: tuple[str, ...], **rest: Any) -> Any:
-        from workbench.setups.fields import read_fields, split_variables
-
         name, extra = _name_and_extra(words)
         typed = {key: rest.pop(key) for key in _SETUP_FLAGS}
-        given = read_fields(typed | {"env": split_variables(typed["env"]), "args": extra}, Path.cwd())
-        if name is not None:
-            saved = session.setup(name)
-            given["libs"] = (*given.get("libs", ()), *saved.libs)
-            given["env"] = {**saved.env, **given.get("env", {})}
-            given["args"] = (*saved.args, *extra)
-            given = {field.name: getattr(saved, field.name) for field in dataclasses.fields(saved)} | given
-        return command(session=session, fields=given, **rest)
+        return command(session=session, fields=merged_fields(session, name, typed, extra), **rest)
 
     return wrapper
+
+
+def merged_fields(session: Session, name: str | None, typed: dict[str, Any], extra: tuple[str, ...]) -> dict[str, Any]:
+    """Lay typed flags and the runtime's `extra` arguments over the saved setup `name`. Returns Setup's keywords."""
+    from workbench.setups.fields import read_fields, split_variables
+
+    for key in ("runtime", "model", "draft_model"):
+        if typed.get(key) == "":
+            raise BadInput(f"--{key.replace('_', '-')} is empty", "If it came from a variable, check that it is set.")
+    given = read_fields(typed | {"env": split_variables(typed.get("env", ())), "args": extra}, Path.cwd())
+    if name is None:
+        return given
+    saved = session.setup(name)
+    given["libs"] = (*given.get("libs", ()), *saved.libs)
+    given["env"] = {**saved.env, **given.get("env", {})}
+    given["args"] = (*saved.args, *given.get("args", ()))
+    return {key: value for key, value in vars(saved).items() if value is not None} | given
 
 
 def optional_setup_options(command: Callback) -> Callback:

@@ -1,10 +1,11 @@
 """A setup: a runtime folder, a model, a backend, library folders and options."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
+from workbench.secrets import drop_arguments, drop_env
 from workbench.setups.location import ModelLocation, RuntimeLocation
 
 
@@ -54,3 +55,7 @@ class Setup:
     @property
     def label(self) -> str:
         return self.name or self.model_name
+
+    def without_secrets(self) -> "Setup":
+        """Return the setup for storing: without the one-off values that may be secrets."""
+        return replace(self, env=drop_env(self.env), args=drop_arguments(self.args))
