@@ -8,10 +8,9 @@ import struct
 from dataclasses import replace
 from typing import IO, Any
 
-from flatbuffers.table import Table
-
 from workbench.artifacts.elf import BUILD_ID
-from workbench.artifacts.kinds import ContextBinary, Version
+from workbench.artifacts.flatbuffer import Fields
+from workbench.artifacts.kinds import ContextBinary
 from workbench.artifacts.reading import CutOff, Damaged, read_range
 from workbench.artifacts.source import Source
 
@@ -28,46 +27,6 @@ class WrongLength(Damaged):
         self.expected = expected
 
 
-class _Fields:
-    """A FlatBuffers table, by slot number."""
-
-    def __init__(self, data: bytes, pointer: int) -> None:
-        self._data = data
-        start = pointer + struct.unpack_from("<I", data, pointer)[0]
-        self._table: Any = Table(data, start)  # type: ignore[no-untyped-call]
-
-    def _place(self, slot: int) -> int | None:
-        offset = self._table.Offset(4 + 2 * slot)
-        return int(self._table.Pos + offset) if offset else None
-
-    def numbers(self, slot: int, count: int) -> Version | None:
-        place = self._place(slot)
-        return None if place is None else struct.unpack_from(f"<{count}I", self._data, place)
-
-    def number(self, slot: int) -> int:
-        return (self.numbers(slot, 1) or (0,))[0]
-
-    def _vector(self, slot: int) -> tuple[int, int]:
-        offset = self._table.Offset(4 + 2 * slot)
-        return (self._table.Vector(offset), self._table.VectorLen(offset)) if offset else (0, 0)
-
-    def blob(self, slot: int) -> bytes:
-        start, length = self._vector(slot)
-        return self._data[start : start + min(length, 1024)]
-
-    def table(self, slot: int) -> "_Fields":
-        place = self._place(slot)
-        if place is None:
-            raise Damaged("its metadata is incomplete")
-        return _Fields(self._data, place)
-
-    def tables(self, slot: int) -> list["_Fields"]:
-        start, length = self._vector(slot)
-        if length > MOST_GRAPHS:
-            raise Damaged("its metadata lists an impossible number of graphs")
-        return [_Fields(self._data, start + 4 * index) for index in range(length)]
-
-
 def is_context(head: bytes, size: int) -> bool:
     """True also for a container of another version, if its lengths add up."""
     if len(head) < _HEADER.size or head.startswith(MAGIC):
@@ -77,51 +36,55 @@ def is_context(head: bytes, size: int) -> bool:
     return versioned and 0 < metadata_size < blob_offset and blob_offset + blob_size == size
 
 
-def read_context(source: Source, file: IO[bytes]) -> ContextBinary:
-    head = read_range(file, 0, _HEADER.size)
+def read_context(source: Source, file: IO[bytes], start: int = 0, size: int | None = None) -> ContextBinary:
+    """Read a context binary's header. `start` and `size` say where it lies, if it is part of another file."""
+    size = source.size if size is None else size
+    head = read_range(file, start, _HEADER.size)
     metadata_size, blob_offset, blob_size = _HEADER.unpack(head)
     expected = blob_offset + blob_size
     if _HEADER.size + metadata_size > blob_offset:
         raise Damaged("its header contradicts itself")
-    if _HEADER.size + metadata_size > source.size:
+    if _HEADER.size + metadata_size > size:
         raise CutOff(expected)
-    metadata = read_range(file, _HEADER.size, metadata_size)
+    metadata = read_range(file, start + _HEADER.size, metadata_size)
     build_id = BUILD_ID.search(metadata)
     context = ContextBinary(source=source, build_id=build_id[0].decode() if build_id else None)
     try:
         context = _with_metadata(context, metadata) if head.startswith(MAGIC) else context
-    except (struct.error, TypeError) as error:  # flatbuffers raises TypeError for an offset out of range.
+    except struct.error as error:
         raise Damaged("its metadata cannot be read") from error
-    if expected != source.size:
+    if expected != size and start:
+        raise Damaged("the context binary in it is not of the length in its header")
+    if expected != size:
         raise WrongLength(context, expected)
     return context
 
 
 def _with_metadata(context: ContextBinary, metadata: bytes) -> ContextBinary:
-    wrapper = _Fields(metadata, 0).table(0)
+    wrapper = Fields(metadata, 0).table(0)
     version, info = wrapper.number(0), wrapper.table(2)
     if version not in (1, 3):
         return replace(context, info_version=version)
-    graphs = [(graph.number(0), graph.table(2)) for graph in info.tables(10 if version == 3 else 13)]
+    graphs = [(graph.number(0), graph.table(2)) for graph in info.tables(10 if version == 3 else 13, MOST_GRAPHS)]
     is_htp = info.number(0) == HTP
     return replace(
         context,
         info_version=version,
         backend_id=info.number(0),
-        build_id=info.blob(1).decode(errors="replace") or None,
-        core_api=info.numbers(2, 3),
-        backend_api=info.numbers(3, 3),
-        blob_version=info.numbers(5 if version == 3 else 6, 3),
+        build_id=info.text(1) or None,
+        core_api=info.numbers(2, "3I"),
+        backend_api=info.numbers(3, "3I"),
+        blob_version=info.numbers(5 if version == 3 else 6, "3I"),
         graphs=tuple(_graph_name(*graph) for graph in graphs if graph[0] in (1, 2, 3)),
         **(_htp_target(info, [graph for kind, graph in graphs if kind == 3]) if version == 3 and is_htp else {}),
     )
 
 
-def _graph_name(version: int, graph: _Fields) -> str:
+def _graph_name(version: int, graph: Fields) -> str:
     """Each version's table begins with the one before it."""
     for _ in range(version - 1):
         graph = graph.table(0)
-    return graph.blob(0).decode(errors="replace")
+    return graph.text(0)
 
 
 def _unpack_version_1(layout: str, blob: bytes) -> tuple[int, ...] | None:
@@ -129,7 +92,7 @@ def _unpack_version_1(layout: str, blob: bytes) -> tuple[int, ...] | None:
     return struct.unpack_from(layout, blob) if known else None
 
 
-def _htp_target(info: _Fields, graphs: list[_Fields]) -> dict[str, Any]:
+def _htp_target(info: Fields, graphs: list[Fields]) -> dict[str, Any]:
     (arch,) = _unpack_version_1("<4xI", info.blob(15)) or (0,)
     needs = [need for graph in graphs if (need := _unpack_version_1("<8xQI", graph.blob(2)))]
     # Bytes in every file measured, but the SDK's header says megabytes.
