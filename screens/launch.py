@@ -16,9 +16,9 @@ from workbench.errors import Cancelled, WorkbenchError
 from workbench.findings import Finding, Severity
 from workbench.job import Job
 from workbench.planning.plan import Plan
-from workbench.running.chat import Conversation, can_chat
+from workbench.running.chat import Conversation
 from workbench.running.generate import known_answer_check
-from workbench.running.serve import serve
+from workbench.running.serve import ServeEvent, Serving, serve
 from workbench.runtimes.events import Event, LogLine, Outcome, Started, Token
 from workbench.setups.setup import Setup
 from workbench.text import counted
@@ -92,8 +92,7 @@ class LaunchPage(Page):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self._input and event.value.strip():
-            chatting = not isinstance(self.app.plan, Plan) or can_chat(self.app.plan)
-            self._ask(self._input.prompt, self._chat if chatting else self._generate)
+            self._ask(self._input.prompt, self._chat)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "fix" or (self.has_class("-trouble") and self._findings.check_action(action, parameters))
@@ -152,12 +151,13 @@ class LaunchPage(Page):
         self._start("Known-answer check", "Checking", check, done)
 
     def action_serve(self) -> None:
-        def ready(url: str, _: Outcome) -> None:
-            self.app.call_later(self._transcript.add, f"Serving at {url}. Escape stops it.")
+        def ready(event: ServeEvent) -> None:
+            if isinstance(event, Serving):
+                self.app.call_later(self._transcript.add, f"Serving at {event.url}. Escape stops it.")
 
         def serving(device: Device, setup: Setup, job: Job) -> list[Finding]:
-            self._make_room()
-            return serve(device, setup, _SERVE_PORT, job, self._listen, ready)
+            self._conversation = self._conversation or Conversation(device, setup, self._listen)
+            return serve(self._conversation.model, _SERVE_PORT, job, ready)
 
         def ended(findings: list[Finding]) -> None:
             self._end("✗ The server ended", "$text-error")

@@ -5,18 +5,21 @@ import re
 from contextlib import closing
 from dataclasses import replace
 
+import openai
 import pytest
 
 from tests.rig.rig import wait_until
 from tests.runtimes.serving import serving, user
 from workbench.errors import BadInput, DeviceLost
 from workbench.job import Job
-from workbench.running import watchdog
+from workbench.running import recording
 from workbench.running.chat import Conversation
 from workbench.running.generate import generate, generate_staged
 from workbench.running.library_test import load_libraries
+from workbench.running.openai import Served
+from workbench.running.serve import Serving
 from workbench.running.stage import stage
-from workbench.runtimes.events import LogLine, Shares, Started, Token
+from workbench.runtimes.events import LogLine, Message, Shares, Started, Token
 from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
 from workbench.setups.location import OnDevice
@@ -124,7 +127,8 @@ def test_chat_remembers_stops_and_recovers(board, setup):
 
 
 def test_serve_speaks_to_the_openai_client_without_a_forward(board, setup):
-    with serving(board.devices[0], setup) as (client, served):
+    events = []
+    with serving(board.devices[0], setup, events.append) as (client, served):
         assert client.base_url.host == "127.0.0.1"
         assert [model.id for model in client.models.list()] == ["smol"]
         whole = client.chat.completions.create(model="smol", messages=user(QUESTION))
@@ -133,7 +137,44 @@ def test_serve_speaks_to_the_openai_client_without_a_forward(board, setup):
         assert "Paris" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
         assert not board.adb("forward", "--list", capture_output=True).stdout.strip()
         board.unplug()
-        assert isinstance(served.exception(10), DeviceLost)
+        with pytest.raises(openai.InternalServerError, match="Lost the connection"):
+            client.chat.completions.create(model="smol", messages=user(QUESTION))
+        board.plug()
+        wait_until(lambda: sum(isinstance(event, Serving) for event in events) == 2, 120)
+        assert (
+            "Paris" in client.chat.completions.create(model="smol", messages=user(QUESTION)).choices[0].message.content
+        )
+        assert not served.done()
+    answered = [event.speeds for event in events if isinstance(event, Served) and event.status == 200]
+    assert len(answered) == 3 and all(speeds.decode_tps and speeds.prompt_tokens for speeds in answered)
+
+
+def test_the_server_on_the_device_refuses_callers_without_the_key_and_nothing_shows_it(board, setup):
+    device, events, key_modes = board.devices[0], [], []
+
+    def listener(event):
+        events.append(event)
+        if isinstance(event, Started):
+            key_modes.extend(file.stat().st_mode & 0o777 for file in board.tmp().glob("workbench/prompts/*"))
+
+    with closing(Conversation(device, replace(setup, args=("-lv", "4")), listener)) as chat:
+        outcome = chat.ask(QUESTION, Job())
+        server = chat.model.server.http
+        with server.request("POST", "/completion", b'{"prompt": "Hi"}', {}, Job()) as reply:
+            assert reply.status == 401
+        shown = repr([outcome.command, list(device.journal), [e for e in events if isinstance(e, LogLine)]])
+        assert "Paris" in outcome.text and server.key not in shown and f"*{server.key[-4:]}" not in shown
+        assert key_modes == [0o600] and not list(board.tmp().glob("workbench/prompts/*"))
+
+
+def test_raw_text_is_continued_and_a_package_with_no_server_still_chats(board, setup):
+    device = board.devices[0]
+    for programs in (["llama-completion"], ["llama-server"]):
+        outcome = generate_staged(device, with_only(device, setup, *programs), "1, 2, 3, 4,", Job(), raw=True)
+        assert outcome.text.startswith(" 5, 6"), programs
+    with closing(Conversation(device, with_only(device, setup, "llama-completion"))) as chat:
+        chat.messages = [Message("user", "My name is Quentin."), Message("assistant", "Hello, Quentin.")]
+        assert "Quentin" in chat.ask("What is my name?", Job()).text
 
 
 def test_a_server_that_freezes_in_mid_answer_is_ended_and_the_chat_goes_on(board, setup, monkeypatch):
@@ -147,7 +188,7 @@ def test_a_server_that_freezes_in_mid_answer_is_ended_and_the_chat_goes_on(board
 
     with closing(Conversation(board.devices[0], replace(setup, max_tokens=200), freeze)) as chat:
         with monkeypatch.context() as impatient:
-            impatient.setattr(watchdog, "NEXT_TOKEN_SECONDS", 0)
+            impatient.setattr(recording, "NEXT_TOKEN_SECONDS", 0)
             (finding,) = chat.ask("A story", Job()).findings
         assert (finding.cause, "hung" in finding.title) == ("runtime-failed", True)
         assert "Paris" in chat.ask(QUESTION, Job()).text

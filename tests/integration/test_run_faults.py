@@ -15,7 +15,7 @@ from tests.runtimes.plans import scripted
 from workbench.errors import Cancelled, DeviceLost
 from workbench.findings import Finding, Severity
 from workbench.job import Job
-from workbench.running import watchdog
+from workbench.running import recording
 from workbench.running.generate import generate_staged
 from workbench.runtimes.events import Loaded, LogLine, Shares, Started, Token
 from workbench.setups.setup import Backend
@@ -95,8 +95,8 @@ def test_a_failed_run_ends_in_a_finding(bench, script, cause, title):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(watchdog, "FIRST_TOKEN_SECONDS", 2)
-    monkeypatch.setattr(watchdog, "NEXT_TOKEN_SECONDS", 0)
+    monkeypatch.setattr(recording, "FIRST_TOKEN_SECONDS", 2)
+    monkeypatch.setattr(recording, "NEXT_TOKEN_SECONDS", 0)
 
 
 @pytest.mark.parametrize(

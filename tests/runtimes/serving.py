@@ -1,22 +1,29 @@
 """`serve` on a thread, with the openai client aimed at it."""
 
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import openai
 
 from workbench.errors import Cancelled
 from workbench.job import Job
-from workbench.running.serve import serve
+from workbench.running.model import LoadedModel
+from workbench.running.serve import Serving, serve
 from workbench.runtimes.events import ignore
 
 
 @contextmanager
-def serving(device, setup, listener=ignore):
+def serving(device, setup, on_event=ignore, model=None, origins=()):
     """Yields the client, and the future of what `serve` returns."""
     job, ready = Job(), Future()
-    with ThreadPoolExecutor(1) as pool:
-        served = pool.submit(serve, device, setup, 0, job, listener, lambda url, _: ready.set_result(url))
+
+    def hear(event):
+        on_event(event)
+        if isinstance(event, Serving) and not ready.done():
+            ready.set_result(event.url)
+
+    with closing(model or LoadedModel(device, setup)) as model, ThreadPoolExecutor(1) as pool:
+        served = pool.submit(serve, model, 0, job, hear, origins)
         try:
             wait([ready, served], return_when="FIRST_COMPLETED")
             assert ready.done(), served.result()

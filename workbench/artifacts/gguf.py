@@ -52,6 +52,8 @@ class _Header:
         self._size = size
         self._data = bytearray()
         self.position = 0
+        self.arrays_at: dict[str, int] = {}
+        """Where the first item of each key's array is."""
         file.seek(0)
 
     def _load(self, end: int) -> None:
@@ -75,6 +77,20 @@ class _Header:
 
     def string(self) -> str:
         return self._data[self.skip(*self.numbers("Q")) : self.position].decode(errors="replace")
+
+    def keys(self, count: int) -> dict[str, Any]:
+        values = {}
+        for _ in range(count):
+            key = self.string()
+            self.arrays_at[key] = self.position + struct.calcsize("<IIQ")
+            values[key] = self.value(*self.numbers("I"))
+        return values
+
+    def string_at(self, key: str, index: int) -> str:
+        """One item of a key's array of strings."""
+        self.position = self.arrays_at[key]
+        self._skip_strings(index)
+        return self.string()
 
     def value(self, kind: int) -> Any:
         """A long array, or one of strings, comes back as a range of its length."""
@@ -114,6 +130,33 @@ def read_gguf(source: Source, file: IO[bytes]) -> Gguf:
     return remembered("GGUF header", [source], Gguf, lambda: _read_header(source, file))
 
 
+def read_chat_template(source: Source) -> tuple[str, str, str] | None:
+    """A model's chat template, and the text of its first and last token. None if it has none, or cannot be read.
+
+    The first token is empty unless the file says that the tokenizer does not add it.
+    """
+
+    def read() -> list[str]:
+        with source.open() as file:
+            header = _Header(file, source.size)
+            keys = header.keys(min(*header.numbers("16xQ"), MOST_ENTRIES))
+
+            def token(name: str) -> str:
+                number, tokens = keys.get(f"tokenizer.ggml.{name}_token_id"), keys.get("tokenizer.ggml.tokens")
+                known = isinstance(number, int) and isinstance(tokens, range) and number in tokens
+                return header.string_at("tokenizer.ggml.tokens", number or 0) if known else ""
+
+            if not isinstance(template := keys.get("tokenizer.chat_template"), str) or not template:
+                return []
+            return [template, token("bos") if keys.get("tokenizer.ggml.add_bos_token") is False else "", token("eos")]
+
+    try:
+        found = remembered("chat template", [source], list[str], read)
+    except (OSError, CutOff, Damaged):
+        return None
+    return (found[0], found[1], found[2]) if found else None
+
+
 def _read_header(source: Source, file: IO[bytes]) -> Gguf:
     header = _Header(file, source.size)
     version, tensor_count, key_count = header.numbers("4xIQQ")
@@ -123,7 +166,7 @@ def _read_header(source: Source, file: IO[bytes]) -> Gguf:
         raise Damaged("it is big-endian, or its header is blank")
     if max(tensor_count, key_count) > MOST_ENTRIES:
         raise Damaged("its header has impossible counts")
-    keys = {header.string(): header.value(*header.numbers("I")) for _ in range(key_count)}
+    keys = header.keys(key_count)
     tensors = _read_tensors(header, tensor_count, _count(keys.get("general.alignment")) or 32, source.size)
     architecture = _text(keys.get("general.architecture"))
     own = {key.removeprefix(f"{architecture}."): value for key, value in keys.items()}

@@ -20,9 +20,10 @@ def generate_and_record(
     *,
     force: bool = False,
     check: bool = False,
+    raw: bool = False,
 ) -> Outcome:
     """Generate an answer and keep its figures. With `check`, the findings of a known-answer check are added."""
-    outcome = generate(device, setup, prompt, job, listener, force)
+    outcome = generate(device, setup, prompt, job, listener, force, raw)
     if check and outcome.ok:
         doubts = known_answer_check(device, setup, job, force=force)
         causes = {doubt.cause for doubt in doubts}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 @click.option("-f", "--file", type=click.File("rb"), help="Take the prompt from a file; - is stdin.")
 @click.option("-n", "--max-tokens", type=click.IntRange(1, 10**7), metavar="N", help="At most this many (512).")
 @click.option("--check", is_flag=True, help="Also compare a known answer with the CPU's.")
+@click.option("--raw", is_flag=True, help="Send the prompt as it is, without the model's chat template.")
 @force_option
 @verbose_option
 @json_option
@@ -32,6 +33,7 @@ def run(
     file: BinaryIO | None,
     max_tokens: int | None,
     check: bool,
+    raw: bool,
     force: bool,
     verbose: bool,
     as_json: bool,
@@ -49,26 +51,49 @@ def run(
     with progress() as job:
         watcher = Watcher(job, show_log=verbose, show_answer=not as_json)
         try:
-            outcome = generate_and_record(device, setup, prompt, job, watcher, force=force, check=check)
+            outcome = generate_and_record(device, setup, prompt, job, watcher, force=force, check=check, raw=raw)
         finally:
             watcher.end_line()
 
     if as_json:
-        fields = {name: value for name, value in vars(outcome).items() if name not in ("plan", "stopped")}
-        emit_json(fields | {"runtime": outcome.plan.runtime, "backend": outcome.plan.backend})
+        emit_json(_record(outcome))
     else:
         _show(outcome, check)
     exit_for(outcome.findings)
 
 
 def _prompt(typed: str | None, file: BinaryIO | None) -> str:
-    from workbench.running.prompts import encoded, read_prompt
+    from workbench.running.generate import check_prompt, read_prompt
 
     if (typed is None) == (file is None):
         raise BadInput("Give one prompt", "Use -p TEXT or -f FILE; `-f -` reads stdin.")
     prompt = read_prompt(file) if file else typed or ""
-    encoded(prompt)
+    check_prompt(prompt)
     return prompt
+
+
+def _record(outcome: Outcome) -> dict[str, object]:
+    """What --json prints. These keys are public."""
+    return {
+        "simulated": outcome.simulated,
+        "findings": outcome.findings,
+        "text": outcome.text,
+        "prefill_tps": outcome.prefill_tps,
+        "decode_tps": outcome.decode_tps,
+        "prompt_tokens": outcome.prompt_tokens,
+        "generated_tokens": outcome.generated_tokens,
+        "first_token_seconds": outcome.first_token_seconds,
+        "load_seconds": outcome.load_seconds,
+        "placement": outcome.placement,
+        "command": outcome.command,
+        "exit_code": outcome.exit_code,
+        "build": outcome.build,
+        "peak_memory": outcome.peak_memory,
+        "temperature": outcome.temperature,
+        "throttled": outcome.throttled,
+        "runtime": outcome.plan.runtime,
+        "backend": outcome.plan.backend,
+    }
 
 
 def _show(outcome: Outcome, checked: bool) -> None:

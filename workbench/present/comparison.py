@@ -7,7 +7,6 @@ from workbench.device.protocol import Device
 from workbench.doctor.check import check
 from workbench.findings import has_error
 from workbench.job import Job
-from workbench.running.chat import can_chat
 from workbench.runtimes.events import Outcome
 from workbench.setups.setup import Backend, Setup
 
@@ -20,7 +19,7 @@ def other_backends(device: Device, setup: Setup, job: Job) -> dict[str, Setup]:
     own = check(device, setup, job).backend
     others = {name: replace(setup, backend=backend) for backend, name in BACKEND_NAMES.items() if backend is not own}
     plans = {name: check(device, other, job) for name, other in others.items()}
-    return {name: others[name] for name, plan in plans.items() if can_chat(plan) and not has_error(plan.findings)}
+    return {name: others[name] for name, plan in plans.items() if not has_error(plan.findings)}
 
 
 def conclusion(names: Sequence[str], outcomes: Sequence[Outcome]) -> str:

@@ -1,25 +1,25 @@
 """Stage a setup, and generate one answer with it."""
 
-import time
 from contextlib import closing
 from dataclasses import replace
+from typing import BinaryIO
 
-from workbench.device.protocol import Command, Device
+from workbench import storage
+from workbench.device.protocol import Device
 from workbench.diagnosis.garble import garbled
+from workbench.errors import BadInput
 from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
-from workbench.logs import capture
-from workbench.running.chat import Conversation
-from workbench.running.failure import explain
-from workbench.running.prompts import encoded, prompt_file
-from workbench.running.recording import Recording
-from workbench.running.review import on_cpu, reviewed
+from workbench.running.one_shot import run_once
+from workbench.running.review import on_cpu
 from workbench.running.stage import StagedSetup, stage
-from workbench.running.watchdog import Watchdog
-from workbench.runtimes.events import Event, Listener, Loaded, LogLine, Outcome, Started, ignore
-from workbench.runtimes.runlog import RunLog
-from workbench.runtimes.scanner import Scanner, stdout_text
+from workbench.runtimes.events import Listener, Message, Outcome, ignore
 from workbench.setups.setup import Backend, Setup
+from workbench.text import size
+
+LONGEST_PROMPT = 4_000_000
+"""In bytes: about a million tokens."""
+_TOO_LONG = f"The prompt is longer than {size(LONGEST_PROMPT)}"
 
 # This form works with a chat template and without one.
 KNOWN_QUESTION = "Question: What is the capital of France?\nAnswer:"
@@ -28,68 +28,62 @@ _KNOWN_ANSWER_TOKENS = 32
 
 
 def generate(
-    device: Device, setup: Setup, prompt: str, job: Job, listener: Listener = ignore, force: bool = False
+    device: Device,
+    setup: Setup,
+    prompt: str,
+    job: Job,
+    listener: Listener = ignore,
+    force: bool = False,
+    raw: bool = False,
 ) -> Outcome:
-    """A failure is among the outcome's findings. Raises only BadInput, Cancelled and the device's own errors."""
-    encoded(prompt)
-    return generate_staged(device, stage(device, setup, job, force, listener), prompt, job, listener)
+    """Check and stage a setup, and answer one prompt with it. Unless `raw`, the model's chat template is applied.
+
+    A failure is among the outcome's findings. Raises only BadInput, Cancelled and the device's own errors.
+    """
+    check_prompt(prompt)
+    return generate_staged(device, stage(device, setup, job, force, listener), prompt, job, listener, raw)
 
 
-def generate_staged(device: Device, launch: StagedSetup, prompt: str, job: Job, listener: Listener = ignore) -> Outcome:
-    if launch.staged is None:
-        return launch.outcome(device)
-    if launch.launcher.one_shot(None) is None:
-        with closing(Conversation(device, launch, listener)) as conversation:
-            outcome = conversation.ask(prompt, job)
-        job.check()
-        return outcome
-    launch.launcher.check_prompt(prompt)
-    with prompt_file(device, prompt, job) as file:
-        command = launch.launcher.one_shot(file)
-        assert command
-        return _OneShot(device, launch, listener).run(replace(command, temporary=(file.path,)), prompt, job)
+def generate_staged(
+    device: Device, staged: StagedSetup, prompt: str, job: Job, listener: Listener = ignore, raw: bool = False
+) -> Outcome:
+    """Like `generate`, for a setup that is staged already."""
+    if staged.staged is None:
+        return staged.outcome(device)
+    asked = prompt if raw else [Message("user", prompt)]
+    if staged.launcher.one_shot(None):
+        outcome = run_once(device, staged, asked, job, listener)
+    else:
+        from workbench.running.model import LoadedModel  # HTTP is slow to import.
+
+        with closing(LoadedModel(device, staged, listener)) as model:
+            outcome = model.generate(asked, job)
+    job.check()
+    return outcome
 
 
-class _OneShot:
-    def __init__(self, device: Device, launch: StagedSetup, listener: Listener) -> None:
-        self._device, self._launch, self._launcher, self._listener = device, launch, launch.launcher, listener
-        self._log = RunLog(self._hear, self._launcher.shows_prompt)
-        self._recording = Recording(device, listener)
-        self._started_at = 0.0
-        self._load_seconds: float | None = None
+def check_prompt(prompt: str) -> None:
+    """Raises BadInput for a prompt that no runtime can take."""
+    try:
+        data = prompt.encode()
+    except UnicodeError as error:
+        raise BadInput("The prompt is not valid UTF-8", "Save it in a file as UTF-8, and use --file.") from error
+    if not prompt.strip():
+        raise BadInput("The prompt is empty", "Give the model something to answer.")
+    if len(data) > LONGEST_PROMPT:
+        raise BadInput(_TOO_LONG)
 
-    def run(self, command: Command, prompt: str, job: Job) -> Outcome:
-        device, launcher, log, recording = self._device, self._launcher, self._log, self._recording
-        job.report("Loading the model")
-        mark, watchdog = capture.mark(device), Watchdog(len(prompt))
-        self._started_at = time.monotonic()
-        with device.start(command) as process, recording.sampling(process.pid), job.on_cancel(process.stop):
-            self._listener(Started(str(command), process.pid))
-            output = Scanner(stdout_text(process.output(), command.pty, log.add))
-            with watchdog.guarding(process.stop):
-                recording.take(watchdog.watched(launcher.answer(output, prompt, log.add)))
 
-        lines = log.lines()
-        recording.speeds = launcher.speeds(lines)
-        outcome = replace(
-            recording.added_to(self._launch.outcome(device)),
-            command=str(command),
-            exit_code=process.exit_code,
-            load_seconds=self._load_seconds,
-            placement=launcher.placement(lines),
-        )
-        if process.exit_code == 0 and (outcome.text or outcome.generated_tokens is not None):
-            return reviewed(replace(outcome, build=launcher.build(lines)), lines)
-        job.report("Finding the cause")
-        findings = explain(device, outcome.plan, lines, mark, watchdog.hang or process.exit_code)
-        return replace(outcome, findings=tuple(findings))
-
-    def _hear(self, event: Event) -> None:
-        self._listener(event)
-        if self._load_seconds is None and isinstance(event, LogLine) and self._launcher.prompt_taken in event.text:
-            self._load_seconds = time.monotonic() - self._started_at
-            self._recording.prompt_taken()
-            self._listener(Loaded(self._launcher.placement(self._log.lines())))
+def read_prompt(file: BinaryIO) -> str:
+    """Read a prompt from a UTF-8 or UTF-16 file. Raises BadInput for any other, since a guess would change it."""
+    longest = 2 * LONGEST_PROMPT + 2  # As UTF-16, with its byte-order mark.
+    data = file.read(longest + 1)
+    if len(data) > longest:
+        raise BadInput(_TOO_LONG)
+    try:
+        return storage.decode(data, "strict")
+    except UnicodeError as error:
+        raise BadInput("The prompt's file is neither UTF-8 nor UTF-16", "Save it as UTF-8.") from error
 
 
 def known_answer_check(

@@ -1,4 +1,4 @@
-"""Do the staged libraries load, with no model? It parts a broken set from a model that does not suit the chip."""
+"""Loads the staged libraries with no model, to tell broken libraries from a model that does not suit the chip."""
 
 from contextlib import closing
 
@@ -8,8 +8,8 @@ from workbench.job import Job
 from workbench.logs import capture
 from workbench.running.failure import explain, in_logs
 from workbench.running.stage import stage
-from workbench.runtimes.events import Listener, Started, ignore
-from workbench.runtimes.runlog import RunLog
+from workbench.runtimes.base import ServerLauncher
+from workbench.runtimes.events import Listener, RunLog, Started, ignore
 from workbench.runtimes.server import Disconnected, Server, free_port
 from workbench.setups.setup import Setup
 
@@ -17,15 +17,15 @@ from workbench.setups.setup import Setup
 def load_libraries(
     device: Device, setup: Setup, job: Job, listener: Listener = ignore, force: bool = False
 ) -> list[Finding]:
-    """Nothing if they load; a note if this runtime has no way to tell.
+    """Stage a setup and load its libraries. Returns no findings if they load, and a note if it cannot tell.
 
     Recent llama.cpp opens the DSP only for a model, so there this proves the ARM side alone.
     """
     launch = stage(device, setup, job, force, listener)
     if launch.staged is None:
         return list(launch.findings)
-    port = free_port(device)
-    if not (command := launch.launcher.library_test(port)):
+    launcher, port = launch.launcher, free_port(device)
+    if not isinstance(launcher, ServerLauncher) or not (command := launcher.library_test(port)):
         title = f"This {launch.plan.runtime} setup cannot load its libraries without a model"
         return [Finding("runtime-failed", Severity.NOTE, title, fix="Run a prompt instead.")]
 
@@ -34,7 +34,7 @@ def load_libraries(
     with closing(Server(device, command, port, RunLog(listener))) as server:
         listener(Started(str(command), server.process.pid))
         try:
-            server.wait_until_ready(launch.launcher.ready_path, job)
+            server.wait_until_ready(launcher.ready_path, job)
         except Disconnected:
             log, exit_code = server.log.lines(), server.process.exit_code
             if exit_code or has_error(in_logs(log)):

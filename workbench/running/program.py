@@ -10,8 +10,7 @@ from workbench.logs import capture, farf
 from workbench.planning.plan import Plan
 from workbench.running.failure import as_warning, explain, in_logs
 from workbench.running.stage import send
-from workbench.runtimes.events import Listener, Started, ignore
-from workbench.runtimes.runlog import RunLog
+from workbench.runtimes.events import Listener, RunLog, Started, ignore
 from workbench.runtimes.scanner import Scanner, stdout_text
 
 

@@ -1,4 +1,4 @@
-"""Taking down one generation as it happens: its text, its timing, and the device's memory and heat."""
+"""Records one generation as it happens: its text, its timing, the device's memory and heat, and whether it hangs."""
 
 import threading
 import time
@@ -6,20 +6,32 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from workbench.device.protocol import Device
+from workbench.device.protocol import Device, Process
 from workbench.device.telemetry import Sample, sample
 from workbench.errors import WorkbenchError
+from workbench.findings import Finding, Severity
 from workbench.runtimes.base import Speeds
 from workbench.runtimes.events import Listener, Outcome, Sampled, Token
 from workbench.runtimes.scanner import trimmed
+from workbench.text import duration
 
+FIRST_TOKEN_SECONDS = 900.0
+"""How long a runtime may take over its first token. A driver may first compile its kernels, or QNN its graphs."""
+NEXT_TOKEN_SECONDS = 120.0
+_SLOWEST_PROMPT_CHARACTERS_A_SECOND = 2
+_TICK_SECONDS = 0.5
 _SAMPLE_SECONDS = 5
 """Seldom, because a sample runs on the cores that the model is using."""
 
 
 class Recording:
-    def __init__(self, device: Device, listener: Listener) -> None:
+    def __init__(self, device: Device, listener: Listener, prompt_length: int) -> None:
         self.speeds = Speeds()
+        self.hang: Finding | None = None
+        """Set if the runtime was ended because it gave no token for too long."""
+        self._prefill_seconds = prompt_length / _SLOWEST_PROMPT_CHARACTERS_A_SECOND
+        self._awaited: object | None = None
+        """Stands for the piece that is due. None while the host is the slow one, as when it writes to a pager."""
         self._device, self._listener = device, listener
         self._pieces: list[str] = []
         self._samples: list[Sample] = []
@@ -32,11 +44,13 @@ class Recording:
         return "".join(self._pieces)
 
     def prompt_taken(self) -> None:
+        """Start the clock: the loaded model has been given the prompt."""
         self._asked_at = time.monotonic()
         self._sample_now.set()
 
     def take(self, answer: Iterable[str]) -> None:
-        for piece in trimmed(answer):
+        """Read an answer to its end, and pass each piece to the listener."""
+        for piece in trimmed(self._awaiting(answer)):
             now = time.monotonic()
             if self._asked_at is None:
                 self._asked_at = now
@@ -47,9 +61,10 @@ class Recording:
             self._listener(Token(piece, now - self._asked_at, self.speeds.decode_tps))
 
     @contextmanager
-    def sampling(self, pid: int) -> Iterator[None]:
-        """Once the model is loaded, now and then, and at the end."""
-        done = threading.Event()
+    def watching(self, process: Process) -> Iterator[None]:
+        """Sample the device during the block and at its end, and stop the process if it hangs."""
+        done, pid = threading.Event(), process.pid
+        threading.Thread(target=self._stop_if_hung, args=(process, done), daemon=True).start()
 
         def keep_sampling() -> None:
             while not done.is_set():
@@ -69,6 +84,7 @@ class Recording:
         thread.join()
 
     def added_to(self, outcome: Outcome) -> Outcome:
+        """The outcome, with all that was recorded."""
         speeds = self.speeds
         # The log and the answer can overtake each other, and no token precedes the end of the prefill.
         first_token = max(self._first_token or 0, speeds.prefill_seconds or 0) if self._pieces else 0
@@ -80,6 +96,7 @@ class Recording:
             decode_tps=speeds.decode_tps,
             prompt_tokens=speeds.prompt_tokens,
             generated_tokens=speeds.generated_tokens,
+            cut_short=speeds.cut_short,
             first_token_seconds=first_token or None,
             peak_memory=max(filter(None, (each.peak_rss or each.rss for each in self._samples)), default=None),
             temperature=max(filter(None, (each.temperature for each in self._samples)), default=None),
@@ -87,7 +104,35 @@ class Recording:
         )
 
     def _sample(self, pid: int) -> None:
-        # A lost device is the run's news to break.
+        # If the device is lost, the run itself reports that.
         with suppress(WorkbenchError):
             self._samples.append(taken := sample(self._device, pid))
             self._listener(Sampled(taken))
+
+    def _awaiting(self, answer: Iterable[str]) -> Iterator[str]:
+        self._awaited = object()
+        for piece in answer:
+            self._awaited = None
+            yield piece
+            self._awaited = object()
+
+    def _stop_if_hung(self, process: Process, done: threading.Event) -> None:
+        """Counts ticks, because a clock would run on while Workbench is suspended."""
+        awaited, waited = None, 0.0
+        while not done.wait(_TICK_SECONDS):
+            waited = waited + _TICK_SECONDS if awaited and awaited is self._awaited else 0
+            awaited = self._awaited
+            if waited > self._prefill_seconds + (NEXT_TOKEN_SECONDS if self._pieces else FIRST_TOKEN_SECONDS):
+                self.hang = _hung("after its last" if self._pieces else "before its first", waited)
+                process.stop()
+                return
+
+
+def _hung(when: str, waited: float) -> Finding:
+    return Finding(
+        "runtime-failed",
+        Severity.ERROR,
+        f"The program hung {when} token, and was ended",
+        (f"It gave no token for {duration(waited)}.",),
+        "Run it on the CPU to see whether the backend is to blame. A DSP or GPU that has hung may need a reboot.",
+    )

@@ -1,74 +1,79 @@
 """An OpenAI-style endpoint on this host's loopback, for a model on the device."""
 
-import os
-import socket
 import threading
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from workbench.device.protocol import Device
-from workbench.errors import BadInput
+from workbench.errors import DeviceTimeout, NoDevice
 from workbench.findings import Finding
 from workbench.job import Job
-from workbench.running.model_server import ModelServer
-from workbench.running.stage import stage
-from workbench.runtimes.base import Api
-from workbench.runtimes.events import Listener, Outcome
-from workbench.runtimes.server import Disconnected
-from workbench.setups.setup import Setup
+from workbench.running.model import LoadedModel
+from workbench.running.openai import Endpoint, Served
+from workbench.runtimes.events import Outcome
 
-_LOOPBACK = "127.0.0.1"
 _POLL_SECONDS = 0.2
 
 
+@dataclass(frozen=True)
+class Serving:
+    """The endpoint takes requests: for the first time, or again after the device came back."""
+
+    url: str
+    outcome: Outcome
+    """Of loading the model."""
+
+
+@dataclass(frozen=True)
+class Reconnecting:
+    """The device is gone. Requests get status 503 until it is back."""
+
+
+ServeEvent: TypeAlias = Serving | Served | Reconnecting
+
+
 def serve(
-    device: Device,
-    setup: Setup,
-    port: int,
-    job: Job,
-    listener: Listener,
-    on_ready: Callable[[str, Outcome], None],
-    force: bool = False,
+    model: LoadedModel, port: int, job: Job, on_event: Callable[[ServeEvent], None], origins: Iterable[str] = ()
 ) -> list[Finding]:
-    """Serve until the job is cancelled. Returns only if the runtime fails, with the findings that say why.
+    """Serve a model until the job is cancelled. Returns only if the runtime fails, with the findings that say why.
 
-    `on_ready` gets the base URL, and the outcome of loading. Port 0 takes any that is free.
+    Port 0 takes any free port. Web pages are refused, but for those of `origins`. The model stays loaded
+    afterwards, since a chat may be sharing it: its owner closes it.
     """
-    with _listen(port) as door:
-        launch = stage(device, setup, job, force, listener)
-        if launch.staged is None:
-            return list(launch.findings)
-        with closing(ModelServer(device, launch, listener)) as model_server:
-            loaded = model_server.load(job)
-            if not loaded.ok:
-                return list(loaded.findings)
-            job.report("")
-            on_ready(f"http://{_LOOPBACK}:{door.getsockname()[1]}/v1", loaded)
-            while not model_server.server.ended():
-                job.check()
-                _admit(door, model_server.api)
-            return list(model_server.failed(loaded, Disconnected()).findings)
+    with Endpoint(model, port, origins, on_event) as endpoint:
+        outcome = model.load(job)
+        if not outcome.ok:
+            return list(outcome.findings)
+        threading.Thread(target=endpoint.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
+        try:
+            while outcome.ok:
+                job.report("")
+                on_event(Serving(endpoint.url, outcome))
+                try:
+                    outcome = _until_crash(model, endpoint, job)
+                except NoDevice:
+                    on_event(Reconnecting())
+                    outcome = _load_when_back(model, job)
+            return list(outcome.findings)
+        finally:
+            endpoint.shutdown()
 
 
-def _listen(port: int) -> socket.socket:
-    try:
-        door = socket.create_server((_LOOPBACK, port))
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise BadInput(f"Cannot listen on port {port}: {reason}", "Choose another with --port.") from error
-    door.settimeout(_POLL_SECONDS)
-    return door
+def _until_crash(model: LoadedModel, endpoint: Endpoint, job: Job) -> Outcome:
+    """Wait for the runtime to fail. Raises NoDevice if the device goes first."""
+    endpoint.lost = None
+    while not (crash := model.crash()):
+        if endpoint.lost:
+            raise endpoint.lost
+        job.sleep(_POLL_SECONDS)
+    return crash
 
 
-def _admit(door: socket.socket, api: Api) -> None:
-    try:
-        client, _ = door.accept()
-    except (TimeoutError, ConnectionError):
-        return
-
-    def attend() -> None:
-        with client:
-            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            api.attend(client)
-
-    threading.Thread(target=attend, daemon=True).start()
+def _load_when_back(model: LoadedModel, job: Job) -> Outcome:
+    model.close()
+    while True:
+        try:
+            return model.load(job)
+        except (NoDevice, DeviceTimeout):
+            job.report("Waiting for the device")
+            job.sleep(5 * _POLL_SECONDS)

@@ -11,7 +11,7 @@ from workbench.findings import Finding
 from workbench.inventory.survey import probe_facts
 from workbench.job import Job
 from workbench.planning.plan import Plan
-from workbench.runtimes.base import Launcher
+from workbench.runtimes.base import Launcher, Sampling, ServerLauncher
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
 from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.registry import RUNTIMES
@@ -21,9 +21,11 @@ from workbench.staging.transfer import NotStaged, Staged, apply
 
 @dataclass(frozen=True)
 class StagedSetup:
+    """A setup after the attempt to stage it, with the launcher that runs it."""
+
     plan: Plan
     staged: Staged | None
-    """None if the plan's findings, which then include a full disk, stood in the way."""
+    """None if an error among the plan's findings, such as a full disk, prevented staging."""
     launcher: Launcher
 
     @property
@@ -31,11 +33,25 @@ class StagedSetup:
         return self.plan.findings
 
     def outcome(self, device: Device) -> Outcome:
-        """Of a run that has not begun."""
-        return Outcome(plan=self.plan, simulated=device.simulated, findings=self.findings)
+        """The outcome of a run that has not begun."""
+        return Outcome(plan=self.plan, simulated=device.simulated, staged=self.staged, findings=self.findings)
+
+    def with_sampling(self, sampling: Sampling | None) -> "StagedSetup":
+        """The same staged files, with a launcher that applies one request's settings."""
+        if not sampling:
+            return self
+        setup = self.plan.setup
+        setup = replace(
+            setup,
+            max_tokens=sampling.max_tokens or setup.max_tokens,
+            temperature=setup.temperature if sampling.temperature is None else sampling.temperature,
+            top_p=setup.top_p if sampling.top_p is None else sampling.top_p,
+        )
+        return replace(self, launcher=type(self.launcher)(replace(self.plan, setup=setup), self.launcher.flag_probe))
 
 
 def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> StagedSetup:
+    """Check a setup, send what the device lacks, and write its run.sh."""
     plan, staged = send(device, _informed_plan(device, setup, job), job, force, listener)
     launcher = RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, job))
     if staged and (script := run_script(plan, launcher)):
@@ -44,7 +60,7 @@ def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener:
 
 
 def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
-    """Before `auto` passes over a GPU that nothing is known of, ask its drivers. A check alone only reads."""
+    """Plan the setup. If `auto` would pass over a GPU only because nothing is known of it, probe it and plan again."""
     plan = check(device, setup, job)
     facts = plan.facts
     unknown_gpu = facts.gpu.value and not (facts.opencl.value or facts.vulkan.value)
@@ -56,7 +72,7 @@ def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
 
 
 def send(device: Device, plan: Plan, job: Job, force: bool, listener: Listener) -> tuple[Plan, Staged | None]:
-    """Apply a plan, and clear the way for running it. Errors that are forced through become warnings."""
+    """Stage a plan's files, and end any process that an earlier run left. `force` turns its errors into warnings."""
     if force:
         from workbench.running.failure import as_warning  # It loads the log readers, which `stage` can spare.
 
@@ -90,9 +106,10 @@ esac"""
 
 
 def run_script(plan: Plan, launcher: Launcher) -> Write | None:
+    """The request that writes run.sh, with which the staged folder runs without Workbench."""
     usage, command = _PROMPTING, launcher.one_shot(None)
     if not command:
-        if not launcher.can_serve(plan):
+        if not (isinstance(launcher, ServerLauncher) and launcher.can_serve()):
             return None
         usage, command = _SERVING, launcher.server(_SERVER_PORT)
     shell = "/bin/sh" if plan.facts.os.value == "linux" else "/system/bin/sh"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
@@ -11,6 +13,17 @@ from workbench.findings import Finding, faults, has_error
 if TYPE_CHECKING:
     from workbench.device.telemetry import Sample
     from workbench.planning.plan import Plan
+    from workbench.staging.transfer import Staged
+
+_KEPT_AT_EACH_END = 10_000
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn of a conversation. The role is "system", "user" or "assistant"."""
+
+    role: str
+    content: str
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,8 @@ class Planned:
 
 @dataclass(frozen=True)
 class Started:
+    """The runtime's program is running."""
+
     command: str
     """As it would be typed into the device's shell. It never holds the prompt."""
     pid: int
@@ -71,12 +86,14 @@ class LogLine:
 
 @dataclass(frozen=True)
 class Sampled:
+    """The device's memory and temperature were read."""
+
     sample: Sample
 
 
 Event: TypeAlias = Planned | Started | Loaded | Token | LogLine | Sampled
 Listener: TypeAlias = Callable[[Event], None]
-"""May be called from any thread, and must not block."""
+"""Receives a run's events. It may be called from any thread, and must not block."""
 
 
 def ignore(event: Event) -> None:
@@ -85,10 +102,12 @@ def ignore(event: Event) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """One generation. What was not measured is None."""
+    """The result of one generation: its answer, figures and findings. What was not measured is None."""
 
     plan: Plan
     simulated: bool
+    staged: Staged | None = None
+    """The files that ran. None if an error prevented staging."""
     findings: tuple[Finding, ...] = ()
     text: str = ""
     """The answer alone."""
@@ -111,6 +130,8 @@ class Outcome:
     temperature: float | None = None
     """The highest that was sampled, in °C."""
     throttled: bool | None = None
+    cut_short: bool | None = None
+    """The answer ended at a limit, and not because the model had finished."""
     stopped: bool = False
     """The user ended a chat answer early."""
 
@@ -119,6 +140,39 @@ class Outcome:
         return not has_error(self.findings)
 
     @property
+    def too_long(self) -> bool:
+        """Whether it failed because the prompt does not fit the model's context."""
+        return not self.text and any(each.cause == "context-full" for each in faults(self.findings))
+
+    @property
     def fell_back(self) -> bool:
-        """A note of that cause says only that the placement is not proved."""
+        """Whether the model ran on the CPU in place of the backend that was asked for."""
         return any(each.cause == "cpu-fallback" for each in faults(self.findings))
+
+
+class RunLog:
+    """Collects a runtime's log, and passes each line to the listener. Any thread may use it.
+
+    Of a long log it keeps the start, which says how the model was loaded, and the end.
+    """
+
+    def __init__(self, listener: Listener, hidden: Callable[[str], bool] = lambda _: False) -> None:
+        self.count = 0
+        self._listener, self._hidden = listener, hidden
+        self._first: list[str] = []
+        self._last: deque[str] = deque(maxlen=_KEPT_AT_EACH_END)
+        self._lock = threading.Lock()
+
+    def add(self, line: str) -> None:
+        if self._hidden(line):
+            return
+        with self._lock:
+            (self._first if self.count < _KEPT_AT_EACH_END else self._last).append(line)
+            self.count += 1
+        self._listener(LogLine(line))
+
+    def lines(self, since: int = 0) -> list[str]:
+        """The lines that were added since `count` had that value."""
+        with self._lock:
+            kept = [*self._first, *self._last]
+            return kept[max(0, len(kept) - (self.count - since)) :]

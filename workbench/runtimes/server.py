@@ -5,7 +5,7 @@ import random
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from sseclient import SSEClient
 from workbench.device.protocol import Command, Device
 from workbench.errors import DeviceLost, DeviceTimeout, WorkbenchError
 from workbench.job import Job
-from workbench.runtimes.runlog import RunLog
+from workbench.runtimes.events import RunLog
 from workbench.runtimes.scanner import Scanner, stdout_text
 from workbench.text import sanitize
 
@@ -45,14 +45,14 @@ class Disconnected(WorkbenchError):
 
 
 class _Complaint(msgspec.Struct):
-    """An error: flat from PowerServe and older llama.cpp, wrapped from newer."""
+    """A server's error reply, whose message is at the top or inside `error`."""
 
     message: str | None = None
     error: "_Complaint | None" = None
 
 
 def free_port(device: Device) -> int:
-    """Asked beforehand, because a second PowerServe server shares a taken port without a word."""
+    """Find a port that nothing listens on. Some servers would share a taken one without a word."""
     for port in random.sample(_PORTS, 20):
         try:
             device.connect(port).close()
@@ -62,14 +62,17 @@ def free_port(device: Device) -> int:
 
 
 def hang_up(connection: socket.socket) -> None:
-    """Unlike close, this wakes a thread that is reading."""
+    """End a connection. Unlike `close`, this wakes a thread that is reading it."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
 
 
 class Server:
-    def __init__(self, device: Device, command: Command, port: int, log: RunLog) -> None:
-        self.command, self.log = command, log
+    """Starts a server's command, collects its log, and sends it requests, with the key if it has one."""
+
+    def __init__(self, device: Device, command: Command, port: int, log: RunLog, key: str | None = None) -> None:
+        self.command, self.log, self.key = command, log, key
+        self.authorization = {"Authorization": f"Bearer {key}"} if key else {}
         self._device, self._port = device, port
         self._lost: DeviceLost | None = None
         self.process = device.start(command)
@@ -77,7 +80,7 @@ class Server:
         self._reader.start()
 
     def wait_until_ready(self, path: str, job: Job) -> None:
-        """Its own "listening" line is no proof. Raises Disconnected if it exits first."""
+        """Poll a route until it answers. Raises Disconnected if the server exits first."""
         give_up = time.monotonic() + _START_SECONDS
         while not self.ended():
             with suppress(Disconnected, Rejected), self._response("GET", path, None, job):
@@ -95,25 +98,23 @@ class Server:
         return not self._reader.is_alive()
 
     def died(self) -> bool:
-        """After a broken reply: its exit status, or the news of a pulled cable, may be a moment behind."""
+        """Like `ended`, but waits a moment: after a broken reply, the exit status may still be on its way."""
         return self.ended(_LAST_WORDS_SECONDS)
 
     def settled_log(self) -> list[str]:
-        """The log travels on its own connection, so a reply can overtake the lines that came before it."""
+        """The log, once it has stopped growing. It has its own connection, so a reply can overtake it."""
         for _ in range(_SETTLING_PAUSES):
             count = self.log.count
             if self.ended(_PAUSE_SECONDS) or self.log.count == count:
                 break
         return self.log.lines()
 
-    def connect(self) -> socket.socket:
-        return self._device.connect(self._port)
-
     def post(self, path: str, request: object, reply: type[T], job: Job) -> T:
         with self._response("POST", path, request, job) as response:
             return msgspec.json.decode(response.read(), type=reply)
 
     def events(self, path: str, request: object, event: type[T], job: Job) -> Iterator[T]:
+        """Post a request, and yield each of the server-sent events that answer it."""
         with self._response("POST", path, request, job) as response:
             # Older llama.cpp reports a failure in a field of its own, which SSE readers pass over.
             lines = (b"data" + line[5:] if line.startswith(b"error:") else line for line in response)
@@ -129,19 +130,28 @@ class Server:
         self._reader.join()
 
     @contextmanager
-    def _response(self, method: str, path: str, request: object, job: Job) -> Iterator[http.client.HTTPResponse]:
+    def request(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], job: Job
+    ) -> Iterator[http.client.HTTPResponse]:
+        """Send a request as it is given, and yield the response, whatever its status. Raises Disconnected."""
         connection = http.client.HTTPConnection("127.0.0.1", self._port)
-        body = None if request is None else msgspec.json.encode(request)
         try:
-            connection.sock = link = self.connect()
+            connection.sock = link = self._device.connect(self._port)
             with closing(connection), job.on_cancel(lambda: hang_up(link)):
-                connection.request(method, path, body, {"Content-Type": "application/json"})
+                connection.request(method, path, body, headers)
                 with connection.getresponse() as response:
-                    if response.status != 200:
-                        raise Rejected(_complaint(response.read()) or f"HTTP status {response.status}")
                     yield response
-        except (OSError, http.client.HTTPException, msgspec.DecodeError, UnicodeError) as error:
+        except (OSError, http.client.HTTPException, msgspec.DecodeError, ValueError) as error:
             raise Disconnected from error
+
+    @contextmanager
+    def _response(self, method: str, path: str, request: object, job: Job) -> Iterator[http.client.HTTPResponse]:
+        body = None if request is None else msgspec.json.encode(request)
+        headers = {"Content-Type": "application/json", **self.authorization}
+        with self.request(method, path, body, headers, job) as response:
+            if response.status != 200:
+                raise Rejected(_complaint(response.read()) or f"HTTP status {response.status}")
+            yield response
 
     def _read_log(self) -> None:
         try:

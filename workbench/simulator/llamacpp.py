@@ -99,7 +99,9 @@ class _Llama:
 
     def _serve(self) -> None:
         host, port = self._flags.get("--host", "127.0.0.1"), self._flags.number("--port", 8080)
-        if not web.listen(self._sandbox, port, self._route):
+        key_file = self._flags.get("--api-key-file")
+        key = self._sandbox.files.read(key_file).decode() if key_file else None
+        if not web.listen(self._sandbox, port, self._route, key):
             self._sandbox.fail(1, f"couldn't bind HTTP server socket, hostname: {host}, port: {port}")
         self._model = self._load()
         self._log(f"main: server is listening on http://{host}:{port}")

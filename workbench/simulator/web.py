@@ -16,8 +16,8 @@ Route = Callable[[str, Json], Response]
 """Takes such as "GET /health", and the request's body."""
 
 
-def listen(sandbox: Sandbox, port: int, route: Route) -> bool:
-    """Says whether the port was free."""
+def listen(sandbox: Sandbox, port: int, route: Route, key: str | None = None) -> bool:
+    """Says whether the port was free. With a key, a POST that lacks it is refused."""
 
     def attend(client: socket.socket) -> None:
         def hang_up() -> None:
@@ -26,7 +26,7 @@ def listen(sandbox: Sandbox, port: int, route: Route) -> bool:
 
         sandbox.at_end(hang_up)
         with client, suppress(OSError):
-            _Exchange(client, route)
+            _Exchange(client, route, key)
 
     def accept(client: socket.socket) -> None:
         sandbox.run(lambda: attend(client))
@@ -47,8 +47,8 @@ def conversation(request: Json) -> tuple[str, str]:
 class _Exchange(BaseHTTPRequestHandler):
     """One request and its reply, which its constructor carries out."""
 
-    def __init__(self, client: socket.socket, route: Route) -> None:
-        self._route = route
+    def __init__(self, client: socket.socket, route: Route, key: str | None) -> None:
+        self._route, self._key = route, key
         super().__init__(client, ("127.0.0.1", 0), None)  # type: ignore[arg-type]
 
     def log_message(self, format: str, *args: Any) -> None:
@@ -57,7 +57,10 @@ class _Exchange(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         try:
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-            response = self._route(f"{self.command} {self.path}", body)
+            if self._key and self.command == "POST" and self.headers["Authorization"] != f"Bearer {self._key}":
+                response: Response = 401, {"error": {"code": 401, "message": "Invalid API Key"}}
+            else:
+                response = self._route(f"{self.command} {self.path}", body)
         except (ValueError, TypeError, AttributeError) as error:
             response = 400, {"error": {"code": 400, "message": str(error), "type": "invalid_request_error"}}
         if isinstance(response, tuple):

@@ -1,16 +1,16 @@
 """Talking to llama-server."""
 
-import socket
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
-from workbench.errors import DeviceLost
 from workbench.job import Job
-from workbench.runtimes.base import Message, Speeds, rate
-from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong, hang_up
+from workbench.runtimes.base import Api, Prompt, Sampling, Speeds, rate
+from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong
+
+_TIMINGS = re.compile(rb'"timings": ?(\{[^{}]*\})')
 
 
 class _Timings(msgspec.Struct):
@@ -27,6 +27,7 @@ class _Delta(msgspec.Struct):
 
 
 class _Choice(msgspec.Struct):
+    text: str = ""
     delta: _Delta = msgspec.field(default_factory=_Delta)
     finish_reason: str | None = None
 
@@ -36,34 +37,39 @@ class _Chunk(msgspec.Struct):
     timings: _Timings | None = None
 
 
-class LlamaApi:
-    def __init__(self, server: Server, max_tokens: int | None, drafting: bool) -> None:
+class LlamaApi(Api):
+    speaks_openai = True
+
+    def __init__(self, server: Server, max_tokens: int | None, drafting: bool, has_users_key: bool) -> None:
         self._server = server
         self._max_tokens = max_tokens
         self._drafting = drafting
+        self.has_users_key = has_users_key
 
-    def load(self, job: Job) -> None:
-        """It is not ready until it has loaded."""
-
-    def chat(self, messages: Sequence[Message], speeds: Speeds, job: Job) -> Iterator[str]:
+    def generate(self, prompt: Prompt, sampling: Sampling, speeds: Speeds, job: Job) -> Iterator[str]:
+        is_raw = isinstance(prompt, str)
+        path, key = ("/v1/completions", "prompt") if is_raw else ("/v1/chat/completions", "messages")
+        is_later_turn = not isinstance(prompt, str) and any(message.role == "assistant" for message in prompt)
         request = {
-            "messages": messages,
+            key: prompt,
             **({"max_tokens": self._max_tokens} if self._max_tokens else {}),
+            **{name: value for name, value in msgspec.structs.asdict(sampling).items() if value is not None},
             "stream": True,
             "timings_per_token": True,
             "reasoning_format": "none",
             # A first turn that was asked before would be served from the cache, with no prefill to measure.
             # But without the cache, older builds leave a draft model idle.
-            "cache_prompt": len(messages) > 1 or self._drafting,
+            "cache_prompt": is_later_turn or self._drafting,
         }
         finished = False
         try:
-            for chunk in self._server.events("/v1/chat/completions", request, _Chunk, job):
+            for chunk in self._server.events(path, request, _Chunk, job):
                 if chunk.timings:
                     _note(chunk.timings, speeds)
                 for choice in chunk.choices:
                     finished = finished or choice.finish_reason is not None
-                    yield (choice.delta.reasoning_content or "") + (choice.delta.content or "")
+                    speeds.cut_short = choice.finish_reason == "length"
+                    yield choice.text + (choice.delta.reasoning_content or "") + (choice.delta.content or "")
         except Rejected as refusal:
             if "context size" in refusal.title:
                 raise TooLong(refusal.title) from refusal
@@ -71,13 +77,12 @@ class LlamaApi:
         if not finished:
             raise Disconnected
 
-    def attend(self, client: socket.socket) -> None:
-        """It speaks OpenAI's protocol itself, so bytes pass through, and a hang-up stops the answer."""
-        with suppress(OSError, DeviceLost), closing(self._server.connect()) as upstream:
-            requests = threading.Thread(target=_relay, args=(client, upstream), daemon=True)
-            requests.start()
-            _relay(upstream, client)
-            requests.join()
+    def speeds_in(self, reply_end: bytes) -> Speeds:
+        speeds = Speeds()
+        for timings in _TIMINGS.findall(reply_end)[-1:]:
+            with suppress(msgspec.DecodeError):
+                _note(msgspec.json.decode(timings, type=_Timings), speeds)
+        return speeds
 
 
 def _note(timings: _Timings, speeds: Speeds) -> None:
@@ -85,11 +90,3 @@ def _note(timings: _Timings, speeds: Speeds) -> None:
     speeds.generated_tokens = timings.predicted_n
     speeds.prefill_tps = rate(timings.prompt_per_second, timings.prompt_n - 1)
     speeds.decode_tps = rate(timings.predicted_per_second, timings.predicted_n - 1)
-
-
-def _relay(source: socket.socket, target: socket.socket) -> None:
-    with suppress(OSError):
-        while data := source.recv(65536):
-            target.sendall(data)
-    hang_up(source)
-    hang_up(target)

@@ -1,192 +1,139 @@
-"""PowerServe's server behind OpenAI's protocol: requests are checked and rebuilt, and replies put right."""
+"""The only code that sends PowerServe's server a request, because many requests abort it.
 
-import secrets
-import socket
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from typing import Annotated, Any, Literal
+Those are: no model, or a wrong one; no messages, or one without content; an empty prompt; temperature 0; a prompt
+and answer that overflow the context; and two requests at once.
+"""
+
+import queue
+import threading
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.job import Job
-from workbench.runtimes.base import Message, Speeds
-from workbench.runtimes.powerserve.client import Client, Reply, Sampling
-from workbench.runtimes.scanner import Scanner
-from workbench.runtimes.server import Rejected, TooLong
+from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, Prompt, Sampling, Speeds
+from workbench.runtimes.powerserve import output
+from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong
+from workbench.setups.setup import Setup
+from workbench.text import sanitize
 
-_LARGEST_REQUEST = 4 << 20
-_Stop = Annotated[str, msgspec.Meta(max_length=1000)]
-
-
-class _TextPart(msgspec.Struct):
-    type: Literal["text"]
-    text: str
+_NEARLY_GREEDY = 0.01
+_POLL_SECONDS = 0.05
+_REPORT_POLLS = 40
 
 
-class _Message(msgspec.Struct):
-    role: str
-    content: str | list[_TextPart] | None = None
-
-    def plain(self) -> Message:
-        parts = self.content or ""
-        text = parts if isinstance(parts, str) else "".join(part.text for part in parts)
-        return Message("system" if self.role == "developer" else self.role, text)
+class _Usage(msgspec.Struct):
+    prompt_tokens: int
 
 
-class _Request(Sampling, kw_only=True):
-    """Any `model` means the one that is staged."""
-
-    stream: bool | None = None
-    max_completion_tokens: int | None = None
-    stop: _Stop | Annotated[list[_Stop], msgspec.Meta(max_length=16)] | None = None
-    n: Literal[1] | None = None
-
-    def __post_init__(self) -> None:
-        if self.max_completion_tokens is not None:
-            self.max_tokens = max(self.max_completion_tokens, 1)
-
-    @property
-    def stops(self) -> list[str]:
-        return [stop for stop in (self.stop if isinstance(self.stop, list) else [self.stop]) if stop]
+class _Counted(msgspec.Struct):
+    usage: _Usage
 
 
-class _ChatRequest(_Request, kw_only=True):
-    messages: list[_Message]
+class _Delta(msgspec.Struct):
+    content: str = ""
 
 
-class _CompletionRequest(_Request, kw_only=True):
-    prompt: str
+class _Choice(msgspec.Struct):
+    text: str = ""
+    delta: _Delta = msgspec.field(default_factory=_Delta)
+    finish_reason: str | None = None
 
 
-_ROUTES: dict[str, type[_ChatRequest | _CompletionRequest]] = {
-    "/chat/completions": _ChatRequest,
-    "/completions": _CompletionRequest,
-}
+class _Chunk(msgspec.Struct):
+    choices: list[_Choice]
 
 
-class PowerServeApi:
-    def __init__(self, client: Client, model_name: str) -> None:
-        self.client, self.model_name = client, model_name
+class PowerServeApi(Api):
+    def __init__(self, server: Server, model: str, room: int, setup: Setup) -> None:
+        self._server, self._model, self._room, self._setup = server, model, room, setup
+        self._turn = threading.Lock()
 
     def load(self, job: Job) -> None:
-        self.client.load(job)
+        with self._turn:
+            self._count("/v1/completions", {"model": self._model, "prompt": "Hello"}, job)
 
-    def chat(self, messages: Sequence[Message], speeds: Speeds, job: Job) -> Iterator[str]:
-        reply = self.client.generate(list(messages), Sampling(), job)
-        yield from reply.pieces
-        vars(speeds).update(vars(reply.speeds))
+    def generate(self, prompt: Prompt, sampling: Sampling, speeds: Speeds, job: Job) -> Iterator[str]:
+        if not prompt:
+            raise Rejected("The prompt is empty")
+        path, key = ("/v1/completions", "prompt") if isinstance(prompt, str) else ("/v1/chat/completions", "messages")
+        request = {"model": self._model, key: prompt, **self._settings(sampling)}
+        wanted = sampling.max_tokens or self._setup.max_tokens or DEFAULT_MAX_TOKENS
 
-    def attend(self, client: socket.socket) -> None:
-        with suppress(OSError):
-            _Exchange(self, client)
-
-
-class _Exchange(BaseHTTPRequestHandler):
-    """One request and its reply, which its constructor carries out."""
-
-    def __init__(self, api: PowerServeApi, client: socket.socket) -> None:
-        self._api = api
-        self._heading = {"id": f"cmpl-{secrets.token_hex(8)}", "created": int(time.time()), "model": api.model_name}
-        super().__init__(client, ("127.0.0.1", 0), None)  # type: ignore[arg-type]
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The runtime's own log has each request."""
-
-    def do_GET(self) -> None:
-        if self._route == "/models":
-            model = {"id": self._api.model_name, "object": "model", "created": 0, "owned_by": "PowerServe"}
-            self._send(HTTPStatus.OK, {"object": "list", "data": [model]})
-        elif self._route == "/health":
-            self._send(HTTPStatus.OK, {"status": "ok"})
-        else:
-            self._send(HTTPStatus.NOT_FOUND, _error(f"PowerServe has no {self.path}"))
-
-    def do_POST(self) -> None:
-        length = self.headers.get("Content-Length", "")
-        if not (length.isdecimal() and len(length) < 10 and int(length) <= _LARGEST_REQUEST):
-            return self._send(HTTPStatus.BAD_REQUEST, _error("A request needs a Content-Length of up to 4 MB"))
-        body = self.rfile.read(int(length))
-        if self._route not in _ROUTES:
-            return self._send(HTTPStatus.NOT_FOUND, _error(f"PowerServe has no {self.path}"))
+        while not self._turn.acquire(timeout=_POLL_SECONDS):
+            job.check()
         try:
-            return self._complete(msgspec.json.decode(body, type=_ROUTES[self._route]))
-        except (msgspec.DecodeError, UnicodeError, RecursionError, Rejected) as refusal:
-            code = "context_length_exceeded" if isinstance(refusal, TooLong) else None
-            return self._send(HTTPStatus.BAD_REQUEST, _error(str(refusal), code))
-        except WorkbenchError as failure:
-            return self._send(HTTPStatus.BAD_GATEWAY, _error(failure.title, kind="server_error"))
+            # A job of its own: the server would go on counting after a hang-up.
+            count = self._count(path, request, Job())
+            if (room := self._room - count - 1) < 1:
+                raise TooLong(f"The prompt has {count:,} tokens, and the model's context holds {self._room:,}")
+        except BaseException:
+            self._turn.release()
+            raise
+        # It generates one token fewer than it is asked for.
+        request |= {"stream": True, "max_tokens": min(wanted, room) + 1}
+        arrivals = queue.SimpleQueue[str | WorkbenchError | None]()
+        threading.Thread(target=self._receive, args=(path, request, speeds, arrivals), daemon=True).start()
+        return _arriving(arrivals, job)
 
-    @property
-    def _route(self) -> str:
-        return self.path.partition("?")[0].removeprefix("/v1")
+    def _settings(self, asked: Sampling) -> dict[str, float]:
+        def first(*choices: float | None) -> float:
+            return next(choice for choice in choices if choice is not None)
 
-    def _complete(self, request: _ChatRequest | _CompletionRequest) -> None:
-        prompt = request.prompt if isinstance(request, _CompletionRequest) else [m.plain() for m in request.messages]
-        reply, is_chat = self._api.client.generate(prompt, request, Job()), isinstance(prompt, list)
-        if request.stops:
-            reply = _cut_at(request.stops, reply)
-        if request.stream:
-            return self._stream(reply, is_chat)
-        text = "".join(reply.pieces)
-        choice = {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
-        kind = "chat.completion" if is_chat else "text_completion"
-        return self._send(HTTPStatus.OK, self._body(kind, choice, reply))
+        return {
+            "temperature": max(first(asked.temperature, self._setup.temperature, 0.8), _NEARLY_GREEDY),
+            "top_p": max(first(asked.top_p, self._setup.top_p, 0.95), _NEARLY_GREEDY),
+            "presence_penalty": asked.presence_penalty or 0,
+            "frequency_penalty": asked.frequency_penalty or 0,
+        }
 
-    def _stream(self, reply: Reply, is_chat: bool) -> None:
-        def chunk(text: str, finished: Reply | None = None) -> dict[str, object]:
-            choice = {"delta": {"role": "assistant", "content": text}} if is_chat else {"text": text}
-            return self._body("chat.completion.chunk" if is_chat else "text_completion", choice, finished)
+    def _count(self, path: str, request: dict[str, Any], job: Job) -> int:
+        """Count a prompt's tokens by asking for no answer. That loads the model, and leaves the cache alone."""
+        counted = self._server.post(path, request | {"max_tokens": 0}, _Counted, job)
+        # It counts one short, in 64 unsigned bits.
+        if count := (counted.usage.prompt_tokens + 1) % 2**64:
+            return count
+        raise Rejected("The prompt has no tokens")
 
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
+    def _receive(
+        self, path: str, request: object, speeds: Speeds, arrivals: queue.SimpleQueue[str | WorkbenchError | None]
+    ) -> None:
+        """Read the answer to its end, even if nobody listens: the server cannot be stopped, or asked twice at once."""
+        ending: WorkbenchError | None = Disconnected()
+        log_start = self._server.log.count
         try:
-            for piece in filter(None, reply.pieces):
-                self._event(chunk(piece))
-            self._event(chunk("", reply))
-        except WorkbenchError as failure:
-            self._event(_error(failure.title, kind="server_error"))
-        self.wfile.write(b"data: [DONE]\n\n")
+            for chunk in self._server.events(path, request, _Chunk, Job()):
+                for choice in chunk.choices:
+                    text = choice.text + choice.delta.content
+                    if choice.finish_reason == "exception":
+                        ending = Rejected(sanitize(text))
+                    elif choice.finish_reason:
+                        arrivals.put(text.removesuffix(output.END_OF_TEXT))
+                        cut_short, ending = choice.finish_reason == "length", None
+                    else:
+                        arrivals.put(text)
+            if not ending:
+                vars(speeds).update(vars(self._reported_speeds(log_start)), cut_short=cut_short)
+        except WorkbenchError as error:
+            ending = error
+        finally:
+            self._turn.release()
+            arrivals.put(ending)
 
-    def _body(self, kind: str, choice: dict[str, Any], finished: Reply | None) -> dict[str, object]:
-        choice = {"index": 0, **choice, "finish_reason": finished and finished.finish_reason}
-        return {**self._heading, "object": kind, "choices": [choice], "usage": finished and _usage(finished.speeds)}
-
-    def _event(self, value: object) -> None:
-        self.wfile.write(b"data: %b\n\n" % msgspec.json.encode(value))
-
-    def _send(self, status: HTTPStatus, value: object) -> None:
-        body = msgspec.json.encode(value)
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-
-def _cut_at(stops: list[str], whole: Reply) -> Reply:
-    """The server knows no stop sequences. It finishes the answer unheard, so a cut one has no token counts."""
-
-    def pieces() -> Iterator[str]:
-        text = Scanner(whole.pieces)
-        yield from text.until(*stops)
-        if not text.peek():
-            cut.finish_reason, cut.speeds = whole.finish_reason, whole.speeds
-
-    cut = Reply(pieces())
-    return cut
+    def _reported_speeds(self, log_start: int) -> Speeds:
+        """Wait for the speeds, which are only in the log, and so travel on another connection."""
+        for _ in range(_REPORT_POLLS):
+            lines = self._server.log.lines(log_start)
+            if any(output.DECODE_REPORT in line for line in lines) or self._server.ended(_POLL_SECONDS):
+                break
+        return output.speeds(lines)
 
 
-def _usage(speeds: Speeds) -> dict[str, int] | None:
-    prompt, completion = speeds.prompt_tokens, speeds.generated_tokens
-    if prompt is None or completion is None:
-        return None
-    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
-
-
-def _error(message: str, code: str | None = None, kind: str = "invalid_request_error") -> dict[str, object]:
-    return {"error": {"message": message, "type": kind, "code": code}}
+def _arriving(arrivals: queue.SimpleQueue[str | WorkbenchError | None], job: Job) -> Iterator[str]:
+    with job.on_cancel(lambda: arrivals.put(None)):
+        while (arrival := arrivals.get()) is not None:
+            if isinstance(arrival, WorkbenchError):
+                raise arrival
+            yield arrival

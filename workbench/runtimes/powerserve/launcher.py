@@ -11,12 +11,13 @@ from workbench.artifacts.source import Source
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
 from workbench.planning.plan import Plan
-from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile
+from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile, ServerLauncher
 from workbench.runtimes.helptext import FlagProbe, Help
 from workbench.runtimes.powerserve import output
 from workbench.setups.setup import Backend
 
 if TYPE_CHECKING:
+    from workbench.runtimes.chat_template import ChatTemplate
     from workbench.runtimes.server import Server
 
 _CONTEXT_IF_UNKNOWN = 512
@@ -24,22 +25,30 @@ _DRAFT_TOKENS = 32
 """Speculation puts a tree of guesses into the cache."""
 
 
-class PowerServeLauncher:
+class PowerServeLauncher(ServerLauncher):
     ready_path = "/v1/models"
-    prompt_taken = output.LAST_SETTING
+    loaded_marker = output.LAST_SETTING
     answer = staticmethod(output.answer)
     speeds = staticmethod(output.speeds)
     placement = staticmethod(output.placement)
     build = staticmethod(output.build)
 
     def __init__(self, plan: Plan, flag_probe: FlagProbe) -> None:
-        self._plan = plan
-        self._flag_probe = flag_probe
-        self.shows_prompt = output.PromptLines()
+        super().__init__(plan, flag_probe)
+        self._quotes_prompt = output.PromptLines()
 
-    @staticmethod
-    def can_serve(plan: Plan) -> bool:
-        """The server ignores --no-qnn, and would fail without the NPU's files."""
+    def is_private(self, line: str) -> bool:
+        return self._quotes_prompt(line)
+
+    def chat_template(self) -> ChatTemplate | None:
+        from workbench.runtimes.chat_template import ChatTemplate
+
+        model = self.plan.artifact
+        return ChatTemplate.of_gguf(model.files.get("vocab.gguf")) if isinstance(model, PowerServeModel) else None
+
+    def can_serve(self) -> bool:
+        """A QNN build of the server ignores --no-qnn, so it cannot run a plan for the CPU."""
+        plan = self.plan
         server = plan.programs.get("powerserve-server")
         content = next((file.content for file in plan.files if file.destination == server), None)
         program = identify(content) if isinstance(content, Source) else None
@@ -47,7 +56,7 @@ class PowerServeLauncher:
         return server is not None and not (always_npu and plan.backend is Backend.CPU)
 
     def one_shot(self, prompt: PromptFile | None) -> Command | None:
-        plan = self._plan
+        plan = self.plan
         if not (program := plan.programs.get("powerserve-run")):
             return None
         # A full context aborts it. A prompt has no more tokens than bytes, and seldom more than a third as many.
@@ -63,17 +72,14 @@ class PowerServeLauncher:
             options.append(("-f", prompt.path))
         return self._command(program, options)
 
-    def check_prompt(self, prompt: str) -> None:
-        """It takes any."""
-
-    def server(self, port: int, prompt_bytes: int = 0) -> Command:
-        plan = self._plan
+    def server(self, port: int, prompt_bytes: int = 0, key_file: str | None = None) -> Command:
+        plan = self.plan
         if not (program := plan.programs.get("powerserve-server")):
-            raise BadInput(f"There is no powerserve-server in {plan.setup.runtime}", "Chat and serve need it.")
-        if not self.can_serve(plan):
+            raise BadInput(f"There is no powerserve-server in {plan.setup.runtime}")
+        if not self.can_serve():
             raise BadInput(
                 "This build of PowerServe's server always uses the NPU",
-                "It ignores --no-qnn. Use `workbench run`, or a build without POWERSERVE_WITH_QNN.",
+                "It ignores --no-qnn. Build powerserve-run too, or use a build without POWERSERVE_WITH_QNN.",
             )
         if any(argument.partition("=")[0] == "--port" for argument in plan.setup.args):
             raise BadInput("Workbench chooses the server's port on the device", "For the host's, put --port before --.")
@@ -82,22 +88,21 @@ class PowerServeLauncher:
     def api(self, server: Server) -> Api:
         # HTTP is slow to load, and staging needs none.
         from workbench.runtimes.powerserve.api import PowerServeApi
-        from workbench.runtimes.powerserve.client import Client
 
-        plan = self._plan
+        plan = self.plan
         draft = plan.draft_model if plan.backend is Backend.NPU else None
         folders = "+".join(posixpath.relpath(path, plan.folder) for path in (plan.model, draft) if path)
-        return PowerServeApi(Client(server, folders, self._room, plan.setup), plan.setup.model_name)
+        return PowerServeApi(server, folders, self._room, plan.setup)
 
     def library_test(self, port: int) -> Command | None:
         """The server opens the NPU as it starts, and a model only when one is asked for."""
-        usable = "powerserve-server" in self._plan.programs and self._plan.backend is Backend.NPU
+        usable = "powerserve-server" in self.plan.programs and self.plan.backend is Backend.NPU
         return self.server(port) if usable else None
 
     @property
     def _room(self) -> int:
         """The tokens that a prompt and its answer may have together."""
-        plan, model = self._plan, self._plan.artifact
+        plan, model = self.plan, self.plan.artifact
         if not isinstance(model, PowerServeModel):
             return _CONTEXT_IF_UNKNOWN
         if plan.backend is Backend.NPU and model.npu_tokens:
@@ -106,10 +111,10 @@ class PowerServeLauncher:
         return length if isinstance(length, int) else _CONTEXT_IF_UNKNOWN
 
     def _command(self, program: str, options: list[tuple[str, ...]]) -> Command:
-        plan, own = self._plan, self._plan.setup.args
+        plan, own = self.plan, self.plan.setup.args
         folders = [("-d", plan.folder), *([("--lib-folder", plan.dsp_folder)] if plan.dsp_folder else [])]
         # It refuses a flag that is given twice.
-        help_ = self._flag_probe.help(program) if own else Help("")
+        help_ = self.flag_probe.help(program) if own else Help("")
         unset = [option for option in folders + options if not help_.is_set(option[0], own)]
         argv = (program, *(word for option in unset for word in option), *own)
         return Command(argv, plan.env, plan.folder, pty=True)
