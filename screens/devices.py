@@ -147,7 +147,7 @@ class DevicesPage(Page):
         self.app.push_screen(Ask(f"{verb} over Wi-Fi", dict.fromkeys(labels, ""), note, verb), answered)
 
     def _connect(self, address: str) -> None:
-        self.app.tasks.start("Connecting", lambda _: self.app.session.hub.connect(address), self.app.say)
+        self.app.tasks.start("Connecting", lambda _: self.app.session.hub_of(address).connect(address), self.app.say)
 
     def _pair(self, address: str, code: str) -> None:
         def paired(_: str) -> None:
@@ -155,7 +155,7 @@ class DevicesPage(Page):
             note = f"Paired with {host}. Connecting uses the port on the Wireless debugging screen itself."
             self._ask("Connect", note, ["Port"], lambda port: self._connect(f"{host}:{port.split(':')[-1]}"))
 
-        self.app.tasks.start("Pairing", lambda _: self.app.session.hub.connect(address, code), paired)
+        self.app.tasks.start("Pairing", lambda _: self.app.session.hub_of(address).connect(address, code), paired)
 
     def _compare_with(self, serial: str | None) -> None:
         self._other = serial

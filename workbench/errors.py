@@ -22,7 +22,7 @@ class BadInput(WorkbenchError):
 
 
 class NoDevice(WorkbenchError):
-    """There is no device that can be used, or no adb server to ask."""
+    """There is no device that can be used, or nothing to ask about devices."""
 
     exit_code = 3
 
@@ -30,11 +30,26 @@ class NoDevice(WorkbenchError):
 class DeviceLost(NoDevice):
     """The connection ended in the middle of some work."""
 
+    def __init__(self, serial: str, title: str = "", remedy: str = "") -> None:
+        super().__init__(
+            title or f"Lost the connection to {serial}",
+            remedy or "Check the cable or the network, then try again. Staging resumes where it stopped.",
+        )
+
+
+class DeviceSilent(DeviceLost):
+    """The connection is still open, but nothing comes back through it."""
+
     def __init__(self, serial: str) -> None:
         super().__init__(
-            f"Lost the connection to {serial}",
-            "Check the cable or the adb server, then try again. Staging resumes where it stopped.",
+            serial,
+            f"Lost the connection to {serial}: it stopped answering",
+            "The link or the device has frozen. Plug it in again, or connect again. Staging resumes where it stopped.",
         )
+
+
+class SignInNeeded(NoDevice):
+    """A board wants a password, or its host key approved, and that can be asked only on a terminal."""
 
 
 class DeviceTimeout(WorkbenchError):

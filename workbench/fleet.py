@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from workbench.device.protocol import Attached
-from workbench.errors import NoDevice, WorkbenchError
+from workbench.device.protocol import Attached, Hub
+from workbench.errors import DeviceSilent, DeviceTimeout, NoDevice, WorkbenchError
 from workbench.job import Job
 from workbench.session import Session
 
@@ -19,14 +18,18 @@ if TYPE_CHECKING:
 
 SAMPLE_SECONDS = 2.0
 _SAMPLES_KEPT = 120
+DISCONNECTED = "disconnected"
+"""The state of the selected device once its hub no longer lists it."""
 
 
 @dataclass(frozen=True)
 class FleetState:
+    """What is known about the devices at one moment."""
+
     attached: tuple[Attached, ...] = ()
-    """The selected device stays listed, as "disconnected", while its cable is out."""
+    """The selected device stays listed, as DISCONNECTED, while its cable is out."""
     listed: bool = False
-    """The hub has answered, or failed to."""
+    """The first hub has answered, or failed to."""
     problem: WorkbenchError | None = None
     """Why there are no devices."""
     serial: str | None = None
@@ -50,7 +53,7 @@ class FleetState:
     @property
     def why_not_ready(self) -> WorkbenchError:
         if selected := self.selected:
-            return NoDevice(f"{selected.serial} is not usable: {selected.state}", selected.remedy)
+            return selected.problem
         return self.problem or NoDevice("There is no device yet")
 
     @property
@@ -59,6 +62,8 @@ class FleetState:
 
 
 class Fleet:
+    """Follows a session's devices on threads of its own, and reports each change as a new FleetState."""
+
     def __init__(self, session: Session, on_change: Callable[[FleetState], object]) -> None:
         """`on_change` is called from any thread, in order, and must not block."""
         self.state = FleetState(serial=next(iter(session.serials), None), chosen=frozenset(session.serials))
@@ -66,9 +71,12 @@ class Fleet:
         self._job = Job()
         self._lock = threading.RLock()
         self._sample_now = threading.Event()
+        self._news: dict[Hub, list[Attached] | WorkbenchError] = {}
+        self._silent: dict[str, WorkbenchError] = {}
+        """Devices that their hub takes for usable, but that have stopped answering."""
 
     def start(self) -> None:
-        self._spawn(self._watch)
+        self._spawn(self._watch_hubs)
         self._spawn(self._sample)
 
     def close(self) -> None:
@@ -87,7 +95,7 @@ class Fleet:
     def select(self, serial: str) -> None:
         with self._lock:
             if serial != self.state.serial:
-                present = tuple(each for each in self.state.attached if each.state != "disconnected")
+                present = tuple(each for each in self.state.attached if each.state != DISCONNECTED)
                 self._update(serial=serial, samples=(), attached=present)
                 self._sample_now.set()
 
@@ -95,12 +103,40 @@ class Fleet:
         """Take a device's inventory again."""
         self._spawn(self._survey, serial)
 
-    def _watch(self) -> None:
+    def _watch_hubs(self) -> None:
         try:
-            for news in self._session.watch(self._job):
-                self._listed([] if isinstance(news, NoDevice) else news, news if isinstance(news, NoDevice) else None)
+            for hub in self._session.hubs:
+                self._spawn(self._watch, hub)
         except WorkbenchError as error:
             self._listed([], error)
+
+    def _watch(self, hub: Hub) -> None:
+        try:
+            for news in self._session.watch(hub, self._job):
+                self._take_news(hub, news)
+        except WorkbenchError as error:
+            self._take_news(hub, error)
+
+    def _take_news(self, hub: Hub, news: list[Attached] | WorkbenchError) -> None:
+        with self._lock:
+            self._news[hub] = news
+            self._list_all()
+
+    def _list_all(self) -> None:
+        hubs = self._session.hubs
+        if hubs[0] not in self._news:
+            return
+        news = [self._news.get(hub, []) for hub in hubs]
+        attached = [each for listed in news if isinstance(listed, list) for each in listed]
+        usable = {each.serial for each in attached if each.ready}
+        self._silent = {serial: error for serial, error in self._silent.items() if serial in usable}
+        attached = [
+            replace(each, state="not answering", remedy=error.remedy)
+            if (error := self._silent.get(each.serial))
+            else each
+            for each in attached
+        ]
+        self._listed(attached, news[0] if isinstance(news[0], WorkbenchError) and not attached else None)
 
     def _listed(self, attached: list[Attached], problem: WorkbenchError | None) -> None:
         with self._lock:
@@ -111,7 +147,8 @@ class Fleet:
             if serial not in usable and serial not in before.chosen and serial not in before.inventories:
                 serial = next(iter(usable or serials), None)
             if serial and serial not in serials:
-                attached = [*attached, replace(before.selected or Attached(serial, ""), state="disconnected")]
+                remedy = "Plug the cable in again. Workbench carries on by itself."
+                attached = [*attached, replace(before.selected or Attached(serial), state=DISCONNECTED, remedy=remedy)]
             if str(problem) == str(before.problem):
                 problem = before.problem
             self._update(attached=tuple(attached), serial=serial, problem=problem, listed=True)
@@ -146,17 +183,31 @@ class Fleet:
             self._update(inventories={**self.state.inventories, inventory.serial: inventory}, failures=failures)
 
     def _sample(self) -> None:
-        from workbench.device.telemetry import sample
-
         while not self._job.cancelled:
             self._sample_now.clear()
-            if (state := self.state).ready and state.serial:
-                with suppress(WorkbenchError):
-                    latest = sample(self._session.open(state.serial))
-                    with self._lock:
-                        if self.state.serial == state.serial:
-                            self._update(samples=(*self.state.samples, latest)[-_SAMPLES_KEPT:])
+            state = self.state
+            if state.serial and (state.ready or state.serial in self._silent):
+                self._take_sample(state.serial)
             self._sample_now.wait(SAMPLE_SECONDS)
+
+    def _take_sample(self, serial: str) -> None:
+        """Sample a device, which also shows whether it still answers."""
+        from workbench.device.telemetry import sample
+
+        try:
+            latest = sample(self._session.open(serial))
+        except (DeviceSilent, DeviceTimeout):
+            with self._lock:
+                self._silent[serial] = DeviceSilent(serial)
+                self._list_all()
+        except WorkbenchError:
+            pass  # Its hub will say what has become of it.
+        else:
+            with self._lock:
+                if self._silent.pop(serial, None):
+                    self._list_all()
+                if self.state.serial == serial:
+                    self._update(samples=(*self.state.samples, latest)[-_SAMPLES_KEPT:])
 
     def _update(self, **changes: Any) -> None:
         if not self._job.cancelled:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from workbench import storage
-from workbench.device.adb.address import server_address
+from workbench.device import hubs
 from workbench.device.protocol import Attached, Device, Hub
-from workbench.errors import BadInput, Cancelled, NoDevice
+from workbench.errors import BadInput, Cancelled, DeviceTimeout, NoDevice
 from workbench.job import Job
 from workbench.setups import file as setups_file
 from workbench.setups.setup import Setup
@@ -34,63 +33,50 @@ class Session:
         notify: Callable[[str], object] = lambda message: None,
     ) -> None:
         self.simulate = simulate
-        default = None if simulate else os.environ.get("ANDROID_SERIAL")
-        self._named = tuple(dict.fromkeys(serials))
-        self.serials = self._named or ((default,) if default else ())
+        self._named = tuple(dict.fromkeys(map(hubs.spelled, serials)))
+        default = None if simulate else hubs.default_serial()
+        self.serials = self._named or ((hubs.spelled(default),) if default else ())
         self._host, self._port, self._notify = host, port, notify
         self._opened: dict[str, Device] = {}
         self._as_opened: dict[str, Setup] = {}
         """Each saved setup as it was handed out, so that saving it can tell what its user has changed."""
 
     @cached_property
-    def hub(self) -> Hub:
+    def hubs(self) -> list[Hub]:
         if self.simulate:
             from workbench.simulator.hub import PracticeHub
 
-            return PracticeHub()
-        from workbench.device.adb.hub import AdbHub
+            return [PracticeHub()]
+        return hubs.real_hubs(self.serials, self._host, self._port)
 
-        return AdbHub(server_address(self._host, self._port, os.environ))
+    def hub_of(self, serial: str) -> Hub:
+        """Return the hub that a serial or an address belongs to."""
+        return next(hub for hub in self.hubs if hub.owns(serial))
 
     def open(self, serial: str) -> Device:
-        """The same Device each time, so that it keeps its journal."""
-        return self._opened.setdefault(serial, self._opened.get(serial) or self.hub.open(serial))
+        """Return a device without reaching it: the same one each time, so that it keeps its journal."""
+        return self._opened.setdefault(serial, self._opened.get(serial) or self.hub_of(serial).open(serial))
 
     def attached(self) -> list[Attached]:
-        """Those named with -s, or all; usable or not."""
-        listed = {each.serial: each for each in self.hub.attached()}
-        for serial in self.serials:
-            if serial not in listed:
-                raise NoDevice(f"{serial} is not attached", nearest(serial, listed) or self.no_device().remedy)
-        return [listed[serial] for serial in self.serials or listed]
+        """List the devices that were named with -s, or else those of every hub, whether usable or not."""
+        if self.serials:
+            return self._find_named(whole_chips=True)
+        return [each for listed in self._listings() for each in listed]
 
     def devices(self) -> list[Device]:
-        """Those named with -s, or all that are usable. There is at least one."""
-        attached = self.attached()
-        give_up = time.monotonic() + _RECONNECT_SECONDS
-        told = False
-        while missing := self._awaited(attached):
-            if not _may_come_back(missing) or time.monotonic() > give_up:
-                raise NoDevice(f"{missing.serial} is not usable: {missing.state}", missing.remedy)
-            if not told:
-                self._notify(f"Waiting for adb to reconnect to {missing.serial}, which is {missing.state}")
-                told = True
-            time.sleep(0.1)
-            attached = self.attached()
-        if not attached:
-            raise self.no_device()
-        return [self.open(each.serial) for each in attached if each.ready]
+        """Return the devices that were named with -s, or else the usable ones of the first hub that has any.
+
+        There is at least one. So a board that is remembered, and perhaps switched off, costs a phone's user nothing.
+        """
+        return self._usable(lambda: self._find_named() if self.serials else next(filter(None, self._listings()), []))
 
     def every_device(self) -> list[Device]:
-        """All that are usable, whatever ANDROID_SERIAL says. It tells of those that are not."""
+        """Return all usable devices, whatever ANDROID_SERIAL says, and tell the user of those that are not."""
         self.serials = self._named
-        devices = self.devices()
-        for each in self.attached():
-            if not each.ready:
-                self._notify(f"Left out {sanitize(each.serial)}, which is {each.state}")
-        return devices
+        return self._usable(self.attached, tell_of_others=True)
 
     def device(self) -> Device:
+        """Return the one device that is meant."""
         devices = self.devices()
         if len(devices) > 1:
             serials = ", ".join(device.serial for device in devices)
@@ -98,25 +84,79 @@ class Session:
         return devices[0]
 
     def no_device(self) -> NoDevice:
-        """What to say about an empty list."""
-        from workbench.device.adb.server import rivals
+        """Return the error that explains an empty list."""
+        return self.hubs[0].no_device()
 
-        address = server_address(self._host, self._port, os.environ)
-        remedy = "Plug one in with USB debugging on, or connect over Wi-Fi. To practise without one, add --simulate."
-        if address.on_this_host and (others := rivals(address)):
-            remedy += f" Another adb server may be holding it: {', '.join(others)}. Name its port with -P."
-        return NoDevice(f"No device is attached to the {self.hub.label}", remedy)
-
-    def watch(self, job: Job) -> Iterator[list[Attached] | NoDevice]:
-        """The devices now and at each change, or why there are none. It outlives the adb server."""
+    def watch(self, hub: Hub, job: Job) -> Iterator[list[Attached] | NoDevice]:
+        """Yield a hub's devices now and at each change, or why there are none. It outlives the hub's server."""
         with suppress(Cancelled):
             while True:
                 try:
-                    for attached in self.hub.watch(job):
-                        yield attached or self.no_device()
+                    for attached in hub.watch(job):
+                        yield attached or hub.no_device()
                 except NoDevice as error:
                     yield error
                 job.sleep(1)
+
+    def _listings(self) -> Iterator[list[Attached]]:
+        """Yield each hub's list. A hub that cannot be reached is an error only if no other lists a device."""
+        failures, found_any = [], False
+        for hub in self.hubs:
+            try:
+                listed = hub.attached()
+            except NoDevice as failure:
+                failures.append(failure)
+            else:
+                found_any |= bool(listed)
+                yield listed
+        if failures and not found_any:
+            raise failures[0]
+
+    def _find_named(self, whole_chips: bool = False) -> list[Attached]:
+        """Look up what -s named. A chip's name stands for its first device, or with `whole_chips`, for all."""
+        found: list[Attached] = []
+        for name in self.serials:
+            hub = self.hub_of(name)
+            listed = {each.serial: each for each in hub.attached([name])}
+            if name in listed:
+                found.append(listed[name])
+            elif of_chip := self._with_chip(name):
+                found += of_chip if whole_chips else of_chip[:1]
+            else:
+                raise NoDevice(f"{name} is not attached", nearest(name, listed) or hub.no_device().remedy)
+        return list(dict.fromkeys(found))
+
+    def _with_chip(self, chip: str) -> list[Attached]:
+        from workbench.inventory.survey import read_facts
+
+        if not re.fullmatch(r"[A-Za-z]{1,4}\d{2,4}\w{0,4}(-\w+)?", chip):
+            return []
+        found = []
+        for each in itertools.chain.from_iterable(self._listings()):
+            with suppress(NoDevice, DeviceTimeout):
+                if each.ready and (read_facts(self.open(each.serial)).facts.soc.value or "").lower() == chip.lower():
+                    found.append(each)
+        return sorted(found, key=lambda each: each.serial)
+
+    def _usable(self, list_devices: Callable[[], list[Attached]], tell_of_others: bool = False) -> list[Device]:
+        """Open the usable devices of a list. Waits a little for one that is needed and is coming back."""
+        attached = list_devices()
+        give_up = time.monotonic() + _RECONNECT_SECONDS
+        told = False
+        while missing := self._awaited(attached):
+            if not missing.coming_back or time.monotonic() > give_up:
+                raise missing.problem
+            if not told:
+                self._notify(f"Waiting to reconnect to {missing.serial}, which is {missing.state}")
+                told = True
+            time.sleep(0.1)
+            attached = list_devices()
+        if not attached:
+            raise self.no_device()
+        for each in attached:
+            if tell_of_others and not each.ready:
+                self._notify(f"Left out {sanitize(each.serial)}, which is {each.state}")
+        return [self.open(each.serial) for each in attached if each.ready]
 
     @cached_property
     def setups_path(self) -> Path:
@@ -204,15 +244,10 @@ class Session:
         return next(name for name in names if name.lower() not in taken)
 
     def _awaited(self, attached: list[Attached]) -> Attached | None:
-        """The device that stands in the way, if one does."""
+        """Return the unusable device that stands in the way, if one does."""
         unusable = [each for each in attached if not each.ready]
         return unusable[0] if unusable and (self.serials or len(unusable) == len(attached)) else None
 
 
 def _with_tuning_of(tuned: Setup, setup: Setup) -> Setup:
     return dataclasses.replace(setup, backend=tuned.backend, threads=tuned.threads, cpu_mask=tuned.cpu_mask)
-
-
-def _may_come_back(attached: Attached) -> bool:
-    over_network = ":" in attached.serial
-    return attached.state in ("connecting", "authorizing") or (attached.state == "offline" and over_network)

@@ -1,10 +1,8 @@
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import threading
-from importlib import resources
 
 import pytest
 
@@ -150,7 +148,8 @@ def test_a_device_can_be_reached_by_its_transport(rig):
 
 def test_watching_outlives_the_cable_and_the_server(rig):
     attached, job = rig("linux-board"), Job()
-    news = Session().watch(job)
+    session = Session()
+    news = session.watch(session.hubs[0], job)
 
     def usable(item):
         return isinstance(item, list) and item[0].ready
@@ -176,22 +175,12 @@ def test_one_of_several_devices_must_be_chosen(rig, monkeypatch):
     assert Session().device().serial == attached.serials[1]
 
 
-def test_only_the_light_part_of_adbutils_is_loaded_and_the_rest_still_can_be(monkeypatch):
+def test_adbutils_is_imported_only_to_find_the_adb_that_it_bundles(monkeypatch):
     program = (
-        "import os, sys, workbench.device.adb.hub\n"
-        "assert not {'requests', 'PIL'} & set(sys.modules)\n"
-        "del os.environ['ANDROID_ADB_SERVER_PORT']\n"
-        "import adbutils; print(adbutils.AdbClient.__name__, adbutils.errors.AdbError.__name__)"
+        "import sys, workbench.session; from workbench.device.adb.server import find_adb\n"
+        "assert 'adbutils' not in sys.modules\n"
+        "print(find_adb())"
     )
-    monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", "")
-    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"AdbClient", b"AdbError"]
-
-
-def test_adbutils_can_still_name_the_adb_that_it_bundles(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setenv("ADBUTILS_ADB_PATH", sys.executable)
-    assert adb_server.find_adb() == sys.executable
-    monkeypatch.delenv("ADBUTILS_ADB_PATH")
-    monkeypatch.setitem(adb_server.adb_path.__globals__, "_is_valid_exe", lambda path: True)
-    bundled = resources.files("adbutils.binaries") / ("adb.exe" if os.name == "nt" else "adb")
-    assert adb_server.find_adb() == shutil.which(str(bundled))
+    for name, value in {"PATH": "", "ANDROID_ADB_SERVER_PORT": "", "ADBUTILS_ADB_PATH": sys.executable}.items():
+        monkeypatch.setenv(name, value)
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == sys.executable

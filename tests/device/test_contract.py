@@ -125,7 +125,7 @@ def test_nothing_is_written_outside_the_root(device):
     with pytest.raises(ValueError, match="outside"):
         device.send(f"{ROOT}/../elsewhere", [b""])
     with pytest.raises(ValueError, match="outside"):
-        r.Remove((f"{ROOT}-sibling",))
+        device.ask(r.Remove((f"{ROOT}-sibling",)))
 
 
 def test_free_space_is_known(device):

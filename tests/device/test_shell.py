@@ -117,9 +117,9 @@ def test_a_batch_that_hangs_meets_its_deadline(board):
     wait_until(lambda: not board.processes())
 
 
-def test_a_command_too_long_for_adb_is_refused(board):
-    with pytest.raises(BadInput, match="64 kB"):
-        board.devices[0].start(Command(("echo", "x" * 70_000)))
+def test_a_command_too_long_is_refused(board):
+    with pytest.raises(BadInput, match="100 kB"):
+        board.devices[0].start(Command(("echo", "x" * 120_000)))
 
 
 def test_sizes_beyond_32_bits_are_whole(board):

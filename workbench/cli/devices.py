@@ -9,6 +9,7 @@ import click
 
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import emit_json, out, progress, show_error
+from workbench.device.protocol import READY
 from workbench.errors import DeviceLost, NoDevice, WorkbenchError
 from workbench.inventory import describe
 from workbench.inventory.facts import Fact, Facts
@@ -75,7 +76,7 @@ def _entry(attached: Attached, result: Inventory | WorkbenchError) -> Inventory 
 
 def _json(entry: Inventory | _Unusable) -> dict[str, object]:
     if isinstance(entry, Inventory):
-        return {"serial": entry.serial, "state": "device", **vars(entry)}
+        return {"serial": entry.serial, "state": READY, **vars(entry)}
     return {
         "serial": entry.attached.serial,
         "state": entry.state,

@@ -6,10 +6,12 @@ import re
 import shlex
 import socket
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
+
+from workbench.errors import NoDevice
 
 if TYPE_CHECKING:
     from workbench.device.requests import Answers, Request
@@ -18,13 +20,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Command:
+    """A program to start on a device."""
+
     argv: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str | None = None
     pty: bool = False
     """A terminal makes C programs flush each line. It also merges stderr into stdout, with CRLF line ends."""
     temporary: tuple[str, ...] = ()
-    """Files under ROOT that go when the command ends, even if its connection was lost."""
+    """Files in the work folder that go when the command ends, even if its connection was lost."""
 
     def __str__(self) -> str:
         """The command as it would be typed into the device's shell."""
@@ -33,7 +37,7 @@ class Command:
         return f"cd {shlex.quote(self.cwd)} && {line}" if self.cwd else line
 
     def _typed(self, word: str) -> str:
-        """The working folder is in most paths, and $PWD keeps the line short enough to read."""
+        """Quote a word. The working folder is in most paths, so it is written as $PWD to keep the line short."""
         if not self.cwd or self.cwd not in word:
             return shlex.quote(word)
         return '"' + "${PWD}".join(map(double_quotable, word.split(self.cwd))).replace("${PWD}/", "$PWD/") + '"'
@@ -45,6 +49,8 @@ def double_quotable(text: str) -> str:
 
 @dataclass(frozen=True)
 class Output:
+    """Some bytes that a program wrote."""
+
     stream: Literal["stdout", "stderr"]
     data: bytes
 
@@ -67,13 +73,33 @@ class Process(Protocol):
     def __exit__(self, *exception: object) -> None: ...
 
 
+class Wording(Protocol):
+    """Words a device's work as commands that a user could type on this computer."""
+
+    tool: str
+    """The program that those commands use, such as "adb"."""
+
+    def shell(self, script: str, terminal: bool = False) -> str:
+        """Return the command that runs a script in the device's shell."""
+
+    def send(self, file: str, path: str) -> str:
+        """Return the command that copies a file to a path on the device."""
+
+    def forward(self, port: int) -> str:
+        """Return the command that makes a port of the device reachable here, or "" if it already is."""
+
+
 class Device(Protocol):
-    """Any thread may call any method. Each raises DeviceLost when the connection ends."""
+    """A phone, a board or this computer: something that keeps files and runs programs.
+
+    Any thread may call any method. Each raises DeviceLost when the connection ends, or has been silent too long.
+    """
 
     serial: str
     simulated: bool
     journal: deque[str]
-    """The latest adb commands that this device's work stands for, oldest first."""
+    """The latest commands that this device's work stands for, oldest first."""
+    wording: Wording
 
     @property
     def root(self) -> str:
@@ -83,14 +109,20 @@ class Device(Protocol):
         """
 
     def ask(self, *requests: Request[Any], deadline: float = 30, job: Job | None = None) -> Answers:
-        """Carry out the requests in order, in one round trip. One that is refused does not stop the rest."""
+        """Carry out the requests in order, in one round trip. One that is refused does not stop the rest.
+
+        Raises ValueError, before anything is done, if one would change a path outside the work folder.
+        """
 
     def start(self, command: Command) -> Process:
-        """Start a command, as the low-memory killer's first choice."""
+        """Start a command. If memory runs out, the kernel kills it before anything else."""
 
-    def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
-        """Stream into a file under ROOT, making its folder. What arrived stays if this is interrupted.
+    def send(
+        self, path: str, chunks: Iterable[bytes], *, append: bool = False, private: bool = False, job: Job | None = None
+    ) -> str:
+        """Stream into a file in the work folder, making its folder. What arrived stays if this is interrupted.
 
+        A new file that is `private` can be read only by the user that Workbench runs as on the device.
         Returns the SHA-256 of the bytes of this call, as the device received them. Raises Refused.
         """
 
@@ -102,19 +134,11 @@ class Device(Protocol):
         """
 
     def connect(self, port: int) -> socket.socket:
-        """A blocking socket to a port on the device's loopback. Raises ConnectionRefusedError."""
+        """Open a blocking socket to a port on the device's loopback. Raises ConnectionRefusedError."""
 
 
-REMEDIES = {
-    "unauthorized": "Unlock the device and accept the USB debugging prompt. If there is none, revoke the "
-    "USB debugging authorizations in Developer options and plug it in again.",
-    "offline": "Plug the cable in again, or run `adb reconnect offline`. Over Wi-Fi, connect again.",
-    "no permissions": "This user may not open the USB device. Install udev rules for Android (Debian: "
-    "android-sdk-platform-tools-common), join the plugdev group, and plug it in again.",
-    "authorizing": "Wait a moment: adb is exchanging keys with the device.",
-    "connecting": "Wait a moment: adb is connecting to the device.",
-    "disconnected": "Plug the cable in again. Workbench carries on by itself.",
-}
+READY = "device"
+"""The state of a device that can be used, as `devices --json` prints it."""
 
 
 @dataclass(frozen=True)
@@ -122,32 +146,55 @@ class Attached:
     """A device as its hub lists it, usable or not."""
 
     serial: str
-    state: str
-    """adb's word: "device" when it is usable."""
+    state: str = READY
+    """Any other state is for people to read, and follows "is": "offline", "not signed in"."""
     model: str = ""
     simulated: bool = False
+    remedy: str = ""
+    """What to do to make it usable."""
+    coming_back: bool = False
+    """Its hub is at work on it, so it is worth a short wait."""
+    needs_terminal: bool = False
+    """Connecting on a terminal, where a password can be asked for, may make it usable."""
 
     @property
     def ready(self) -> bool:
-        return self.state == "device"
+        return self.state == READY
 
     @property
-    def remedy(self) -> str:
-        return "" if self.ready else REMEDIES.get(self.state, "Boot the device into its normal system.")
+    def problem(self) -> NoDevice:
+        """The error for someone who wants to use it while it is not ready."""
+        return NoDevice(f"{self.serial} is not usable: {self.state}", self.remedy)
 
 
 class Hub(Protocol):
-    """Where devices come from: an adb server, or the simulator. Raises NoDevice if it cannot be reached."""
+    """Where devices come from: an adb server, the Linux boards, or the simulator.
+
+    Its methods raise NoDevice if it cannot be reached.
+    """
 
     label: str
 
-    def attached(self) -> list[Attached]: ...
+    def owns(self, serial: str) -> bool:
+        """Say whether a serial or an address has the form of this hub's."""
+
+    def attached(self, serials: Sequence[str] = ()) -> list[Attached]:
+        """List the devices. If only some serials are wanted, the rest may be left out."""
 
     def watch(self, job: Job) -> Iterator[list[Attached]]:
         """Yield the list now and at each change, until the job is cancelled."""
 
     def open(self, serial: str) -> Device:
-        """Costs nothing. The Device stays valid when its cable is pulled and plugged in again."""
+        """Return a device without reaching it. It stays valid when its connection is lost and comes back."""
 
-    def connect(self, address: str, pairing_code: str | None = None) -> str:
-        """Connect over Wi-Fi, or with a code, pair. Returns adb's confirmation."""
+    def connect(self, address: str, pairing_code: str | None = None, may_ask: bool = True) -> str:
+        """Reach a device over the network, and list it from now on. Returns a confirmation.
+
+        Unless it `may_ask` on the terminal, it raises SignInNeeded where it would.
+        """
+
+    def forget(self, address: str) -> str:
+        """Undo `connect`. Returns a confirmation."""
+
+    def no_device(self) -> NoDevice:
+        """Return the error that explains an empty list."""

@@ -30,22 +30,30 @@ class Refused(WorkbenchError):
         self.reason = reason
 
 
-def require_ours(*paths: str) -> None:
+def require_inside(root: str, *paths: str) -> None:
+    """Raise ValueError for a path that is outside the work folder. Whatever writes on a device calls this first."""
     for path in paths:
-        if not f"{posixpath.normpath(path)}/".startswith(f"{ROOT}/"):
-            raise ValueError(f"{path} is outside {ROOT}")
+        if not f"{posixpath.normpath(path)}/".startswith(f"{root}/"):
+            raise ValueError(f"{path} is outside {root}")
 
 
 class Request(Generic[T]):
     """A request whose answer is a T."""
 
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        """What it writes or removes."""
+        return ()
+
 
 class Answers:
+    """The answers to a batch, looked up by request."""
+
     def __init__(self, answers: Mapping[Request[Any], object]) -> None:
         self._answers = answers
 
     def __getitem__(self, request: Request[T]) -> T:
-        """The answer. Raises Refused, with the reason, if there is none."""
+        """Return the answer. Raises Refused, with the reason, if there is none."""
         answer = self._answers[request]
         if isinstance(answer, Refused):
             raise answer
@@ -62,6 +70,8 @@ class Answers:
 
 @dataclass(frozen=True)
 class Entry:
+    """A file, folder or link on a device."""
+
     path: str
     kind: Literal["file", "folder", "link", "other"]
     size: int
@@ -87,6 +97,8 @@ class Running:
 
 @dataclass(frozen=True)
 class Read(Request[bytes]):
+    """Up to `limit` bytes of a file. What lies before `offset` is skipped without being read."""
+
     path: str
     offset: int = 0
     limit: int = 1 << 20
@@ -101,7 +113,7 @@ class ReadEach(Request[dict[str, str]]):
 
 @dataclass(frozen=True)
 class Stat(Request[Entry]):
-    """Follows links."""
+    """The kind, size and stamp of a path. Follows links."""
 
     path: str
     settle: bool = False
@@ -129,14 +141,14 @@ class Hash(Request[dict[str, str]]):
 
 @dataclass(frozen=True)
 class FreeSpace(Request[int]):
-    """Bytes available on the file system of an existing path."""
+    """Bytes available on the file system of an existing path, or by default, where the work folder is or will be."""
 
-    path: str = posixpath.dirname(ROOT)
+    path: str = ""
 
 
 @dataclass(frozen=True)
 class Run(Request[Completed]):
-    """A short command. Refused only if the program is missing or outlives its timeout."""
+    """Run a short command. Refused only if the program is missing or outlives its timeout."""
 
     argv: tuple[str, ...]
     timeout: int = 10
@@ -159,19 +171,22 @@ class ListUsers(Request[list[str]]):
 
 @dataclass(frozen=True)
 class Kill(Request[None]):
+    """Kill a process that `ListRunning` listed, if it is still the same one."""
+
     process: Running
 
 
 @dataclass(frozen=True)
 class Write(Request[None]):
-    """A small file, which appears whole or not at all. Makes its folder."""
+    """Write a small file, which appears whole or not at all. Makes its folder."""
 
     path: str
     data: bytes
     executable: bool = False
 
-    def __post_init__(self) -> None:
-        require_ours(self.path)
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        return (self.path,)
 
 
 @dataclass(frozen=True)
@@ -182,8 +197,9 @@ class Move(Request[None]):
     path: str
     executable: bool = False
 
-    def __post_init__(self) -> None:
-        require_ours(self.source, self.path)
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        return self.source, self.path
 
 
 @dataclass(frozen=True)
@@ -193,8 +209,9 @@ class Copy(Request[None]):
     source: str
     path: str
 
-    def __post_init__(self) -> None:
-        require_ours(self.path)
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        return (self.path,)
 
 
 @dataclass(frozen=True)
@@ -205,8 +222,9 @@ class Unpack(Request[None]):
     folder: str
     names: tuple[str, ...]
 
-    def __post_init__(self) -> None:
-        require_ours(self.archive, *(f"{self.folder}/{name}" for name in self.names))
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        return self.archive, *(f"{self.folder}/{name}" for name in self.names)
 
 
 @dataclass(frozen=True)
@@ -216,15 +234,17 @@ class Link(Request[None]):
     target: str
     path: str
 
-    def __post_init__(self) -> None:
-        require_ours(self.path)
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        return (self.path,)
 
 
 @dataclass(frozen=True)
 class Remove(Request[None]):
-    """Files, links and whole folders. What is already gone is no error."""
+    """Delete files, links and whole folders. What is already gone is no error."""
 
     paths: tuple[str, ...]
 
-    def __post_init__(self) -> None:
-        require_ours(*self.paths)
+    @property
+    def changed_paths(self) -> tuple[str, ...]:
+        return self.paths

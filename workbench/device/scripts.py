@@ -1,6 +1,6 @@
 """Each request as POSIX shell, with the reader of its output.
 
-The scripts keep to what toybox 0.8.0 (Android 10) and coreutils share, and fork as little as they can.
+The scripts keep to what toybox 0.8.0 (Android 10), BusyBox and coreutils share, and fork as little as they can.
 """
 
 import base64
@@ -25,7 +25,8 @@ PRELUDE = """export LC_ALL=C
 within() {
   seconds=$1; shift
   { "$@" <&8 8<&- & } 8<&0; child=$!
-  (sleep $seconds && kill -s KILL $(pgrep -P $child) $child) </dev/null >/dev/null 2>&1 9<&- & timer=$!
+  (sleep $seconds && kill -s KILL $(grep -ls ") . $child " /proc/[0-9]*/stat | cut -d/ -f3) $child
+  ) </dev/null >/dev/null 2>&1 9<&- & timer=$!
   wait $child 2>/dev/null; ended=$?
   kill -s KILL $timer 2>/dev/null; wait $timer 2>/dev/null
   return $ended
@@ -79,14 +80,16 @@ def refusal(subject: str, complaint: str, status: int = 1) -> Refused:
     return Refused(subject, Reason.FAILED, complaint.strip().partition("\n")[0])
 
 
-def step(request: Request[Any]) -> Step:
+def step(request: Request[Any], root: str) -> Step:
+    """Return the script for a request, on a device whose work folder is `root`."""
     match request:
         case r.Read(path, 0, limit):
             return Step(path, f"head -c {limit} {quote(path)}", lambda result: result.stdout)
         case r.Read(path, offset, limit):
-            skip = f"tail -c +{offset + 1} {quote(path)} 2>/dev/null"
-            script = f"{_needs('tail')} && head -c 1 {quote(path)} >/dev/null && {skip} | head -c {limit}"
-            return Step(path, script, lambda result: result.stdout)
+            # toybox's tail would read all that it skips. These seek, and leave head the file at that place.
+            seek = f"dd bs=1 skip={offset - 1} count=1 || xxd -s {offset - 1} -l 1"
+            script = f"{{ {{ {seek}; }} >/dev/null 2>&1 && head -c {limit}; }} <{quote(path)}"
+            return Step(path, f"head -c 1 {quote(path)} >/dev/null && {script}", lambda result: result.stdout)
         case r.ReadEach(patterns):
             # With two files or more, head names each one.
             script = f"head -c 4096 /dev/null {' '.join(map(_glob, patterns))}"
@@ -102,7 +105,9 @@ def step(request: Request[Any]) -> Step:
             script = "\n".join(f"sha256sum /dev/null {join(group)}" for group in _groups(paths))
             return Step("files", _unless_missing(script or "true"), _hashes)
         case r.FreeSpace(path):
-            return Step(path, f"stat -f -c '%a %S' {quote(path)}", lambda result: _free_bytes(path, result))
+            climb = "" if path else 'until [ -e "$place/" ]; do place=${place%/*}; done; place=$place/; '
+            script = f"place={quote(path or root)}; {climb}stat -f -c '%a %S' \"$place\""
+            return Step(path or root, script, lambda result: _free_bytes(path or root, result))
         case r.Run():
             return Step(request.argv[0], _run(request), lambda result: _completed(request, result), True)
         case r.ListRunning():
@@ -134,7 +139,7 @@ def step(request: Request[Any]) -> Step:
     raise TypeError(f"No script for {request!r}")
 
 
-def receive(path: str, append: bool) -> str:
+def receive(path: str, append: bool, private: bool = False) -> str:
     """Write stdin to a file and print its hash, which costs no second read.
 
     The lock is what Stat's `settle` waits for. toybox's tee fails without saying why. A board that loses its
@@ -143,8 +148,9 @@ def receive(path: str, append: bool) -> str:
     file = quote(path)
     why = f"[ $(stat -f -c %a {file}) -lt 256 ] && echo 'No space left on device' || echo 'it cannot be written'"
     write = f"{{ tee {'-a ' if append else ''}{file} || {{ {why}; }} >&2; }} | sha256sum"
-    flush = f"fsync {file} 2>/dev/null; true"
-    return f"{folder_for(path)} && {{ flock -n 0 2>/dev/null <&9; {write} && {{ {flush}; }}; }} 9>>{file}"
+    flush = f"{{ fsync {file} || sync {file}; }} 2>/dev/null; true"
+    prepare = f"{folder_for(path)} && umask 077" if private else folder_for(path)
+    return f"{prepare} && {{ flock -n 0 2>/dev/null <&9; {write} && {{ {flush}; }}; }} 9>>{file}"
 
 
 def hold_lock(folder: str, user: str | None, make: bool) -> str:
@@ -201,7 +207,7 @@ def _unpack(request: r.Unpack) -> str:
     for name in request.names:
         by_folder[posixpath.dirname(f"{request.folder}/{name}")] += (f"./{name}",)
     steps = [f"mkdir -p {join([scratch, *by_folder])}", f"cd {quote(scratch)}"]
-    steps.append(f"tar -xf - <{quote(request.archive)}")
+    steps.append(f"tar -xof - <{quote(request.archive)}")
     for folder, names in by_folder.items():
         steps += [f"mv -f {join(group)} {quote(folder)}/" for group in _groups(names)]
     return f"(trap {quote(join(['rm', '-rf', scratch, request.archive]))} EXIT; {' && '.join(steps)})"

@@ -11,31 +11,39 @@ from typing import Any
 from workbench.device import journal, scripts
 from workbench.device.channel import Channel, Result, Transport, collect, kept_alive
 from workbench.device.protocol import Command, Output
-from workbench.device.requests import ROOT, Answers, FreeSpace, Reason, Refused, Request, Stat, require_ours
+from workbench.device.requests import Answers, FreeSpace, Reason, Refused, Request, Stat, require_inside
 from workbench.device.supervision import KILL_GROUP, ShellProcess, supervised
 from workbench.errors import DeviceTimeout
 from workbench.job import Job
 
-_INLINE_SCRIPT_BYTES = 32_000
+_SHORT_SCRIPT_BYTES = 4_000
+"""A shell reads its script a byte at a time, so a longer one is read by `head`."""
 _FLUSH_SECONDS = 120.0
 _WINDOW_BYTES = 30 << 20
 """How far `send` may run ahead of the device's disk. adbd 34 would hold any amount in memory."""
 
 
 class ShellDevice:
+    """Carries out each of Device's methods with a shell script."""
+
     simulated = False
-    root = ROOT
 
     def __init__(self, serial: str, transport: Transport) -> None:
         self.serial = serial
         self.journal = journal.new_journal()
+        self.wording = transport.wording
         self._transport = transport
+
+    @property
+    def root(self) -> str:
+        return self._transport.root
 
     def ask(self, *requests: Request[Any], deadline: float = 30, job: Job | None = None) -> Answers:
         if not requests:
             return Answers({})
+        require_inside(self.root, *(path for request in requests for path in request.changed_paths))
         journal.note_requests(self, requests)
-        steps = [scripts.step(request) for request in requests]
+        steps = [scripts.step(request, self.root) for request in requests]
         marker = secrets.token_hex(8)
         end_of_step = f"echo {marker}$?; echo {marker} >&2"
         # The markers carry the statuses, so the batch can end by killing whatever its steps left running.
@@ -53,11 +61,13 @@ class ShellDevice:
         journal.note_command(self, command)
         return ShellProcess(self.serial, self._transport, command)
 
-    def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
-        require_ours(path)
+    def send(
+        self, path: str, chunks: Iterable[bytes], *, append: bool = False, private: bool = False, job: Job | None = None
+    ) -> str:
+        require_inside(self.root, path)
         journal.note_send(self, path)
         job = job or Job()
-        script = scripts.receive(path, append)
+        script = scripts.receive(path, append, private)
         before = self.ask(Stat(path), job=job).get(Stat(path)) if append else None
         sent = written = before.size if before else 0
         with closing(self._transport.open_shell(script)) as channel, job.on_cancel(channel.close):
@@ -105,14 +115,15 @@ class ShellDevice:
         raise DeviceTimeout(f"{self.serial} stopped writing {path}", "Try again.")
 
     def _refusal(self, subject: str, complaint: Output, channel: Channel, deadline: float) -> Refused:
-        """Hear out a shell that has begun to complain."""
+        """Read the rest of what a shell has begun to print on stderr, and return it as a refusal."""
         channel.end_input()
         rest = collect(channel, self.serial, deadline).stderr
         return scripts.refusal(subject, complaint.data.decode(errors="replace") + rest)
 
     def _run_script(self, script: str, deadline: float, job: Job) -> Result:
-        encoded = script.encode(errors="surrogateescape")
-        if len(encoded) <= _INLINE_SCRIPT_BYTES:
+        # With the braces, a script that a lost link cuts short is not run at all.
+        encoded = f"{{ {script}\n}}".encode(errors="surrogateescape")
+        if len(encoded) <= _SHORT_SCRIPT_BYTES:
             channel, encoded = self._transport.open_shell(supervised(script)), b""
         else:
             channel = self._transport.open_shell(f"s=$(head -c {len(encoded)})\n" + supervised('eval "$s"'))

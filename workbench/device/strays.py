@@ -19,7 +19,7 @@ _in_use: set[str] = set()
 
 
 def claim() -> str:
-    """An owner's name for one new process."""
+    """Return an owner's name for one new process. It counts as in use until it is released."""
     owner = f"{_HOST}-{os.getpid()}-{next(_numbers)}"
     _in_use.add(owner)
     return owner
@@ -30,7 +30,7 @@ def release(owner: str) -> None:
 
 
 def end_strays(device: Device) -> int:
-    """Returns how many there were."""
+    """Kill what an earlier Workbench on this computer left running, and return how many there were."""
     request = ListRunning()
     strays = [process for process in device.ask(request).get(request) or [] if is_abandoned(process.owner)]
     if strays:

@@ -11,46 +11,56 @@ from typing import Self
 from workbench.device import scripts, strays
 from workbench.device.channel import POLL_SECONDS, Transport
 from workbench.device.protocol import Command, Output
-from workbench.device.requests import require_ours
-from workbench.errors import DeviceLost, DeviceTimeout
+from workbench.device.requests import require_inside
+from workbench.errors import BadInput, DeviceLost, DeviceTimeout
+from workbench.text import size
 
 KILL_GROUP = "kill -s KILL -- -$$"
 _CONFIRM_SECONDS = 2.0
+_LONGEST_COMMAND = 100_000
+"""Bytes. Linux takes 128 KiB in one variable."""
 
-# Whatever stayed would hold the output open, but the shell must live to give the status. So the rest are killed one
-# by one (toybox's `pgrep -g` finds nothing), or without pgrep, asked to end. mksh can sleep through a TERM, so the
-# watchdog always gets a KILL.
+# Whatever stayed would hold the output open, but the shell must live to give the status. So the rest of its session
+# are killed one by one, found without pgrep, which many boards lack. mksh can sleep through a TERM, so the watchdog
+# always gets a KILL. USR1 wakes the watchdog where the end of the input cannot (see ssh/link.py).
 _SUPERVISOR = """\
 exec 3<&0 </dev/null
-(trap '' HUP; read -r _ <&3; {tidy}{kill_group}) >/dev/null 2>&1 &
+(trap '' HUP; trap : USR1; read -r _ <&3; {tidy}{kill_group}) >/dev/null 2>&1 &
 watchdog=$!; exec 3<&-
 {script}
 status=$?; {tidy}exec 2>/dev/null; trap '' TERM; kill -s KILL $watchdog; kill -s TERM -- -$$
-for pid in $(pgrep -s $$); do [ $pid = $$ ] || kill -s KILL $pid; done; exit $status"""
+for file in $(grep -ls ") . [0-9]* [0-9]* $$ " /proc/[0-9]*/stat); do
+  pid=${{file#/proc/}}; pid=${{pid%/stat}}; [ $pid = $$ ] || kill -s KILL $pid
+done; exit $status"""
 
 
 def supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
     """Kill the script and its children when a line, or the connection's end, reaches its input.
 
-    adbd itself only sends SIGHUP, to one pid, which a runtime can ignore or never see.
+    adbd itself only sends SIGHUP, to one pid, which a runtime can ignore or never see. An SSH server sends nothing.
     """
-    require_ours(*temporary)
     tidy = f"rm -f {join(temporary)}; " if temporary else ""
     return _SUPERVISOR.format(script=script, tidy=tidy, kill_group=KILL_GROUP)
 
 
 def _launch_script(command: Command, owner: str) -> str:
     settings = [f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()]
-    # adbd's children begin nearly immune to the low-memory killer, which would then take the system's services.
+    # adbd's children begin nearly immune to the kernel's killer, which would then take the system's services.
     launch = (
-        f"echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; cd {quote(command.cwd or '.')} && "
+        f"unset launch; echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; cd {quote(command.cwd or '.')} && "
         f"export {join(settings)} && exec {join(command.argv)}"
     )
-    return supervised(f"sh -c {quote(launch)}", command.temporary)
+    if len(launch.encode(errors="surrogateescape")) > _LONGEST_COMMAND:
+        raise BadInput(f"The command is longer than {size(_LONGEST_COMMAND)}", "Put long text in a file.")
+    # In a variable, so that `ps` shows other users none of the settings.
+    return supervised(f"launch={quote(launch)} sh -c 'eval \"$launch\"'", command.temporary)
 
 
 class ShellProcess:
+    """A Process that runs under the supervising script."""
+
     def __init__(self, serial: str, transport: Transport, command: Command) -> None:
+        require_inside(transport.root, *command.temporary)
         self.exit_code: int | None = None
         self._serial, self._command, self._owner = serial, command, strays.claim()
         self._channel = transport.open_shell(_launch_script(command, self._owner), command.pty)
@@ -103,7 +113,7 @@ class ShellProcess:
                 yield event
 
     def _read_pid(self) -> int:
-        """The launch script's first line. What came with it is kept for `output`."""
+        """Read the launch script's first line. A terminal's echo before it is dropped, and what follows is kept."""
         seen = b""
         for output in self._receive(30):
             if output.stream == "stderr":
@@ -115,7 +125,7 @@ class ShellProcess:
                     self._early.append(Output("stdout", rest))
                 return int(found[1])
         complaint = seen + b"".join(output.data for output in self._early)
-        raise scripts.refusal(self._command.argv[0], complaint.decode(errors="replace"))
+        raise scripts.refusal(self._command.argv[0], complaint.decode(errors="replace").strip().rpartition("\n")[2])
 
     def _close(self) -> None:
         self._channel.close()

@@ -12,7 +12,8 @@ from typing import Any
 
 from workbench.device import journal, strays
 from workbench.device import requests as r
-from workbench.device.protocol import Command
+from workbench.device.adb.wording import SHELL_HOME, AdbWording
+from workbench.device.protocol import Command, Wording
 from workbench.device.requests import Answers, Completed, Reason, Refused, Request, Running
 from workbench.errors import DeviceLost, DeviceTimeout
 from workbench.job import Job
@@ -29,11 +30,12 @@ _pids = itertools.count(4000 + os.getpid() % 200 * 100)
 
 class PracticeDevice:
     simulated = True
-    root = r.ROOT
+    root = f"{SHELL_HOME}/workbench"
 
     def __init__(self, serial: str, profile: Profile, folder: Path, paced: bool, on_cable: Callable[[], None]) -> None:
         self.serial = serial
         self.journal = journal.new_journal()
+        self.wording: Wording = AdbWording(serial)
         self.board = Board(serial, profile, folder, paced)
         self.plugged = True
         self._locks, self._on_cable = Locks(folder / "locks"), on_cable
@@ -50,6 +52,7 @@ class PracticeDevice:
         self._on_cable()
 
     def ask(self, *requests: Request[Any], deadline: float = 30, job: Job | None = None) -> Answers:
+        r.require_inside(self.root, *(path for request in requests for path in request.changed_paths))
         journal.note_requests(self, requests)
         job = job or Job()
         answers: dict[Request[Any], object] = {}
@@ -68,8 +71,10 @@ class PracticeDevice:
         journal.note_command(self, command)
         return self._start(command, strays.claim())
 
-    def send(self, path: str, chunks: Iterable[bytes], *, append: bool = False, job: Job | None = None) -> str:
-        r.require_ours(path)
+    def send(
+        self, path: str, chunks: Iterable[bytes], *, append: bool = False, private: bool = False, job: Job | None = None
+    ) -> str:
+        r.require_inside(self.root, path)
         journal.note_send(self, path)
         self._require_cable()
         job, digest, disk = job or Job(), hashlib.sha256(), self.board.disk

@@ -59,7 +59,7 @@ def _carry_out(disk: Disk, tree: Tree, request: Request[Any]) -> object:
         case r.Hash(paths):
             return {path: _sha256(tree, path) for path in paths if tree.kind(path) == "file"}
         case r.FreeSpace(path):
-            tree.stat(path)
+            tree.stat(path or "/")
             return disk.free_bytes(tree)
         case r.Write(path, data, executable):
             require_room(len(data))

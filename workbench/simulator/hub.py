@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench import storage
 from workbench.device.protocol import Attached
@@ -39,9 +39,12 @@ class PracticeHub:
             for name, profile in profiles().items()
         }
 
-    def attached(self) -> list[Attached]:
+    def owns(self, serial: str) -> bool:
+        return True
+
+    def attached(self, serials: Sequence[str] = ()) -> list[Attached]:
         return [
-            Attached(serial, "device", device.board.profile.properties["ro.product.model"], simulated=True)
+            Attached(serial, model=device.board.profile.properties["ro.product.model"], simulated=True)
             for serial, device in self._devices.items()
             if device.plugged
         ]
@@ -61,8 +64,14 @@ class PracticeHub:
             raise NoDevice(f"There is no practice device {serial}", nearest(serial, self._devices))
         return self._devices[serial]
 
-    def connect(self, address: str, pairing_code: str | None = None) -> str:
+    def connect(self, address: str, pairing_code: str | None = None, may_ask: bool = True) -> str:
         raise BadInput("Practice devices have no Wi-Fi", "To reach a real device, leave out --simulate.")
+
+    def forget(self, address: str) -> str:
+        return self.connect(address)
+
+    def no_device(self) -> NoDevice:
+        return NoDevice("Every practice device is unplugged")
 
     def _wake(self) -> None:
         with self._changed:

@@ -1,72 +1,58 @@
-"""adbutils' connection to the server, less its traps."""
+"""One connection to the adb server.
+
+adbutils' own is not used. It starts a local server after any failure, even when the server is remote, and
+importing it takes a third of a short command's time.
+"""
 
 import socket
 import struct
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib.util import find_spec, module_from_spec
+from contextlib import suppress
 
 from workbench.device.adb.address import ServerAddress
-from workbench.errors import BadInput
 
-
-@contextmanager
-def _without_init(package: str) -> Iterator[None]:
-    """Import a package's modules without running its __init__. A later import of it starts afresh."""
-    spec = None if package in sys.modules else find_spec(package)
-    if spec:
-        sys.modules[package] = module_from_spec(spec)
-    yield
-    if spec:
-        for name in [name for name in list(sys.modules) if name.partition(".")[0] == package]:
-            del sys.modules[name]
-
-
-# Its __init__ loads requests and Pillow, a third of a short command's time, and fails on an empty port variable.
-with _without_init("adbutils"):
-    from adbutils._adb import AdbConnection
-    from adbutils._utils import adb_path as adb_path
-    from adbutils.errors import AdbError, AdbTimeout
-
-FAILURES = (AdbError, OSError, EOFError, ValueError, struct.error)
+FAILURES = (OSError, EOFError, ValueError, struct.error)
 """All that a broken connection can raise."""
 
 _STALL_SECONDS = 60
-_LONGEST_REQUEST = 0xFFFF
 
 
 class ServerRefusal(Exception):
     """The server understood a request, and said no."""
 
 
-class Connection(AdbConnection):
+class Connection:
     def __init__(self, address: ServerAddress) -> None:
-        self._address = address
-        super().__init__(address.host, address.port)
-
-    def _safe_connect(self) -> socket.socket:
-        """The original starts a local server after any failure, even when the server is remote."""
-        connection = self._address.connect()
-        connection.settimeout(_STALL_SECONDS)
-        return connection
+        self.conn = address.connect()
+        self.conn.settimeout(_STALL_SECONDS)
 
     def request(self, service: str) -> None:
+        """Ask for a service, which this connection then carries. Raises ServerRefusal."""
         encoded = service.encode(errors="surrogateescape")
-        if len(encoded) > _LONGEST_REQUEST:
-            raise BadInput("The command is longer than the 64 kB that adb carries", "Put long text in a file.")
         self.conn.sendall(b"%04x%b" % (len(encoded), encoded))
-        try:
-            self.check_okay()  # type: ignore[no-untyped-call]
-        except AdbTimeout:
-            raise
-        except AdbError as error:
-            if str(error).startswith("Unknown data"):
-                raise
-            raise ServerRefusal(str(error)) from error
+        status = self.read_exact(4)
+        if status == b"FAIL":
+            raise ServerRefusal(self.read_string_block())
+        if status != b"OKAY":
+            raise ValueError(f"{status!r} is not an answer of an adb server")
+
+    def read_exact(self, count: int) -> bytes:
+        data = bytearray()
+        while len(data) < count:
+            if not (piece := self.conn.recv(min(count - len(data), 1 << 20))):
+                raise EOFError
+            data += piece
+        return bytes(data)
+
+    def read_string_block(self) -> str:
+        """Read text that comes after its length, as the server's own answers do."""
+        return self.read_exact(int(self.read_exact(4), 16)).decode(errors="replace")
 
     def close(self) -> None:
-        """The original sleeps, and leaves a blocked reader asleep."""
-        with suppress(OSError):
-            self.conn.shutdown(socket.SHUT_RDWR)
+        hang_up(self.conn)
         self.conn.close()
+
+
+def hang_up(connection: socket.socket) -> None:
+    """End a connection in a way that wakes a thread that is blocked on it, which `close` does not."""
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

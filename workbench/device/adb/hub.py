@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from workbench.device.adb import server as adb_server
 from workbench.device.adb.address import ServerAddress
 from workbench.device.adb.connection import FAILURES, Connection, ServerRefusal
 from workbench.device.adb.transport import AdbTransport
+from workbench.device.boards import is_board
 from workbench.device.protocol import Attached, Device
 from workbench.device.shell import ShellDevice
 from workbench.errors import BadInput, NoDevice
@@ -19,10 +20,19 @@ _STATES = "device|offline|unauthorized|no permissions|authorizing|connecting|det
 _OTHER_MODES = "bootloader|recovery|rescue|sideload|host|unknown"
 _LISTED = re.compile(rf"^(.+?)[ \t]+({_STATES}|{_OTHER_MODES})(?=\s|$)(.*)$", re.MULTILINE)
 _LISTING_SECONDS = 5
+_REMEDIES = {
+    "unauthorized": "Unlock the device and accept the USB debugging prompt. If there is none, revoke the "
+    "USB debugging authorizations in Developer options and plug it in again.",
+    "offline": "Plug the cable in again, or run `adb reconnect offline`. Over Wi-Fi, connect again.",
+    "no permissions": "This user may not open the USB device. Install udev rules for Android (Debian: "
+    "android-sdk-platform-tools-common), join the plugdev group, and plug it in again.",
+    "authorizing": "Wait a moment: adb is exchanging keys with the device.",
+    "connecting": "Wait a moment: adb is connecting to the device.",
+}
 
 
 def parse_listing(listing: str) -> list[Attached]:
-    """adbutils' own parser cuts "no permissions" to "no", and drops what is not ready."""
+    """Read the server's list. adbutils' own parser cuts "no permissions" to "no", and drops what is not ready."""
     rows = _LISTED.findall(sanitize(listing))
     counts = Counter(serial for serial, _, _ in rows)
     attached = []
@@ -31,7 +41,10 @@ def parse_listing(listing: str) -> list[Attached]:
         # Development boards often share a serial, or have none.
         if (counts[serial] > 1 or serial == "(no serial number)") and "transport_id" in details:
             serial = f"{serial}#{details['transport_id']}"
-        attached.append(Attached(serial, state, details.get("model", "").replace("_", " ")))
+        remedy = "" if state == "device" else _REMEDIES.get(state, "Boot the device into its normal system.")
+        coming_back = state in ("connecting", "authorizing") or (state == "offline" and ":" in serial)
+        model = details.get("model", "").replace("_", " ")
+        attached.append(Attached(serial, state, model, remedy=remedy, coming_back=coming_back))
     return attached
 
 
@@ -42,7 +55,10 @@ class AdbHub:
         # Once a server has answered, its silence may be a dropped tunnel, whose port must stay free.
         self._may_start = not address.named
 
-    def attached(self) -> list[Attached]:
+    def owns(self, serial: str) -> bool:
+        return not is_board(serial)
+
+    def attached(self, serials: Sequence[str] = ()) -> list[Attached]:
         return parse_listing(self._ask("host:devices-l", _LISTING_SECONDS))
 
     def watch(self, job: Job) -> Iterator[list[Attached]]:
@@ -60,10 +76,11 @@ class AdbHub:
         selector = f"host:transport-id:{shared[1]}" if shared else f"host:transport:{serial}"
         return ShellDevice(serial, AdbTransport(self.address, serial, selector))
 
-    def connect(self, address: str, pairing_code: str | None = None) -> str:
+    def connect(self, address: str, pairing_code: str | None = None, may_ask: bool = True) -> str:
         address = address.strip()
         if not re.fullmatch(r"[\w.:%\[\]-]+", address):
-            raise BadInput(f"{address!r} is not an address", "Type HOST:PORT, as Wireless debugging shows it.")
+            remedy = "Type HOST:PORT, as Wireless debugging shows it, or ssh://USER@HOST for a Linux board."
+            raise BadInput(f"{address!r} is not an address", remedy)
         request = f"host:pair:{pairing_code.strip()}:{address}" if pairing_code else f"host:connect:{address}"
         reply = sanitize(self._ask(request, 30)).strip()
         # The server reports these failures as successful replies.
@@ -71,6 +88,20 @@ class AdbHub:
             remedy = "Both must be on one network. Pairing and connecting use different ports, and both change."
             raise NoDevice(reply or f"No answer from {address}", remedy)
         return reply
+
+    def forget(self, address: str) -> str:
+        if not address.strip():  # The server would take that for all devices.
+            raise BadInput("Name the device to disconnect")
+        return sanitize(self._ask(f"host:disconnect:{address.strip()}", _LISTING_SECONDS)).strip()
+
+    def no_device(self) -> NoDevice:
+        remedy = (
+            "Plug one in with USB debugging on, or connect over Wi-Fi. For a Linux board, add -s ssh://USER@HOST. "
+            "To practise without one, add --simulate."
+        )
+        if self.address.on_this_host and (others := adb_server.rivals(self.address)):
+            remedy += f" Another adb server may be holding it: {', '.join(others)}. Name its port with -P."
+        return NoDevice(f"No device is attached to the {self.label}", remedy)
 
     def _ask(self, service: str, timeout: float) -> str:
         with closing(self._open(service, timeout)) as connection:

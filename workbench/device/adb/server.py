@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from workbench.device.adb.address import DEFAULT_PORT, ServerAddress
-from workbench.device.adb.connection import adb_path
 from workbench.errors import NoDevice
 
 INSTALL = (
@@ -21,9 +20,13 @@ def find_adb() -> str | None:
     sdk = os.environ.get("ANDROID_HOME")
     if found := shutil.which("adb") or (sdk and shutil.which("adb", path=Path(sdk, "platform-tools"))):
         return found
-    # Some of adbutils' wheels bundle a copy.
+    # Some of adbutils' wheels bundle a copy. It is slow to import, and fails to if the port's variable is empty.
+    if not os.environ.get("ANDROID_ADB_SERVER_PORT"):
+        os.environ.pop("ANDROID_ADB_SERVER_PORT", None)
     with suppress(Exception):
-        return shutil.which(adb_path())
+        import adbutils
+
+        return shutil.which(adbutils.adb_path())
     return None
 
 
@@ -58,7 +61,7 @@ def not_adb(address: ServerAddress) -> NoDevice:
 
 
 def rivals(address: ServerAddress) -> list[str]:
-    """Other adb servers on this host. Whichever sees a USB device first keeps it."""
+    """List the other adb servers on this host. Whichever sees a USB device first keeps it."""
     return [
         f"{name} (pid {pid}, port {ports[0]})"
         for name, pid, ports in _listeners(only=("adb", "hd-adb", "nox_adb"))
@@ -71,7 +74,7 @@ def _port_holder(port: int) -> str | None:
 
 
 def _listeners(only: tuple[str, ...] = ()) -> Iterator[tuple[str, int, list[int]]]:
-    """The name, pid and ports of each listening process. Each is asked, since macOS gives root alone the table."""
+    """Yield each listening process's name, pid and ports. Each is asked, since macOS gives the table only to root."""
     import psutil
 
     for process in psutil.process_iter(["name"]):

@@ -1,0 +1,1 @@
+"""Linux boards that are reached through the `ssh` on this computer."""
