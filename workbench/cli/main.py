@@ -20,6 +20,7 @@ COMMANDS = {
         "bringup": "The checklist from a cable to first tokens",
     },
     "Running a model": {
+        "chat": "Chat with a model on the device",
         "doctor": "Will this setup load? Changes nothing",
         "stage": "Check a setup, then send what the device lacks",
         "run": "Stage, then generate an answer",

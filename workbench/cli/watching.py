@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from workbench.job import Job
     from workbench.runtimes.events import Event
 
-verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show the runtime's own log as well.")
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Show the runtime's command and its own log as well."
+)
 force_option = click.option("--force", is_flag=True, help="Go ahead although a check found an error.")
 
 
@@ -38,7 +40,7 @@ class Watcher:
         match event:
             case Planned(plan) if plan.why and plan.setup.backend == "auto":
                 self._aside(f"Backend: {plan.backend}. {plan.why}")
-            case Started(command):
+            case Started(command) if self._show_log:
                 self._aside(f"$ {command}")
             case LogLine(text) if self._show_log:
                 self._aside(text)

@@ -4,8 +4,14 @@ from workbench.device.protocol import Device
 from workbench.job import Job
 from workbench.running.generate import check_prompt
 from workbench.running.model import LoadedModel
+from workbench.runtimes.base import Sampling
 from workbench.runtimes.events import Listener, Message, Outcome, ignore
+from workbench.runtimes.thinking import split_thinking
 from workbench.setups.setup import Setup
+
+ANSWER_TOKENS = 2048
+"""The default limit of one answer. It leaves a reasoning model room to think."""
+_LENGTH_FLAGS = ("-n", "--n-predict", "--n-predicts", "--predict")
 
 
 class Conversation:
@@ -21,6 +27,8 @@ class Conversation:
         self.system = system
         """The system prompt, which is sent before the turns and is never forgotten."""
         self.messages: list[Message] = []
+        has_limit = setup.max_tokens or any(word.partition("=")[0] in _LENGTH_FLAGS for word in setup.args)
+        self._sampling = None if has_limit else Sampling(max_tokens=ANSWER_TOKENS)
 
     @property
     def loaded(self) -> bool:
@@ -38,12 +46,14 @@ class Conversation:
         check_prompt(prompt)
         system = [Message("system", self.system)] if self.system else []
         remembered, question = self.messages, Message("user", prompt)
-        outcome = self.model.generate([*system, *remembered, question], job)
+        outcome = self.model.generate([*system, *remembered, question], job, self._sampling)
         while outcome.too_long and remembered:
             remembered = remembered[2:]
-            outcome = self.model.generate([*system, *remembered, question], job)
+            outcome = self.model.generate([*system, *remembered, question], job, self._sampling)
         if outcome.text and not outcome.exit_code:
-            self.messages = [*remembered, question, Message("assistant", outcome.text)]
+            # Models are trained on histories without their earlier thinking, which would also fill the context.
+            answer = split_thinking(outcome.text).answer
+            self.messages = [*remembered, question, Message("assistant", answer)]
         return outcome
 
     def reset(self) -> None:

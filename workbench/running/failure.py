@@ -79,7 +79,7 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
             "out-of-memory",
             Severity.ERROR,
             "The program was killed, probably for lack of memory",
-            ("It ended with SIGKILL, which Workbench did not send. The low-memory killer picks it first.",),
+            ("It ended with SIGKILL, which Workbench did not send. The kernel sends it when memory runs out.",),
             "Use a smaller model, quantisation or context, or close other apps.",
             candidates=("out-of-memory", "runtime-failed"),
         )

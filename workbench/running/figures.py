@@ -21,6 +21,30 @@ def run_figures(outcome: Outcome, with_counts: bool = False) -> dict[str, str]:
     }
 
 
+def where_it_runs(loaded: Outcome) -> str:
+    """A sentence on where a loaded model's weights are. Only the runtime's own log is taken as proof."""
+    name, placement = loaded.plan.setup.model_name, loaded.placement
+    if placement:
+        shares = f" ({placement} of its weights)" if getattr(placement, placement.largest) < 1 else ""
+        return f"{name} is running on the {placement.largest.upper()}{shares}."
+    if loaded.load_seconds is None:
+        return f"{name} is loaded anew for each answer, since this runtime has no server."
+    return f"{name} is running, but its log does not show on which processor."
+
+
+def answer_summary(outcome: Outcome) -> str:
+    """The line under an answer in a chat, such as "NPU · 23.1 tokens/s · first token 310 ms · 120 tokens"."""
+    parts = (
+        "SIMULATED" if outcome.simulated else "",
+        outcome.placement.largest.upper() if outcome.placement else "",
+        speed(outcome.decode_tps),
+        f"first token {duration(outcome.first_token_seconds)}" if outcome.first_token_seconds else "",
+        counted(outcome.generated_tokens, "token") if outcome.generated_tokens else "",
+        "stopped" if outcome.stopped else "reached the length limit" if outcome.cut_short else "",
+    )
+    return " · ".join(filter(None, parts))
+
+
 def speed(tokens_per_second: float | None) -> str:
     return f"{tokens_per_second:,.1f} tokens/s" if tokens_per_second else ""
 

@@ -1,8 +1,11 @@
 """Stage a setup, and generate one answer with it."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import BinaryIO
+
+import webencodings
 
 from workbench import storage
 from workbench.device.protocol import Device
@@ -84,6 +87,22 @@ def read_prompt(file: BinaryIO) -> str:
         return storage.decode(data, "strict")
     except UnicodeError as error:
         raise BadInput("The prompt's file is neither UTF-8 nor UTF-16", "Save it as UTF-8.") from error
+
+
+def read_turns(stream: BinaryIO) -> Iterator[str]:
+    """Yield each line that is not blank, as soon as it has arrived. The text is UTF-8 or UTF-16."""
+    unfinished = ""
+    try:
+        texts, _ = webencodings.iter_decode(iter(lambda: stream.readline(1 << 20), b""), "utf-8", "strict")
+        for text in texts:
+            *lines, unfinished = (unfinished + text).split("\n")
+            yield from filter(None, map(str.strip, lines))
+            if len(unfinished) > LONGEST_PROMPT:
+                raise BadInput(_TOO_LONG)
+    except UnicodeError as error:
+        raise BadInput("The input is neither UTF-8 nor UTF-16", "Save it as UTF-8.") from error
+    if unfinished.strip():
+        yield unfinished.strip()
 
 
 def known_answer_check(

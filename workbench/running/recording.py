@@ -96,6 +96,7 @@ class Recording:
             decode_tps=speeds.decode_tps,
             prompt_tokens=speeds.prompt_tokens,
             generated_tokens=speeds.generated_tokens,
+            drafted_tokens=speeds.drafted_tokens,
             cut_short=speeds.cut_short,
             first_token_seconds=first_token or None,
             peak_memory=max(filter(None, (each.peak_rss or each.rss for each in self._samples)), default=None),

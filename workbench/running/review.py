@@ -16,6 +16,8 @@ _MOST = 0.5
 _PLACES_LAYERS = {"-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor", "-cmoe", "--cpu-moe"}
 _PLACES_LAYERS |= {"-ncmoe", "--n-cpu-moe"}
 _QUOTED = 120
+_ENOUGH_TO_DRAFT = 32
+"""In a shorter answer, a working draft model may never have been sure enough to propose a token."""
 
 
 def reviewed(outcome: Outcome, log: Sequence[str]) -> Outcome:
@@ -24,6 +26,8 @@ def reviewed(outcome: Outcome, log: Sequence[str]) -> Outcome:
     found = _fallback(plan, outcome.placement, log)
     if reason := garbled(outcome.text):
         found.append(_gibberish(plan, reason, outcome.text))
+    if plan.draft_model and outcome.drafted_tokens == 0 and (outcome.generated_tokens or 0) >= _ENOUGH_TO_DRAFT:
+        found.append(_idle_draft(plan))
     settled = {finding.cause for finding in found} | ({"cpu-fallback"} if outcome.placement else set())
     foreseen = [finding for finding in plan.findings if finding.cause not in settled]
     return replace(outcome, findings=tuple(worst_first([*found, *foreseen])))
@@ -70,6 +74,17 @@ def _movable_share(plan: Plan) -> float:
     total = sum(tensor.size for tensor in tensors)
     movable = sum(tensor.size for tensor in tensors if "token_embd" not in tensor.name)
     return movable / total if movable else 1.0
+
+
+def _idle_draft(plan: Plan) -> Finding:
+    return Finding(
+        "runtime-arguments",
+        Severity.WARNING,
+        "The draft model took memory, but proposed no tokens",
+        ("The runtime reported no drafted tokens for this answer.",),
+        "Use a smaller model of the same family, with the same vocabulary. Or leave the draft model out.",
+        remedy=Remedy("Leave the draft model out", replace(plan.setup, draft_model=None)),
+    )
 
 
 def _gibberish(plan: Plan, reason: str, text: str) -> Finding:

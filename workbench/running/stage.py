@@ -90,7 +90,7 @@ def send(device: Device, plan: Plan, job: Job, force: bool, listener: Listener) 
 _TEMPLATE = """\
 #!{shell}
 # Written by Workbench, and replaced at each staging. {usage}
-# If memory runs out, the model should die before the system's services do.
+# If the kernel has to end a process for lack of memory, let it be this one.
 echo 1000 2>/dev/null >/proc/$$/oom_score_adj
 cd {folder} || exit
 exec {command} "$@"

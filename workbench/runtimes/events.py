@@ -116,6 +116,8 @@ class Outcome:
     """Both speeds are the runtime's own figures."""
     prompt_tokens: int | None = None
     generated_tokens: int | None = None
+    drafted_tokens: int | None = None
+    """How many tokens a draft model proposed."""
     first_token_seconds: float | None = None
     """From giving the prompt to the loaded model until its first token reached the host."""
     load_seconds: float | None = None

@@ -9,6 +9,7 @@ import msgspec
 from workbench.job import Job
 from workbench.runtimes.base import Api, Prompt, Sampling, Speeds, rate
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong
+from workbench.runtimes.thinking import CLOSING, OPENING
 
 _TIMINGS = re.compile(rb'"timings": ?(\{[^{}]*\})')
 
@@ -19,6 +20,7 @@ class _Timings(msgspec.Struct):
     prompt_per_second: float | None = None
     predicted_n: int = 0
     predicted_per_second: float | None = None
+    draft_n: int = 0
 
 
 class _Delta(msgspec.Struct):
@@ -56,12 +58,13 @@ class LlamaApi(Api):
             **{name: value for name, value in msgspec.structs.asdict(sampling).items() if value is not None},
             "stream": True,
             "timings_per_token": True,
-            "reasoning_format": "none",
+            # The server knows how each model marks its thinking, and sends it apart.
+            "reasoning_format": "deepseek",
             # A first turn that was asked before would be served from the cache, with no prefill to measure.
             # But without the cache, older builds leave a draft model idle.
             "cache_prompt": is_later_turn or self._drafting,
         }
-        finished = False
+        finished = is_thinking = False
         try:
             for chunk in self._server.events(path, request, _Chunk, job):
                 if chunk.timings:
@@ -69,9 +72,14 @@ class LlamaApi(Api):
                 for choice in chunk.choices:
                     finished = finished or choice.finish_reason is not None
                     speeds.cut_short = choice.finish_reason == "length"
-                    yield choice.text + (choice.delta.reasoning_content or "") + (choice.delta.content or "")
+                    thought, answer = choice.delta.reasoning_content or "", choice.text + (choice.delta.content or "")
+                    if thought and not is_thinking:
+                        thought, is_thinking = OPENING + thought, True
+                    if answer and is_thinking:
+                        answer, is_thinking = f"{CLOSING}\n\n{answer}", False
+                    yield thought + answer
         except Rejected as refusal:
-            if "context size" in refusal.title:
+            if "context size" in refusal.title.lower():
                 raise TooLong(refusal.title) from refusal
             raise
         if not finished:
@@ -87,6 +95,6 @@ class LlamaApi(Api):
 
 def _note(timings: _Timings, speeds: Speeds) -> None:
     speeds.prompt_tokens, speeds.prefill_seconds = timings.prompt_n, timings.prompt_ms / 1000
-    speeds.generated_tokens = timings.predicted_n
+    speeds.generated_tokens, speeds.drafted_tokens = timings.predicted_n, timings.draft_n
     speeds.prefill_tps = rate(timings.prompt_per_second, timings.prompt_n - 1)
     speeds.decode_tps = rate(timings.predicted_per_second, timings.predicted_n - 1)
