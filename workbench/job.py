@@ -18,6 +18,8 @@ class Progress:
     """Bytes, or 0 for a step whose length is not known."""
     rate: float | None = None
     """Bytes a second."""
+    waiting: bool = False
+    """The work is held up by someone else, which even a log without progress should say."""
 
     @property
     def seconds_left(self) -> float | None:
@@ -54,6 +56,14 @@ class Job:
         self.progress = Progress(label, done, total, rate)
         if self._on_progress:
             self._on_progress(self.progress)
+
+    def wait(self, reason: str, seconds: float) -> None:
+        """Sleep, saying who or what holds the work up."""
+        self.check()
+        self.progress = Progress(reason, waiting=True)
+        if self._on_progress:
+            self._on_progress(self.progress)
+        self.sleep(seconds)
 
     @property
     def cancelled(self) -> bool:

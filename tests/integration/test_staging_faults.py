@@ -15,10 +15,11 @@ from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
 from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
-from workbench.staging.remote import PARTIAL
-from workbench.staging.space import clean
+from workbench.staging.space import Selection, clean
 from workbench.staging.transfer import NotStaged, apply, pending
 from workbench.staging.upload import Damaged
+
+PARTIAL = f"{ROOT}/drafts"
 
 
 def recover(bench, plan):
@@ -53,7 +54,7 @@ def test_the_cable_is_pulled(rig, tmp_path, stretch):
     # The steps before and after the bulk are few bytes, but most of what can go wrong.
     start, stop = [(0, 5000), (0, whole), (whole - 25_000, whole - 1500)][stretch]
     for seed in range(stretch, 25, 3):
-        clean(device, Job(), everything=True)
+        assert not clean(device, Job(), Selection(everything=True)).kept
         bench.unplug(after_bytes=random.Random(seed).randrange(start, stop))
         with pytest.raises(DeviceLost, match="Lost the connection"):
             apply(device, plan, Job())

@@ -21,13 +21,12 @@ from workbench.errors import BadInput, WorkbenchError
 from workbench.findings import Finding, Severity
 from workbench.job import Job
 from workbench.planning.plan import DevicePath
-from workbench.staging import manifest
 from workbench.staging.host_files import SourceChanged
-from workbench.staging.remote import PARTIAL, STORE
-from workbench.staging.space import clean, usage
+from workbench.staging.space import Selection, clean, find_setups, results, usage
 from workbench.staging.transfer import NotStaged, Staged, apply, pending
 
-ONE = f"{ROOT}/setups/one"
+ONE, PARTIAL, STORE = f"{ROOT}/setups/one", f"{ROOT}/drafts", f"{ROOT}/store"
+EVERYTHING = Selection(everything=True)
 
 
 @pytest.fixture
@@ -170,12 +169,25 @@ def test_files_may_swap_names(bench, tmp_path):
     assert stage(bench, {"lib/a.so": b, "dsp/a.so": a}).sent_bytes == 0
 
 
-def test_stale_files_go_and_results_stay(bench, files):
-    stage(bench, files | {"dsp/old.cfg": b"x"})
-    for name in ("run.sh", "dsp/run.farf", "output.raw", "dsp/cdsp/libQnnHtpV68Skel.so"):
-        write(on_device(bench, f"{ONE}/{name}"), 10)
-    assert stage(bench, files).removed == (f"{ONE}/dsp/cdsp/libQnnHtpV68Skel.so", f"{ONE}/dsp/old.cfg")
-    assert all(on_device(bench, f"{ONE}/{name}").exists() for name in ("run.sh", "dsp/run.farf", "output.raw"))
+def test_stale_files_go_and_the_users_stay_or_are_set_aside(bench, files):
+    stage(bench, files | {"dsp/old.cfg": b"x", "dsp/libskel.so": b"x", "edited.cfg": b"x"})
+    untouched = (
+        "run.sh",
+        "dsp/run.farf",
+        "output.raw",
+        "out/model1.so",
+        "out/libbig.so",
+        "lib/libmine.so",
+        "edited.cfg",
+    )
+    in_the_way = ("dsp/cdsp/libskel.so", "hparams.json", "libbig.so", "new.json", "wanted/result.raw")
+    before = {name: write(on_device(bench, f"{ONE}/{name}"), 10).read_bytes() for name in (*untouched, *in_the_way)}
+
+    staged = stage(bench, files | {"dsp/libskel.so": b"x", "new.json": b"{}", "wanted": b""})
+    assert staged.removed == (f"{ONE}/dsp/old.cfg", f"{ONE}/wanted")
+    assert list(staged.set_aside) == [f"{ONE}/{name}" for name in in_the_way]
+    for name, data in before.items():
+        assert on_device(bench, staged.set_aside.get(f"{ONE}/{name}", f"{ONE}/{name}")).read_bytes() == data
     assert not on_device(bench, f"{ONE}/dsp/old.cfg").exists()
 
 
@@ -193,7 +205,7 @@ def test_a_users_own_folder_is_linked_to_and_never_written_through(bench, tmp_pa
 
     before = theirs.read_bytes()
     stage(bench, {"model/libx.so": b"new"})
-    clean(device, Job(), everything=True)
+    clean(device, Job(), EVERYTHING)
     assert theirs.read_bytes() == before
 
 
@@ -253,12 +265,11 @@ def test_a_source_that_changes_on_the_way_gets_no_final_name(bench, tmp_path):
     stage(bench, {"m.gguf": model})
 
 
-def test_an_error_stops_staging_unless_forced(bench, files):
+def test_an_error_stops_staging(bench, files):
     plan = plan_of(files, findings=(Finding("wrong-abi", Severity.ERROR, "It is 32-bit"),))
     with pytest.raises(NotStaged, match="32-bit"):
         apply(bench.devices[0], plan, Job())
     assert list(bench.tmp().iterdir()) == []
-    assert apply(bench.devices[0], plan, Job(), force=True).sent_bytes
 
 
 def test_two_at_once_send_it_once(rig, tmp_path):
@@ -293,7 +304,7 @@ def test_a_device_without_flock_still_stages(rig, files):
 
 def test_a_damaged_manifest_costs_hashing_and_a_newer_one_is_left_alone(bench, files):
     stage(bench, files)
-    path = on_device(bench, manifest.PATH)
+    path = on_device(bench, f"{ROOT}/manifest.json")
     path.write_bytes(path.read_bytes()[:99])
     assert stage(bench, files).sent_bytes == 0
 
@@ -301,7 +312,8 @@ def test_a_damaged_manifest_costs_hashing_and_a_newer_one_is_left_alone(bench, f
     with pytest.raises(WorkbenchError, match="newer Workbench"):
         stage(bench, files, "two")
     assert path.read_text() == '{"version": 2, "files": []}'
-    clean(bench.devices[0], Job(), everything=True)
+    clean(bench.devices[0], Job(), EVERYTHING, {file.path for file in results(bench.devices[0], Job(), EVERYTHING)})
+    assert list(on_device(bench, ROOT).iterdir()) == []
     stage(bench, files)
 
 
@@ -320,7 +332,9 @@ def test_clean_keeps_a_model_until_its_last_setup_goes(bench, files, tmp_path):
     ]
 
     def removed(*setups, **what):
-        return [item.name for item in clean(device, Job(), setups, **what)]
+        return [
+            item.name for item in clean(device, Job(), Selection(find_setups(device, Job(), setups), **what)).removed
+        ]
 
     with pytest.raises(BadInput, match="No setup named tow"):
         removed("one", "tow")

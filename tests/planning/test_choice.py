@@ -141,11 +141,11 @@ def test_each_setup_has_a_folder_of_its_own(kit):
         replace(setup, name="模块"),
         replace(setup, model=kit / "a;b:c $(d).gguf"),
     ]
-    folders = {setup_folder(each) for each in [setup, *others]}
+    folders = {setup_folder(each, ROOT) for each in [setup, *others]}
     assert len(folders) == 1 + len(others)
     assert not any(set(folder) & set(";: $") for folder in folders)
-    assert setup_folder(replace(setup, threads=2, temperature=0)) == setup_folder(setup)
-    assert setup_folder(replace(setup, name="demo")) == f"{ROOT}/setups/demo"
+    assert setup_folder(replace(setup, threads=2, temperature=0), ROOT) == setup_folder(setup, ROOT)
+    assert setup_folder(replace(setup, name="demo"), ROOT) == f"{ROOT}/setups/demo"
 
 
 UNKNOWN_CHIP = {"soc": None, "soc_model": None, "htp_arch": None}

@@ -73,7 +73,7 @@ def exit_for(findings: Iterable[Finding]) -> None:
 def progress() -> Iterator[Job]:
     """A Job that shows on one line of a terminal's stderr. An empty label clears the line."""
     line = _ProgressLine()
-    job = Job(line.show if sys.stderr.isatty() else None)
+    job = Job(line.show if sys.stderr.isatty() else line.log)
     try:
         yield job
     except BaseException:
@@ -85,7 +85,7 @@ def progress() -> Iterator[Job]:
 
 class _ProgressLine:
     def __init__(self) -> None:
-        self._shown = ""
+        self._shown = self._logged = ""
 
     def show(self, progress: Progress) -> None:
         text = sanitize(progress.label).replace("\n", " ")
@@ -93,6 +93,12 @@ class _ProgressLine:
             filled = 20 * progress.done // progress.total
             text = f"{'━' * filled}{'─' * (20 - filled)}  {progress.figures}  {text}"
         self._write(text[: err().width - 1])
+
+    def log(self, progress: Progress) -> None:
+        """With no terminal, say only why the work is held up, and each reason once."""
+        if progress.waiting and progress.label != self._logged:
+            self._logged = progress.label
+            click.echo(sanitize(progress.label), err=True)
 
     def clear(self) -> None:
         self._write("")

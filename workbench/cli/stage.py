@@ -100,6 +100,8 @@ def _record(result: _Result) -> dict[str, object]:
         "env": plan.env,
         "sent_bytes": changes.sent_bytes,
         "removed": changes.removed,
+        "set_aside": changes.set_aside,
+        "fingerprint": result.staged and result.staged.fingerprint,
     }
     if result.waiting:
         record |= {"pending_bytes": result.waiting.send_bytes, "stale": result.waiting.stale}
@@ -125,6 +127,9 @@ def _show(result: _Result) -> None:
         if len(changed) > _MOST_LISTED:
             click.secho(f"  and {len(changed) - _MOST_LISTED} more", dim=True)
         _list(plan, [("removed", path, "") for path in staged.removed])
+        _list(
+            plan, [("set aside", new, "it was in the way, and is not Workbench's") for new in staged.set_aside.values()]
+        )
         work = f"sent {size(staged.sent_bytes)}" if staged.sent else "nothing needed sending"
         click.secho(f"✓ Staged {label}: {counted(len(plan.files), 'file')}, {work}", fg="green", bold=True)
         click.echo(f"  in {sanitize(plan.folder)}")

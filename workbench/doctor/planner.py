@@ -82,6 +82,7 @@ class Planner:
         return PlanInputs(
             setup=setup,
             facts=facts,
+            root=self._device.root,
             folder=self._folder(runtime or Path()),
             package=package,
             model=model,

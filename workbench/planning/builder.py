@@ -8,7 +8,6 @@ from pathlib import Path
 
 from workbench.artifacts.kinds import Elf, Role
 from workbench.artifacts.source import DeviceFile, Source
-from workbench.device.requests import ROOT
 from workbench.findings import Finding, Severity
 from workbench.planning.dsp_needs import choose_needs
 from workbench.planning.inputs import PlanInputs
@@ -33,8 +32,11 @@ def folder_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "-", text, flags=re.ASCII).strip("-.")[:64]
 
 
-def setup_folder(setup: Setup) -> str:
-    """Threads, sampling and the like only tune a launch, so they do not make it another setup."""
+def setup_folder(setup: Setup, root: str) -> str:
+    """Where a setup is staged: under its name if that is safe, or else under a label and a hash of what it is.
+
+    Threads, sampling and the like only tune a launch, so they do not make it another setup.
+    """
     name = folder_name(setup.label or (setup.runtime.name if setup.runtime else ""))
     if name != setup.name:
         # Spelt as the first release spelt them, so that a staged setup keeps its folder.
@@ -42,7 +44,7 @@ def setup_folder(setup: Setup) -> str:
         identity = (setup.name, runtime, str(setup.model or ""), draft_model, setup.libs, setup.backend)
         identity_text = ascii((*identity, setup.htp_arch, sorted(setup.env.items())))
         name = f"{name or 'setup'}-{hashlib.sha256(identity_text.encode()).hexdigest()[:8]}"
-    return f"{ROOT}/setups/{name}"
+    return f"{root}/setups/{name}"
 
 
 class PlanBuilder:
@@ -51,7 +53,7 @@ class PlanBuilder:
     def __init__(self, inputs: PlanInputs, target: Target) -> None:
         self.inputs = inputs
         self.target = target
-        self.folder = setup_folder(inputs.setup)
+        self.folder = setup_folder(inputs.setup, inputs.root)
         self.findings: list[Finding] = []
         self._files: dict[str, Placement] = {}
         self._elves: dict[str, Elf] = {}

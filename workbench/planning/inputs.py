@@ -33,6 +33,8 @@ class PlanInputs:
 
     setup: Setup
     facts: Facts
+    root: str
+    """The device's work folder."""
     folder: Folder
     """The runtime's, on the host or on the device."""
     package: Sequence[Found]

@@ -19,9 +19,7 @@ from workbench.planning.plan import Dependency, Plan
 from workbench.report.charts import Chart, charts
 from workbench.secrets import shown_argument, shown_value
 from workbench.setups.setup import Setup
-from workbench.staging import manifest
-from workbench.staging.remote import list_remote
-from workbench.staging.space import SETUPS
+from workbench.staging.remote import SETUPS, list_remote
 
 
 @dataclass(frozen=True)
@@ -122,10 +120,10 @@ def _recent_log(device: Device, job: Job) -> Examined:
 
 def _staged(device: Device, job: Job) -> dict[str, list[StagedFile]]:
     held = list_remote(device, job)
-    verified = {record.stamp: record.sha256 for record in manifest.parse(held.manifest).values()}
+    verified = {record.stamp: record.sha256 for record in held.manifest.files.values()}
     staged: dict[str, list[StagedFile]] = {}
-    for entry in held.files_in(SETUPS):
-        setup, _, name = entry.path.removeprefix(f"{SETUPS}/").partition("/")
+    for entry in held.files_in(held.path(SETUPS)):
+        setup, _, name = entry.path.removeprefix(f"{held.path(SETUPS)}/").partition("/")
         target = held.targets.get(entry.path)
         file = StagedFile(name, target.size, verified.get(target.stamp, "")) if target else StagedFile(name, None, "")
         staged.setdefault(setup, []).append(file)

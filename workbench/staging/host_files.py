@@ -3,7 +3,7 @@
 import hashlib
 import io
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import IO
 
 from workbench import storage
-from workbench.artifacts.source import HostFile, Source
+from workbench.artifacts.source import DeviceFile, HostFile, Source
 from workbench.errors import BadInput, WorkbenchError
 from workbench.planning.plan import Placement
-from workbench.staging.remote import PARTIAL
 
 SMALL_BYTES = 256 << 10
 """Up to this size, a round trip costs more than the file does."""
@@ -30,6 +29,8 @@ class SourceChanged(WorkbenchError):
 
 
 class Generated(Source):
+    """A file that Workbench makes up, such as a runtime's settings."""
+
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         self.name = posixpath.basename(path)
@@ -42,7 +43,7 @@ class Generated(Source):
 
 
 def source_path(file: Placement) -> str:
-    """Where a user can read it. A file that Workbench makes up is written to the cache for that."""
+    """A path at which a user can read a file's source. A generated file is written to the cache for that."""
     if isinstance(file.content, bytes):
         made = Generated(file.destination, file.content)
         path = storage.cache_folder().absolute() / "generated" / made.identity[:16] / made.name
@@ -59,8 +60,25 @@ class FileToSend:
     source: Source
     destination: str
     executable: bool
+    partial_folder: str
     sha256: str | None = None
-    """A large file's stays unknown until it has been sent, unless the device may hold it already."""
+    """A large file's may stay unknown until it has been sent."""
+
+    def identify(self, by_origin: Mapping[str, str]) -> None:
+        """Fill in the hash if that is cheap. `by_origin` has those of the sources that were staged before."""
+        self.require_unchanged()
+        self.sha256 = getattr(self.source, "sha256", None) or by_origin.get(self.origin)
+        # Reading is surer than times, which some file systems round to seconds.
+        if self.small and not (getattr(self.source, "sha256", None) or isinstance(self.source, DeviceFile)):
+            self.sha256 = hashlib.sha256(b"".join(self.chunks())).hexdigest()
+
+    def confirm(self, sha256: str) -> None:
+        """Take the hash of what was read. Raises if the source came with another, as a download does."""
+        if getattr(self.source, "sha256", None) not in (None, sha256):
+            raise WorkbenchError(
+                f"{self.source.name} does not match its published hash, and was not staged", "Download it again."
+            )
+        self.sha256 = sha256
 
     @property
     def size(self) -> int:
@@ -72,7 +90,7 @@ class FileToSend:
 
     @cached_property
     def shared(self) -> bool:
-        """Kept once, and linked to. Code is not: /proc/self/exe and $ORIGIN would see through the link."""
+        """Whether it is kept once, in the store, and linked to. Code is not: $ORIGIN would see through a link."""
         if self.small or self.executable:
             return False
         with self._reading():
@@ -84,8 +102,8 @@ class FileToSend:
 
     @cached_property
     def partial(self) -> str:
-        """The same in every setup, and through any link on the host, so that either can resume it."""
-        return f"{PARTIAL}/{_digest(str(Path(self.source.path).resolve()))}"
+        """Where it is uploaded to. That is the same for every setup and every link to it, so any can resume it."""
+        return f"{self.partial_folder}/{_digest(str(Path(self.source.path).resolve()))}"
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         left = (self.size if stop is None else stop) - start

@@ -31,6 +31,9 @@ def on_each(devices: Sequence[Device], work: Callable[[Device, Job], T], job: Jo
 
     def report(number: int, now: Progress) -> None:
         with reporting:
+            if now.waiting:
+                job.wait(f"{devices[number].serial}: {now.label}", 0)
+                return
             if now.total:
                 counts[number] = now
             done, total = sum(p.done for p in counts.values()), sum(p.total for p in counts.values())

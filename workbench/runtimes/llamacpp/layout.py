@@ -9,7 +9,6 @@ from workbench.artifacts.identify import is_script
 from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
 from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile, Source
-from workbench.device.requests import ROOT
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.planning import capacity
 from workbench.planning.audit.by_hand import Stated, doubts, likely_env, stated_launch
@@ -256,7 +255,7 @@ def _add_model(builder: PlanBuilder, folder: str, model: Artifact | Absent | Non
         named = builder.inputs.setup.model
         return named.path if isinstance(named, OnDevice) else str(named or "")
     # One in Workbench's own folder is linked to, which keeps `clean` from taking it for unused.
-    if isinstance(source, DeviceFile) and not inside(source.path, ROOT):
+    if isinstance(source, DeviceFile) and not inside(source.path, builder.inputs.root):
         return source.path
     parts = model.parts if isinstance(model, Gguf) else (source,)
     first, *_ = [builder.add(f"{folder}/{part.name}", part) for part in parts]
