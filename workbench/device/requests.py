@@ -59,6 +59,12 @@ class Answers:
             raise answer
         return cast(T, answer)
 
+    def __contains__(self, request: Request[Any]) -> bool:
+        return request in self._answers
+
+    def __or__(self, later: "Answers") -> "Answers":
+        return Answers({**self._answers, **later._answers})
+
     def get(self, request: Request[T]) -> T | None:
         return None if isinstance(self._answers[request], Refused) else self[request]
 

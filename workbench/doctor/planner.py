@@ -17,6 +17,7 @@ from workbench.device.protocol import Device
 from workbench.device.requests import Find, Reason, Refused
 from workbench.errors import BadInput
 from workbench.findings import Finding, Severity, worst_first
+from workbench.inventory.boards import npu_problems
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
 from workbench.planning.builds import best_of, separate
@@ -93,7 +94,9 @@ class Planner:
         )
 
     def finish(self, plan: Plan) -> Plan:
-        findings = list(dict.fromkeys(plan.findings))
+        of_board = list(npu_problems(plan.facts)) if any(root.side == "DSP" for root in plan.tree) else []
+        told = {finding.title for finding in of_board}  # A backend's verdict repeats the first of these.
+        findings = [*of_board, *dict.fromkeys(each for each in plan.findings if each.title not in told)]
         known, asked = self.facts.htp_arch, plan.setup.htp_arch
         if asked and known.value not in (None, asked):
             title = f"The setup says that the NPU is {asked}, but the device is known as {known.value}"

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from workbench.device.protocol import Device
 from workbench.device.requests import Answers, Find, Reason, Refused, Request, Run, Stat
 from workbench.device.telemetry import kilobyte_fields
+from workbench.inventory import boards
 from workbench.inventory import questions as q
 from workbench.inventory.cpu import CpuInfo
 from workbench.inventory.facts import (
@@ -38,6 +39,8 @@ _X86_MAKERS = {"GenuineIntel": "Intel", "AuthenticAMD": "AMD"}
 
 @dataclass(frozen=True)
 class Basics:
+    """The facts that were read, and the clues from which the chip is then identified."""
+
     facts: Facts
     clues: Clues
 
@@ -48,27 +51,36 @@ def read_basics(device: Device, job: Job | None = None) -> Basics:
     files = first.get(q.FILES) or {}
     cpu = CpuInfo(_text(first.get(q.CPUINFO)))
 
-    system, places, found, compatible = _android(props), q.ANDROID, first, ""
-    if "ro.build.version.sdk" not in props:
-        second = device.ask(*q.WITHOUT_ANDROID, job=job)
-        compatible = one_line(_text(second.get(q.COMPATIBLE)).strip("\0").rpartition("\0")[2])
-        # Some Linux boards have a getprop too.
-        linker = second.get(q.ANDROID_LINKER)
-        if "/etc/os-release" in files or not (props or linker):
-            system, places, found = _linux(second, files), q.LINUX, second
-        elif not props:
-            abi = _linux(second, files).abi
-            system = replace(system, os=Fact("android", q.ANDROID_LINKER.path), abi=abi)
-
     nodes = _paths(first, [q.NODES], "*")
+    system, places, answers, compatible = _android(props), q.ANDROID, first, ""
+    if "ro.build.version.sdk" not in props:
+        answers = first | device.ask(*q.WITHOUT_ANDROID, *boards.questions(nodes.value or ()), job=job)
+        compatible = one_line(_text(answers.get(q.COMPATIBLE)).strip("\0").rpartition("\0")[2])
+        # Some Linux boards have a getprop too.
+        linker = answers.get(q.ANDROID_LINKER)
+        if "/etc/os-release" in files or not (props or linker):
+            model = _text(answers.get(q.BOARD_MODEL)).rstrip("\0\n")
+            system, places = (
+                merge(_linux(answers, files), boards.read_board(answers, nodes.value or (), model)),
+                q.LINUX,
+            )
+        elif not props:
+            system = replace(system, os=Fact("android", q.ANDROID_LINKER.path), abi=_linux(answers, files).abi)
+    if folders := system.dsp_folders.value:
+        searches = tuple(map(q.dsp_files_in, folders))
+        answers |= device.ask(*searches, q.header_of(f"{folders[0]}/cdsp/fastrpc_shell_3"), job=job)
+        places = replace(places, dsp=(*searches, *places.dsp))
+
+    shells = _paths(answers, places.dsp, "fastrpc_shell*_[34]")
     dsp = Facts(
-        htp_arch=_shell_arch(device, first, _paths(found, places.dsp, "fastrpc_shell*_[34]"), job),
+        htp_arch=_shell_arch(device, answers, shells, job),
         npu_count=next((Fact(2, path) for path in nodes.value or () if "cdsp1" in path), UNKNOWN),
         fastrpc=nodes,
-        fastrpc_library=_paths(found, places.cpu, "libcdsprpc.so*"),
-        hexagon_libcxx=_paths(found, places.dsp, "libc++.so.1"),
-        vendor_qnn=_paths(found, [*places.cpu, *places.dsp], "libQnnHtp*"),
-        opencl_library=_paths(found, places.cpu, "libOpenCL.so*"),
+        fastrpc_library=_paths(answers, places.cpu, "libcdsprpc.so*"),
+        hexagon_libcxx=_paths(answers, places.dsp, "libc++.so.1"),
+        vendor_qnn=_paths(answers, [*places.cpu, *places.dsp], "libQnnHtp*"),
+        dsp_shell=shells,
+        opencl_library=_paths(answers, places.cpu, "libOpenCL.so*"),
     )
     soc_folder = next((f for f in q.SOC_FOLDERS if whole_number(files.get(f"{f}/soc_id"))), q.SOC_FOLDERS[-1])
     clues = Clues(
@@ -85,7 +97,7 @@ def read_basics(device: Device, job: Job | None = None) -> Basics:
 
 
 def parse_props(dump: str) -> dict[str, str]:
-    """Of a value with several lines, the first."""
+    """Read getprop's output. Of a value with several lines, keep the first."""
     lines = re.findall(r"^\[([\w.@:-]+)\]: \[(.*)", dump, re.MULTILINE)
     return {name: value.rstrip().removesuffix("]") for name, value in lines}
 
@@ -115,12 +127,14 @@ def _linux(answers: Answers, files: dict[str, str]) -> Facts:
     uname = _output(answers, q.UNAME)
     kernel, _, machine = (uname.value or "").strip().rpartition(" ")
     abi = stated(_ABIS.get(machine, machine), "uname", uname.source)
-    name = re.search(r"""^PRETTY_NAME=["']?([^"'\n]*)""", files.get("/etc/os-release", ""), re.MULTILINE)
+    release = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", files.get("/etc/os-release", ""), re.MULTILINE))
+    name = release.get("PRETTY_NAME")
     not_android: Fact[Any] = Fact(None, "not Android")
     return Facts(
         model=stated(_text(answers.get(q.BOARD_MODEL)), "device tree", "no device tree names the board"),
         os=Fact("linux", "/etc/os-release" if name else "no Android properties"),
-        os_version=stated(name[1] if name else None, "/etc/os-release", "/etc/os-release names no system"),
+        os_version=stated(name, "/etc/os-release", "/etc/os-release names no system"),
+        distribution=stated(release.get("ID"), "/etc/os-release", "/etc/os-release names no system"),
         api_level=not_android,
         build_type=not_android,
         build=stated(kernel, "uname", uname.source),
@@ -161,14 +175,15 @@ def _soc_id(answers: Answers, files: dict[str, str], props: dict[str, str], fold
 
 
 def _shell_arch(device: Device, answers: Answers, shells: Fact[tuple[str, ...]], job: Job | None) -> Fact[str]:
-    """The program that starts each process on the DSP comes with its firmware, and so is of its arch."""
+    """Read the DSP's arch from fastrpc_shell's header. That program comes with the firmware, and is built for it."""
     request = q.USUAL_SHELL
     if not answers.get(request):
         others = [path for path in shells.value or () if path != request.path]
         if not others:
             return Fact(None, shells.source if shells.value is None else "no readable fastrpc_shell")
         request = q.header_of(others[0])
-        answers = device.ask(request, job=job)
+        if request not in answers:
+            answers = device.ask(request, job=job)
     header = _answer(answers, request, f"{posixpath.basename(request.path)} header")
     if header.value is None:
         return Fact(None, header.source)
@@ -178,7 +193,7 @@ def _shell_arch(device: Device, answers: Answers, shells: Fact[tuple[str, ...]],
 
 
 def _paths(answers: Answers, searches: Iterable[Find | Stat], name: str) -> Fact[tuple[str, ...]]:
-    """The files of one name. With none found and a place unread, that is unknown: unreadable is not absent."""
+    """Collect the paths that match a name. If there is none and a place is unreadable, the answer is unknown."""
     found: list[str] = []
     refusals = []
     for search in searches:

@@ -92,6 +92,8 @@ class Facts:
     os: Fact[Literal["android", "linux"]] = UNKNOWN
     os_version: Fact[str] = UNKNOWN
     """Android's release number, or the name of a Linux distribution."""
+    distribution: Fact[str] = UNKNOWN
+    """The ID in a Linux system's os-release, such as "debian"."""
     api_level: Fact[int] = UNKNOWN
     build_type: Fact[str] = UNKNOWN
     build: Fact[str] = UNKNOWN
@@ -125,6 +127,19 @@ class Facts:
     """The system's copies of libc++.so.1 in the DSP's folders."""
     vendor_qnn: Fact[tuple[str, ...]] = UNKNOWN
     """The system's own QNN HTP libraries."""
+    dsp_shell: Fact[tuple[str, ...]] = UNKNOWN
+    """The system's copies of fastrpc_shell, the program that each process on the DSP starts as."""
+
+    # These are asked of Linux boards only.
+    dsp_folders: Fact[tuple[str, ...]] = UNKNOWN
+    """The folders that FastRPC's configuration gives for this board's DSP files."""
+    dsp_state: Fact[str] = UNKNOWN
+    """The kernel's word for it, such as "running" or "offline"."""
+    dma_heap: Fact[bool] = UNKNOWN
+    denied_nodes: Fact[tuple[str, ...]] = UNKNOWN
+    """The device nodes that the NPU needs and this user may not open."""
+    node_group: Fact[str] = UNKNOWN
+    """The group that owns the NPU's device node."""
 
     cpu_clusters: Fact[tuple[Cluster, ...]] = UNKNOWN
     """Slowest first."""

@@ -73,5 +73,9 @@ WITHOUT_ANDROID: tuple[Request[Any], ...] = (
 )
 
 
+def dsp_files_in(folder: str) -> Find:
+    return Find(folder, 2, _DSP_FILES)
+
+
 def header_of(path: str) -> Read:
     return Read(path, limit=_ELF_HEADER)

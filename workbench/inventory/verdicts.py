@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from workbench.findings import Severity
 from workbench.inventory import opencl
+from workbench.inventory.boards import npu_problems
 from workbench.inventory.facts import FIRST_HTP, QUALCOMM, UNKNOWN, Fact, Facts
 from workbench.inventory.issues import KnownIssue, issues_for
 
@@ -143,9 +145,10 @@ def _npu_obstacle(facts: Facts) -> Verdict | None:
         return will_not(f"It needs a Hexagon NPU, and {chip}", elsewhere)
     if facts.fastrpc.value == () and not vendor and not arch:
         return will_not("There is no sign of a Qualcomm chip, and no FastRPC device", elsewhere)
-    if facts.fastrpc.value == () and facts.os.value == "linux":
-        advice = "Load the fastrpc module and the cDSP's firmware, so that /dev/fastrpc-cdsp appears."
-        return will_not("The kernel offers no FastRPC device", advice, "fastrpc-access-denied")
+    if problem := next(npu_problems(facts), None):
+        status = Status.WILL_NOT if problem.severity is Severity.ERROR else Status.CAVEATS
+        advice = f"{problem.fix} The command: {problem.command}" if problem.command else problem.fix
+        return Verdict(status, problem.title, advice, problem.cause)
     if facts.unsigned_pd.value is False:
         advice = "Only libraries signed for this device will load. Ask its maker."
         return will_not("The DSP allows no unsigned PD", advice, "pd-signature")

@@ -1,4 +1,4 @@
-"""A setup's folder in the making. Each runtime's layout fills one, and has it proved."""
+"""Collects the files and the environment of a plan. Each runtime's layout fills one, and has its loading checked."""
 
 import hashlib
 import posixpath
@@ -21,6 +21,7 @@ from workbench.planning.qnn_set import Part, choose_set
 from workbench.planning.wording import listed
 from workbench.setups.setup import Setup
 
+FASTRPC = "libcdsprpc.so"
 _SYSTEMS_OWN = re.compile(
     r"(lib(c|m|dl|rt|pthread|log|z|android|vulkan|OpenCL|EGL|GLESv\d|[a-z]dsprpc)|ld-linux.*)\.so"
 )
@@ -28,7 +29,7 @@ _SYSTEMS_OWN = re.compile(
 
 
 def folder_name(text: str) -> str:
-    """Safe in a search path, whose separators are ':' and ';', and for PowerServe, which splits at '+'."""
+    """Make text safe in a search path, whose separators are ':' and ';', and for PowerServe, which splits at '+'."""
     return re.sub(r"[^\w.-]+", "-", text, flags=re.ASCII).strip("-.")[:64]
 
 
@@ -48,7 +49,7 @@ def setup_folder(setup: Setup, root: str) -> str:
 
 
 class PlanBuilder:
-    """Paths that it takes are relative to the setup's folder."""
+    """Decides which file goes where in a setup's folder. The paths that it takes are relative to that folder."""
 
     def __init__(self, inputs: PlanInputs, target: Target) -> None:
         self.inputs = inputs
@@ -70,7 +71,7 @@ class PlanBuilder:
         return f"{self.folder}/{relative}"
 
     def add(self, relative: str, content: Source | bytes, executable: bool = False) -> str:
-        """What is on the device already is linked to, but for a program, which may lack its execute bit."""
+        """Place a file, and return its path. One on the device is linked to, unless it needs an execute bit."""
         destination = self.path(relative)
         link = DevicePath(content.path) if isinstance(content, DeviceFile) and not executable else None
         self._files[destination] = Placement(destination, link or content, executable)
@@ -82,7 +83,8 @@ class PlanBuilder:
         return destination
 
     def add_arm_needs(self, folder: str, opened: Sequence[str] = ()) -> None:
-        """What the files so far need and lack, as far as it is at hand. And what they may open, if it was given."""
+        """Add the libraries that the files so far need, and those of the `opened` names that the setup has."""
+        self._link_fastrpc(folder)
         system = ArmLoader(self.inputs.view, self.target, self.folder, {})
         placed = {path: elf for path, elf in self._elves.items() if self.target.takes(elf, "ARM")}
         settled = set(map(posixpath.basename, placed))
@@ -100,8 +102,19 @@ class PlanBuilder:
                 self.add_elf(f"{folder}/{name}", elf)
                 queue += [(need, elf) for need in elf.needs]
 
+    def _link_fastrpc(self, folder: str) -> None:
+        """QNN and llama.cpp ask for libcdsprpc.so, but a board's package may install only libcdsprpc.so.1."""
+        installed = self.inputs.facts.fastrpc_library.value
+        if not installed or self.target.os != "linux" or self.inputs.facts.has_htp is False:
+            return
+        system = ArmLoader(self.inputs.view, self.target, self.folder, {})
+        if not system.find(FASTRPC).usable and (path := system.find(f"{FASTRPC}.1").path):
+            library = self.inputs.view.at(path)
+            if isinstance(library, Elf):
+                self.add_elf(f"{folder}/{FASTRPC}", library)
+
     def add_skel(self, folder: str, name: str, skel: Elf | None = None) -> None:
-        """With what it needs. Unless it is given, the one that was built for the newest arch that fits."""
+        """Add a skel and what it needs. With no `skel`, take the one of that name for the newest arch that fits."""
         files = [skel] if skel else self.fitting(name, "DSP", SearchScope.GIVEN)
         if not files:
             return
@@ -112,6 +125,7 @@ class PlanBuilder:
             self.add_elf(f"{folder}/{posixpath.basename(need)}", elf)
 
     def add_qnn(self, parts: Sequence[Part], arm_folder: str, dsp_folder: str, least_minor: int = 0) -> None:
+        """Add these parts of one QNN build, of version 2.`least_minor` or later where there is one."""
         chosen = choose_set(parts, self.inputs.library_index, self.target, least_minor)
         for part, elf in chosen.items():
             if elf.role is Role.QNN_SKEL:
@@ -130,7 +144,7 @@ class PlanBuilder:
     def environment(
         self, arm_folders: Iterable[str], dsp_folder: str | None, overwrites_adsp: bool = False
     ) -> dict[str, str]:
-        """With the setup's own variables on top. A folder that is absolute stays as it is."""
+        """Return the search paths for these folders, overridden by the setup's own variables."""
         given = self.inputs.setup.env
         env = {LD_PATH: ":".join(posixpath.join(self.folder, folder) for folder in arm_folders)}
         if dsp_folder:

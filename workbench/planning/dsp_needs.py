@@ -1,11 +1,12 @@
 """Choosing what a skel needs on the DSP: as a rule, Hexagon's libc++ and libc++abi."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
 from workbench.artifacts.kinds import Elf, version_of
 from workbench.planning.library_index import LibraryIndex, SearchScope, folder_of
-from workbench.planning.loadcheck.loaders import DSP_BUILT_IN, FIRMWARE_FOLDER, DspLoader
+from workbench.planning.loadcheck.loaders import DSP_BUILT_IN, DspLoader, firmware_folders
 from workbench.planning.loadcheck.symbols import lacking_on_dsp
 from workbench.planning.loadcheck.target import arch_number
 
@@ -13,7 +14,7 @@ LIBCXX = ("libc++.so.1", "libc++abi.so.1")
 
 
 def choose_needs(skel: Elf, library_index: LibraryIndex, vendor: DspLoader) -> dict[str, Elf]:
-    """What to put beside the skel, by name. `vendor` sees only the device's own folders."""
+    """Choose the libraries to put beside the skel, by name. `vendor` sees only the device's own folders."""
     direct = [name for name in skel.needs if name not in DSP_BUILT_IN]
     best: dict[str, Elf] = {}
     least_faults: tuple[int, int] | None = None
@@ -25,14 +26,14 @@ def choose_needs(skel: Elf, library_index: LibraryIndex, vendor: DspLoader) -> d
         if not any(faults):
             break
     doubtful = any(least_faults or ()) or any(elf.arch != vendor.target.arch for elf in best.values())
-    if doubtful and vendor.view.is_hidden(FIRMWARE_FOLDER):
+    if doubtful and any(map(vendor.view.is_hidden, firmware_folders(vendor.target))):
         # A staged copy would hide the firmware's own, which is the better bet.
         best = {name: elf for name, elf in best.items() if name not in LIBCXX}
     return {name: elf for name, elf in best.items() if elf != _in_firmware(name, vendor)}
 
 
 def _closure(skel: Elf, lead: Elf, library_index: LibraryIndex, vendor: DspLoader) -> tuple[dict[str, Elf], int]:
-    """All that the skel needs, from the folder of `lead` where it can, and how many names are nowhere."""
+    """Return all that the skel needs, from the folder of `lead` where possible, and how many are nowhere."""
     chosen: dict[str, Elf | None] = {}
     queue = [skel]
     for elf in queue:
@@ -47,7 +48,7 @@ def _closure(skel: Elf, lead: Elf, library_index: LibraryIndex, vendor: DspLoade
 
 
 def _candidates(name: str, library_index: LibraryIndex, vendor: DspLoader) -> Iterator[Elf]:
-    """Best first, and lazily, since a farther reach takes a scan."""
+    """Yield the usable files of that name, best first. It is lazy, since a wider scope takes a scan."""
     if name in LIBCXX and (own := vendor.find(name).elf):
         yield own
     older: list[Elf] = []
@@ -71,4 +72,4 @@ def _merit(elf: Elf) -> tuple[int, bool, tuple[int, ...]]:
 
 def _in_firmware(name: str, vendor: DspLoader) -> Elf | None:
     lookup = vendor.find(name)
-    return lookup.elf if lookup.path == f"{FIRMWARE_FOLDER}/{name}" else None
+    return lookup.elf if posixpath.dirname(lookup.path or "") in firmware_folders(vendor.target) else None

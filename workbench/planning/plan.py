@@ -15,6 +15,8 @@ from workbench.setups.setup import Backend, Setup
 
 Side = Literal["ARM", "DSP"]
 """Which loader opens a library. "ARM" stands for the CPU, whatever it is."""
+SIDE_NAMES: dict[Side, str] = {"ARM": "CPU", "DSP": "DSP"}
+"""What people are shown."""
 
 
 @dataclass(frozen=True)

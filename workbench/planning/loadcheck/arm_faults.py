@@ -1,18 +1,26 @@
-"""Findings for what the system's dynamic linker would not load."""
+"""Findings for the files that the system's dynamic linker would not find, or would refuse."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from workbench.artifacts.kinds import Broken, Elf, WindowsBinary, dotted
+from workbench.artifacts.kinds import Broken, Elf, WindowsBinary
 from workbench.findings import Finding, Severity, could_not_check
+from workbench.inventory.boards import how_to_install
 from workbench.planning.library_index import LibraryIndex, SearchScope, folder_of
-from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import LD_PATH, Lookup
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.qnn_set import BACKEND
-from workbench.planning.wording import LIBS, is_at_hand, listed, names_are, namesakes, unreadable, what_became_of
-from workbench.text import counted
+from workbench.planning.wording import (
+    LIBS,
+    is_available,
+    listed,
+    names_are,
+    namesakes,
+    not_readable,
+    unreadable,
+    what_became_of,
+)
 
 _WHERE_TO_GET = {
     "libc++_shared.so": "It is in the NDK, under toolchains/llvm/prebuilt/*/sysroot/usr/lib/aarch64-linux-android.",
@@ -25,6 +33,7 @@ _WHERE_TO_GET = {
 def findings(
     lookups: Sequence[Lookup], severity: Severity, target: Target, library_index: LibraryIndex, start: LaunchSpec
 ) -> Iterator[Finding]:
+    """Yield one finding for each kind of fault among a process's lookups."""
     failed = [lookup for lookup in lookups if not lookup.usable]
     if unknown := [lookup for lookup in failed if lookup.hidden]:
         what = f"that the device has {listed(lookup.name for lookup in unknown)}"
@@ -36,40 +45,19 @@ def findings(
     foreign = _built_for_another_system(failed, lookups, target, library_index)
     if foreign:
         yield _wrong_abi(foreign, severity, target, library_index)
-    if missing := [lookup for lookup in failed if lookup not in foreign]:
+    if denied := [lookup for lookup in failed if lookup.denied and lookup not in foreign]:
+        yield not_readable(denied, "host-library-missing", severity)
+    if missing := [lookup for lookup in failed if lookup not in foreign and not lookup.denied]:
         yield _missing(missing, severity, target, library_index, start)
-    if unresolved := [lookup for lookup in lookups if lookup.lacking]:
-        yield Finding(
-            "host-library-missing",
-            severity,
-            f"{unresolved[0].name} needs {counted(len(unresolved[0].lacking), 'symbol')} that no library has",
-            tuple(f"{lookup.name} imports {listed(lookup.lacking)}" for lookup in unresolved),
-            "Take the program and its libraries from one build.",
-        )
-
-
-def too_old_a_glibc(process: Sequence[Lookup], view: DeviceView) -> Iterator[Finding]:
-    """A Linux board's loader refuses a file that names a symbol version which its glibc lacks."""
-    own = [each.elf for each in process if each.elf and each.elf.glibc]
-    paths = [each.path for each in process if each.path and each.name in ("libc.so.6", "libm.so.6")]
-    system = [found.glibc if isinstance(found, Elf) else None for found in view.read(paths if own else ()).values()]
-    if not system or None in system:
-        return
-    has = max(version for version in system if version)
-    if newer := [(elf.glibc, elf) for elf in own if elf.glibc and elf.glibc > has]:
-        yield Finding(
-            "wrong-abi",
-            Severity.ERROR,
-            f"{newer[0][1].source.name} needs glibc {dotted(newer[0][0])}; the device has {dotted(has)}",
-            tuple(f"GLIBC_{dotted(version)}  {elf.source}" for version, elf in newer),
-            "Use builds that were made for this system, or for an older one.",
-        )
 
 
 def _built_for_another_system(
     failed: Sequence[Lookup], process: Sequence[Lookup], target: Target, library_index: LibraryIndex
 ) -> list[Lookup]:
-    """An SDK always holds namesakes for x86 and the DSP. They count only if they stand in the right one's place."""
+    """Return the failed lookups for which the user gave a file that is built for something else.
+
+    An SDK always holds files of the same name for x86 and the DSP. They count only in the right one's place.
+    """
     in_use = {folder_of(lookup.elf) for lookup in process if lookup.elf}
     any_chip = replace(target, arch=None)
     with_namesakes, mistaken = [], False
@@ -86,7 +74,7 @@ def _built_for_another_system(
 def _wrong_program(program: Lookup, severity: Severity, target: Target, start: LaunchSpec) -> Finding:
     assert isinstance(program.found, Elf)
     evidence = [f"{program.found.source} is ELF{program.found.bits}, {program.found.machine}"]
-    if program.found.machine in target.other_machines and program.found.machine != target.machine:
+    if target.can_run(program.found.machine) and program.found.machine != target.machine:
         evidence.append("the device can run it, but QNN's libraries exist only for 64-bit programs")
     return Finding(
         "wrong-abi",
@@ -124,23 +112,34 @@ def _missing(
     for lookup in lookups:
         if isinstance(lookup.found, Broken):
             fixes.append(lookup.found.fix)
-        elif is_at_hand(lookup, target, library_index):
+        elif is_available(lookup, target, library_index):
             evidence.append(f"{LD_PATH}={start.env.get(LD_PATH, '')}")
-            fixes.append(f"Put its folder on {LD_PATH}, whose separator is ':', or let Workbench set that.")
+            fixes.append(f"Add its folder to {LD_PATH}, with ':' between folders, or let Workbench set that.")
         elif lookup.name.startswith("libQnn"):
-            fixes.append(f"Add the QAIRT (QNN) SDK to {LIBS}. Its {_sdk_folder(target)} has the ARM side.")
+            fixes.append(f"Add the QAIRT (QNN) SDK to {LIBS}. Its {_sdk_folder(target)} has this file.")
         else:
-            fixes.append(_WHERE_TO_GET.get(lookup.name, f"Add it to the package, or its folder to {LIBS}."))
+            fixes.append(_where_to_get(lookup.name, target))
     if absent := [lookup for lookup in lookups if not lookup.found]:
         evidence.append(f"searched for {absent[0].name}: {' '.join(absent[0].searched)}")
     is_damaged = all(isinstance(lookup.found, Broken) for lookup in lookups)
     return Finding(
-        "host-library-missing",
+        "library-damaged" if is_damaged else "host-library-missing",
         severity,
         f"{names_are(lookups)} {'damaged' if is_damaged else 'missing'}",
         tuple(dict.fromkeys(evidence)),
         " ".join(dict.fromkeys(fixes)),
     )
+
+
+def _where_to_get(name: str, target: Target) -> str:
+    if target.os == "linux" and name.startswith("libcdsprpc.so"):
+        if versioned := target.facts.fastrpc_library.value:
+            link = f"ln -s {versioned[0]} {name}"
+            return f"The board has it under a longer name. Run `{link}` in a folder on {LD_PATH}."
+        return how_to_install("library", target.facts)
+    if target.os == "linux" and name.startswith("libOpenCL.so"):
+        return how_to_install("OpenCL", target.facts)
+    return _WHERE_TO_GET.get(name, f"Add it to the package, or its folder to {LIBS}.")
 
 
 def _sdk_folder(target: Target) -> str:

@@ -8,39 +8,42 @@ from workbench.artifacts.kinds import Elf, Role, dotted
 from workbench.artifacts.source import DeviceFile
 from workbench.findings import Finding, Severity
 from workbench.planning.library_index import LibraryIndex, SearchScope
-from workbench.planning.loadcheck import arm_faults, dsp_faults
+from workbench.planning.loadcheck import arm_faults, dsp_faults, too_new
 from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_BUILT_IN, DSP_PATH, ArmLoader, DspLoader, Lookup, walk
-from workbench.planning.loadcheck.symbols import lacking_on_dsp, note_lacking_on_arm
+from workbench.planning.loadcheck.symbols import lacking_on_dsp
 from workbench.planning.loadcheck.target import Target, built_for
 from workbench.planning.plan import Dependency
-from workbench.planning.qnn_set import BACKEND, skel_name, stub_name
-from workbench.planning.wording import LIBS, is_at_hand, namesakes
+from workbench.planning.qnn_set import BACKEND, check_chip, skel_name, stub_name
+from workbench.planning.wording import LIBS, is_available, namesakes
 from workbench.setups.location import OnDevice
+from workbench.text import counted
 
 _ONE_BUILD = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL, Role.QNN_PREPARE)
 
 
 @dataclass(frozen=True)
 class LoadCheck:
+    """What each loader would load, and what would stop it."""
+
     tree: tuple[Dependency, ...]
     findings: tuple[Finding, ...]
     qnn_backend: Elf | None
 
 
 def check_loading(start: LaunchSpec, target: Target, view: DeviceView, library_index: LibraryIndex) -> LoadCheck:
+    """Follow the dynamic linker and FastRPC through a launch, reading files and running none."""
     arm = ArmLoader(view, target, start.cwd, start.env)
     required = [arm.open(path) for path in start.programs[:1]]
-    required += [arm.open(name, start.opens_first_in) for name in start.opens]
+    program = required[0] if required else None
+    required += [arm.open(name, start.opens_first_in, program) for name in start.opens]
     skels = list(start.skels)
     backend = next((lookup for lookup in walk(required) if lookup.name == BACKEND), None)
     if backend and target.arch:
-        required.append(arm.open(stub_name(target.arch), backend.path and posixpath.dirname(backend.path)))
+        required.append(arm.open(stub_name(target.arch), backend.path and posixpath.dirname(backend.path), backend))
         skels.append(skel_name(target.arch))
     optional = [arm.open(path) for path in start.programs[1:] if required[0].usable]
-    if all(lookup.usable for lookup in walk(required)):
-        note_lacking_on_arm(walk(required), view)
 
     env = {**start.env, ADSP_PATH: start.own_adsp_path} if start.own_adsp_path else start.env
     dsp = DspLoader(view, target, start.cwd, env)
@@ -54,9 +57,10 @@ def check_loading(start: LaunchSpec, target: Target, view: DeviceView, library_i
     findings = [
         *arm_faults.findings(on_arm, Severity.ERROR, target, library_index, start),
         *arm_faults.findings(walk(optional), Severity.WARNING, target, library_index, start),
-        *arm_faults.too_old_a_glibc(on_arm, view),
+        *too_new.findings(walk(required), program, arm, start),
         *dsp_faults.findings(on_dsp, dsp, env, library_index),
         *_mixed_builds(walk([*required, *on_dsp])),
+        *check_chip(backend.elf if backend else None, target.facts),
     ]
     given, own = start.env.get(ADSP_PATH), start.own_adsp_path
     if given and own and given != start.env.get(DSP_PATH) and own not in given.split(";"):
@@ -70,7 +74,7 @@ def _load_skel(name: str, loader: DspLoader, library_index: LibraryIndex) -> Loo
     skel = loader.load(loader.find(name))
     if not skel.usable:
         skel.hidden = ()  # Firmware may hide a libc++, but not the skel of the user's own build.
-        # Look past this fault: would the copy that is at hand find what it needs?
+        # Look past this fault: would the setup's own copy find what it needs?
         good = library_index.fitting(name, "DSP", loader.target)
         wanted = [need for need in (good[0].needs if good else ()) if need not in DSP_BUILT_IN]
         absent = [need for need in wanted if not library_index.fitting(need, "DSP", loader.target)]
@@ -90,7 +94,7 @@ def _mixed_builds(lookups: list[Lookup]) -> Iterator[Finding]:
     if not odd:
         return
     for lookup, _ in odd:
-        lookup.out_of_step = True
+        lookup.other_build = True
     stale = [str(lookup.path) for lookup, _ in odd if posixpath.dirname(lookup.path or "").endswith("/cdsp")]
     fix = f"Take {' and '.join(lookup.name for lookup, _ in odd)} from the SDK that {first.name} came from"
     fix += f", or put one whole SDK in {LIBS}."
@@ -106,14 +110,16 @@ def _mixed_builds(lookups: list[Lookup]) -> Iterator[Finding]:
 def _branch(lookup: Lookup, severity: Severity, target: Target, library_index: LibraryIndex) -> Dependency:
     found, problem = lookup.found, None
     if lookup.lacking:
-        detail, problem = f"{len(lookup.lacking)} unresolved", severity
+        detail, problem = f"lacks {counted(len(lookup.lacking), 'symbol')}", severity
+    elif lookup.denied and not lookup.hidden:
+        detail, problem = "not readable", severity
     elif lookup.hidden:
         detail, problem = "not readable", Severity.NOTE
     elif not lookup.usable:
         detail, problem = _in_its_place(lookup, target, library_index), severity
     elif isinstance(found, Elf):
         detail = dotted(found.sdk) if found.sdk else found.hexagon_arch or ""
-        problem = severity if lookup.out_of_step else None
+        problem = severity if lookup.other_build else None
     else:
         detail = "system"
     on_device = lookup.path
@@ -125,9 +131,9 @@ def _branch(lookup: Lookup, severity: Severity, target: Target, library_index: L
 
 
 def _in_its_place(lookup: Lookup, target: Target, library_index: LibraryIndex) -> str:
-    """What the loader finds, or else what the user gave under that name."""
-    if not lookup.found and is_at_hand(lookup, target, library_index):
-        return "out of reach"
+    """Name in a word or two what the loader finds, or else what the user gave under that name."""
+    if not lookup.found and is_available(lookup, target, library_index):
+        return "not on the path"
     match lookup.found or next(iter(namesakes(lookup.name, library_index)), None):
         case None:
             return "missing"

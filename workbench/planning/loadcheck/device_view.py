@@ -18,35 +18,44 @@ _NO_PATTERN = re.compile(r"[\w.+-]+")
 
 
 class DeviceView:
-    """Only reads. Each folder is listed once, and a file is opened only when its contents matter."""
+    """Reads a device's folders, and never writes. Each is listed once, and a file is opened only if it matters."""
 
     def __init__(self, device: Device, job: Job) -> None:
         self._device = device
         self._job = job
         self._listings: dict[str, dict[str, DeviceFile] | None] = {}
-        self._only_sought: dict[str, tuple[str, ...]] = {}
+        self._names_asked: dict[str, set[str]] = {}  # Of the folders that are too large to list.
         self._contents: dict[str, Found] = {}
         self._planned_folder: str | None = None
         self._planned: Mapping[str, Found] = {}
 
     def after_staging(self, folder: str, files: Mapping[str, Found]) -> "DeviceView":
-        """The same device, with nothing in `folder` but these files."""
+        """Return a view of the same device, with nothing in `folder` but these files."""
         view = copy.copy(self)
         view._planned_folder, view._planned = folder, files
         return view
 
     def remember(self, files: Iterable[Found]) -> None:
-        """Spare the cable a second reading of these device files."""
+        """Record what these files are, so that those on the device are not read again."""
         self._contents.update({each.source.path: each for each in files if isinstance(each.source, DeviceFile)})
 
     def look_into(self, folders: Iterable[str], large: Collection[str] = (), names: Collection[str] = ()) -> None:
-        """List those that are not known yet, in one round trip.
+        """List the folders that are not known yet, in one round trip.
 
-        The `large` ones hold thousands of files, so only `names` are sought there, until another is asked for.
+        The `large` ones hold thousands of files, and Android logs a denial for many. They are never listed: they
+        are asked for `names` now, and for any other name when it is needed.
         """
-        unknown = [f for f in dict.fromkeys(folders) if f not in self._listings and not self._is_planned(f)]
-        plain_names = tuple(sorted(filter(_NO_PATTERN.fullmatch, names)))
-        requests = [Find(folder, names=plain_names if folder in large else ()) for folder in unknown]
+        for folder in large:
+            if folder not in self._listings:
+                self._names_asked[folder], self._listings[folder] = set(), {}
+        requests = []
+        for folder in dict.fromkeys(folders):
+            if folder in self._names_asked:
+                new = sorted(set(filter(_NO_PATTERN.fullmatch, names)) - self._names_asked[folder])
+                self._names_asked[folder].update(new)
+                requests += [Find(folder, names=tuple(new))] if new else []
+            elif folder not in self._listings and not self._is_planned(folder):
+                requests.append(Find(folder))
         if not requests:
             return
         answers = self._device.ask(*requests, job=self._job)
@@ -55,13 +64,13 @@ class DeviceView:
                 files = [DeviceFile(self._device, entry) for entry in answers[request] if entry.kind == "file"]
             except Refused as refusal:
                 self._listings[request.folder] = {} if refusal.reason is Reason.MISSING else None
+                self._names_asked.pop(request.folder, None)
             else:
-                self._listings[request.folder] = {file.name: file for file in files}
-                if request.names:
-                    self._only_sought[request.folder] = request.names
+                known = self._listings.get(request.folder) or {}
+                self._listings[request.folder] = known | {file.name: file for file in files}
 
     def is_hidden(self, folder: str) -> bool:
-        """It cannot be listed, so it may hold anything."""
+        """Whether the folder cannot be listed, and so may hold anything."""
         return not self._is_planned(folder) and self._listing(folder) is None
 
     def names(self, folder: str) -> list[str]:
@@ -71,15 +80,15 @@ class DeviceView:
         folder, name = posixpath.split(path)
         if self._is_planned(folder):
             return path in self._planned
-        if folder in self._only_sought and name not in self._only_sought[folder]:
-            del self._only_sought[folder], self._listings[folder]
+        if folder in self._names_asked and name not in self._names_asked[folder]:
+            self.look_into(list(self._names_asked), names=[name])
         return name in (self._listing(folder) or ())
 
     def at(self, path: str) -> Found | None:
         return self.read([path]).get(path)
 
     def read(self, paths: Iterable[str]) -> dict[str, Found]:
-        """What each file is, of those that exist."""
+        """Identify those of the files that exist."""
         present = [path for path in paths if self.has(path)]
         unread = [self._file(p) for p in present if p not in self._planned and p not in self._contents]
         if unread:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from workbench.artifacts.kinds import Elf, Role
 from workbench.findings import Finding, Severity, could_not_check
+from workbench.inventory.boards import how_to_install
 from workbench.planning.dsp_needs import LIBCXX
 from workbench.planning.library_index import LibraryIndex, SearchScope
-from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, DspLoader, Lookup, walk
+from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, DspLoader, Lookup, firmware_folders, walk
 from workbench.planning.loadcheck.target import Target, describe
-from workbench.planning.wording import LIBS, is_at_hand, listed, names_are, unreadable, what_became_of
+from workbench.planning.wording import LIBS, is_available, listed, names_are, not_readable, unreadable, what_became_of
 from workbench.text import counted
 
 _SKELS = (Role.QNN_SKEL, Role.GGML_SKEL, Role.SKEL)
@@ -17,15 +18,20 @@ _SKELS = (Role.QNN_SKEL, Role.GGML_SKEL, Role.SKEL)
 def findings(
     skels: Sequence[Lookup], loader: DspLoader, env: Mapping[str, str], library_index: LibraryIndex
 ) -> Iterator[Finding]:
-    """`env` is as FastRPC sees it, after the program's own changes."""
+    """Yield the faults of the skels and of what they need. `env` includes the program's own changes."""
     target = loader.target
     for skel in skels:
-        if not skel.usable:
+        if skel.denied:
+            yield not_readable([skel], "skel-not-found", Severity.ERROR)
+        elif not skel.usable:
             yield _no_skel(skel, loader, env, library_index)
         elif skel.lacking:
             yield _lacks_symbols(skel, target)
     failed = [need for skel in skels for need in walk(skel.needs) if not need.usable]
-    if missing := [need for need in failed if need.found or not need.hidden]:
+    missing = [need for need in failed if need.found or not need.hidden]
+    if missing and all(need.denied for need in missing):
+        yield not_readable(missing, "dsp-dependency-missing", Severity.ERROR)
+    elif missing:
         yield _no_dependency(missing, loader, env, library_index)
     elif failed:
         yield could_not_check(
@@ -51,8 +57,8 @@ def _no_skel(skel: Lookup, loader: DspLoader, env: Mapping[str, str], library_in
     if skel.found:
         title = f"{skel.name} is {describe(skel.found)}; the DSP needs {target.wants('DSP')}"
         fix = _where_to_get(skel.name, target)
-    elif is_at_hand(skel, target, library_index):
-        title, fix = _why_out_of_reach(skel, loader, env)
+    elif is_available(skel, target, library_index):
+        title, fix = _why_not_found(skel, loader, env)
         evidence += _variables(env)
     else:
         title = f"There is no skel for {target.wants('DSP')}: {skel.name} is missing"
@@ -60,13 +66,13 @@ def _no_skel(skel: Lookup, loader: DspLoader, env: Mapping[str, str], library_in
         family = skel.name[:8]
         others = (elf for elf in library_index.given if isinstance(elf, Elf) and elf.role in _SKELS)
         if archs := sorted({elf.arch for elf in others if elf.arch and elf.name.startswith(family)}):
-            evidence.append(f"the skels at hand are for {', '.join(archs)}")
+            evidence.append(f"the setup has skels only for {', '.join(archs)}")
         evidence = evidence or ["not in the setup's folders, nor in the device's own"]
     return Finding("skel-not-found", Severity.ERROR, title, tuple(evidence), fix)
 
 
-def _why_out_of_reach(lookup: Lookup, loader: DspLoader, env: Mapping[str, str]) -> tuple[str, str]:
-    """A title and a fix, for a good file that the search does not lead to."""
+def _why_not_found(lookup: Lookup, loader: DspLoader, env: Mapping[str, str]) -> tuple[str, str]:
+    """Return a title and a fix, for a good file that the DSP's search does not lead to."""
     variable = DSP_PATH if env.get(DSP_PATH, env.get(ADSP_PATH)) != env.get(ADSP_PATH) else ADSP_PATH
     if ":" in env.get(variable, ""):
         title = f"{variable} is split by ':', so the DSP does not find {lookup.name}"
@@ -87,12 +93,12 @@ def _no_dependency(
     fix = _where_to_get(first.name, target)
     given = library_index.at(SearchScope.GIVEN, first.name)
     mistaken = first.found or next((f for f in given if getattr(f, "machine", None) == "aarch64"), None)
-    if is_at_hand(first, target, library_index) and not first.found:
-        title, fix = _why_out_of_reach(first, loader, env)
+    if is_available(first, target, library_index) and not first.found:
+        title, fix = _why_not_found(first, loader, env)
         evidence += _variables(env)
     elif mistaken:
         title = f"{first.name} is {describe(mistaken)}; the DSP needs {target.wants('DSP')}"
-        if is_at_hand(first, target, library_index):
+        if is_available(first, target, library_index):
             fix = f"Remove {first.path}: the DSP takes the first file of that name, whatever it is."
     else:
         title = f"{names_are(needs)} missing: the skel needs {target.wants('DSP')} builds"
@@ -127,7 +133,8 @@ def _on_old_fastrpc(lookups: Sequence[Lookup], loader: DspLoader, env: Mapping[s
 
 
 def _older_libcxx(lookups: Sequence[Lookup], target: Target) -> Iterator[Finding]:
-    for elf in (each.elf for each in lookups if not (each.path or "").startswith("/vendor/")):
+    vendors_own = ("/vendor/", *firmware_folders(target))
+    for elf in (each.elf for each in lookups if not (each.path or "").startswith(vendors_own)):
         if elf and elf.role is Role.LIBCXX and target.arch not in (None, elf.arch):
             title = f"{elf.name} is built for {elf.arch}, an older DSP than this {target.arch}"
             fix = f"It should load. If it does not: {_where_to_get(elf.name, target)}"
@@ -136,6 +143,8 @@ def _older_libcxx(lookups: Sequence[Lookup], target: Target) -> Iterator[Finding
 
 def _where_to_get(name: str, target: Target) -> str:
     arch = target.arch or "vNN"
+    if name in LIBCXX and target.os == "linux":
+        return f"{how_to_install('DSP files', target.facts)} Or add Qualcomm's Hexagon Tools to {LIBS}."
     if name in LIBCXX:
         return (
             f"Add Qualcomm's Hexagon Tools, from the Hexagon SDK, to {LIBS}: {' and '.join(LIBCXX)} "

@@ -1,20 +1,27 @@
-"""Which strong imports would stay unresolved. Where a provider cannot be read, it may provide anything."""
+"""Find the imported symbols that no library has. A library that cannot be read is assumed to have them all."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from workbench.artifacts.cache import remembered
 from workbench.artifacts.kinds import Elf, Role
-from workbench.planning.loadcheck.device_view import DeviceView
-from workbench.planning.loadcheck.loaders import DspLoader, Lookup
+from workbench.planning.loadcheck.loaders import ArmLoader, DspLoader, Lookup
+from workbench.planning.loadcheck.target import Target
 
 _SHELLS = ("fastrpc_shell_unsigned_3", "fastrpc_shell_3")
 _FROM_LIBCXX = re.compile(r"_Z|__cxa_(?!finalize|atexit|thread_atexit)|__gxx_personality|__dynamic_cast")
+_DRIVERS = {
+    # Every version opens, calls and closes a skel, so a program that does no more needs no check.
+    "libcdsprpc.so": re.compile(r"remote_(?!handle(64)?_(open|invoke|close)$)|rpcmem_|fastrpc_|dspqueue_|HAP_"),
+    "libOpenCL.so": re.compile(r"cl[A-Z]"),
+    "libvulkan.so": re.compile(r"vk[A-Z]"),
+}
+"""The system's libraries that differ most between devices, and how their symbols begin."""
 _FAMILY = re.compile(r"(?:_ZN?K?\d+)?([a-z]{3,})_|_Z.*?(__ndk1)")
 
 
 def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tuple[str, ...]:
-    """`libraries` are all that the skel needs. The rest comes from the firmware's FastRPC shell."""
+    """Return the skel's imports that neither its `libraries` nor the firmware's fastrpc_shell has."""
     files = [skel, *libraries]
     uses_libcxx = any("libc++.so.1" in elf.needs for elf in files)
     try:
@@ -27,34 +34,69 @@ def lacking_on_dsp(skel: Elf, libraries: Sequence[Elf], loader: DspLoader) -> tu
         return ()
 
 
-def note_lacking_on_arm(process: Sequence[Lookup], view: DeviceView) -> None:
-    """Fill in `lacking` for each of a process's own files.
+def note_lacking_on_arm(process: Sequence[Lookup], loader: ArmLoader) -> bool:
+    """Fill in `lacking` for a process's own files. Return whether the system's libraries were consulted.
 
-    The system's libraries are pulled only to confirm a suspect: an import that is named after one of the
-    process's own libraries, as `ggml_new_op` is when libllama and libggml are of different builds.
+    Those are read only for imports that are known to go missing: a driver's, one that is named after one of the
+    process's own libraries (as `ggml_new_op` is), and any at all of a file that was built for a newer Android.
     """
     own = [(lookup, lookup.elf) for lookup in process if lookup.elf]
     files = [elf for _, elf in own]
     families = {word for lookup, _ in own for word in re.findall("[a-z]+", lookup.name.removeprefix("lib"))}
     if any(lookup.name == "libc++_shared.so" for lookup, _ in own):
         families.add("__ndk1")
+    system = [lookup for lookup in process if lookup.path and not lookup.elf]
     try:
-        suspects = {symbol for symbol in _unresolved(files, files) if _family(symbol) in families}
-        if not suspects:
-            return
-        system = [view.at(lookup.path) for lookup in process if lookup.path and not lookup.elf]
-        readable = [library for library in system if isinstance(library, Elf)]
-        if readable != system:
-            return
-        suspects &= _unresolved(files, [*files, *readable])
-        for lookup, elf in own if suspects else ():
-            lookup.lacking = tuple(sorted(suspects & elf.symbols().imports))
+        imports = _unresolved(files, files)
+        of_drivers = {symbol for symbol in imports if driver_of(symbol, process)}
+        others = imports - of_drivers
+        if not built_for_newer_android(process, loader.target):
+            others = frozenset(symbol for symbol in others if _family(symbol) in families)
+        drivers = [lookup for lookup in system if lookup.name.startswith(tuple(_DRIVERS))]
+        not_in_system = _not_provided(others, system, files, loader)
+        lacking = {*(_not_provided(of_drivers, drivers, files, loader) or ()), *(not_in_system or ())}
+        for lookup, elf in own if lacking else ():
+            lookup.lacking = tuple(sorted(lacking & elf.symbols().imports))
     except OSError:
-        return
+        return False
+    return bool(others) and not_in_system is not None
+
+
+def built_for_newer_android(process: Sequence[Lookup], target: Target) -> list[Elf]:
+    """Return the process's files that were built for a higher API level than the device has."""
+    level = target.facts.api_level.value
+    return [each.elf for each in process if level and each.elf and (each.elf.android_api or 0) > level]
+
+
+def driver_of(symbol: str, process: Sequence[Lookup]) -> Lookup | None:
+    """Return the driver, among a process's libraries, that such a symbol belongs to."""
+    name = next((name for name, pattern in _DRIVERS.items() if pattern.match(symbol)), None)
+    return next((lookup for lookup in process if name and lookup.name.startswith(name)), None)
+
+
+def _not_provided(
+    symbols: Set[str], libraries: Sequence[Lookup], users: list[Elf], loader: ArmLoader
+) -> Set[str] | None:
+    """Return the symbols that neither these system libraries nor what they need have, or None if one is unreadable."""
+    seen = {lookup.name for lookup in libraries}
+    while symbols and libraries:
+        paths = {lookup.path for lookup in libraries if lookup.path}
+        providers = [found for found in loader.view.read(sorted(paths)).values() if isinstance(found, Elf)]
+        if len(providers) < len(paths) or any(lookup.hidden for lookup in libraries):
+            return None
+        symbols = symbols & _unresolved(users, providers)
+        needs = sorted({name for provider in providers for name in provider.needs} - seen) if symbols else []
+        seen.update(needs)
+        # A need that is not found is in one of Android's private folders, whose symbols a program does not see.
+        libraries = [loader.find(name) for name in needs]
+    return symbols
 
 
 def _unresolved(users: Sequence[Elf], providers: Sequence[Elf]) -> frozenset[str]:
-    """Kept on disk, since llama.cpp has 100,000 symbols, and a device's files would cross the cable each time."""
+    """Return the users' imports that no provider exports.
+
+    The answer is cached: llama.cpp has 100,000 symbols, and a device's files would cross the cable each time.
+    """
 
     def work_out() -> frozenset[str]:
         imports = frozenset[str]().union(*(elf.symbols().imports for elf in users))

@@ -1,6 +1,6 @@
-"""What a file must be for one of a device's two loaders to take it."""
+"""What a file must be built for, if a device's CPU or DSP is to load it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.describe import MACHINES
@@ -18,26 +18,29 @@ def arch_number(arch: str | None) -> int:
 
 @dataclass(frozen=True)
 class Target:
-    """What is None is unknown, and rules nothing out."""
+    """The processor, system and Hexagon arch that files must suit. A None is unknown, and rules nothing out."""
 
     machine: str | None
     os: str | None
     arch: str | None
-    other_machines: tuple[str, ...] = ()
-    """Those that the device runs as well, such as 32-bit ARM."""
+    facts: Facts = field(default_factory=Facts, compare=False, repr=False)
+    """All else that is known of the device."""
 
     @classmethod
     def of(cls, facts: Facts) -> "Target":
-        others = tuple(_ABIS[abi] for abi in facts.abis.value or () if abi in _ABIS)
-        return cls(_ABIS.get(facts.abi.value or ""), facts.os.value, facts.htp_arch.value, others)
+        return cls(_ABIS.get(facts.abi.value or ""), facts.os.value, facts.htp_arch.value, facts)
+
+    def can_run(self, machine: str) -> bool:
+        """Whether the device runs programs for that processor, as many run 32-bit ARM beside ARM64."""
+        return self.machine is None or any(_ABIS.get(abi) == machine for abi in self.facts.abis.value or ())
 
     def running(self, program: Elf) -> "Target":
-        """A process takes libraries for its program's machine only."""
-        runs = self.machine is None or program.machine in self.other_machines
-        return replace(self, machine=program.machine if runs else self.machine, os=self.os or program.os)
+        """Return the target of a process, which takes libraries for its program's processor only."""
+        machine = program.machine if self.can_run(program.machine) else self.machine
+        return replace(self, machine=machine, os=self.os or program.os)
 
     def takes(self, found: Found, side: Side, name: str = "") -> bool:
-        """`name` is what the loader was asked for."""
+        """Whether that side's loader could use the file, when it is asked for `name`."""
         if not isinstance(found, Elf) or (found.machine == "hexagon") != (side == "DSP") or found.poses_as(name):
             return False
         if found.role in (Role.QNN_STUB, Role.QNN_SKEL) and self.arch and found.arch != self.arch:
@@ -50,16 +53,17 @@ class Target:
         return os_fits and self.machine in (None, found.machine)
 
     def wants(self, side: Side) -> str:
+        """Name what that side's files must be built for, such as "ARM64 Android" or "Hexagon v68"."""
         return _built_for("hexagon", self.arch) if side == "DSP" else _built_for(self.machine, self.os)
 
 
 def built_for(elf: Elf) -> str:
-    """Such as "ARM64 Android" or "Hexagon v68"."""
+    """Name what a file is built for, in the words of `Target.wants`."""
     return _built_for(elf.machine, elf.hexagon_arch or elf.os)
 
 
 def describe(found: Found) -> str:
-    """Follows a file's name and "is"."""
+    """Complete the sentence "libfoo.so is ...", as with "built for x86-64 Android"."""
     match found:
         case Broken():
             return found.what

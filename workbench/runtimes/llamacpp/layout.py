@@ -149,7 +149,9 @@ class _Build:
     ) -> LaunchSpec:
         prefixes = ("libggml-cpu", f"libggml-{self.package.part_for(self.backend)}")
         plugins = tuple(paths[name] for name in self.plugins if name.startswith(prefixes))
-        start = LaunchSpec(programs=tuple(programs.values()), cwd=cwd, env=env, opens=plugins)
+        is_quantised = not self.gguf or bool(self.gguf.tensor_types.keys() - {"F32", "F16", "BF16"})
+        on_cpu = self.backend is Backend.CPU and is_quantised
+        start = LaunchSpec(programs=tuple(programs.values()), cwd=cwd, env=env, opens=plugins, uses_cpu_kernels=on_cpu)
         if not (self.on_npu and self.inputs.facts.has_htp and self.package.skel_name):
             return start
         if self.uses_qnn:
