@@ -1,6 +1,7 @@
 """Small modal screens. Each returns None when it is cancelled, and takes its text as text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from textual.app import ComposeResult
@@ -13,6 +14,7 @@ from textual.widgets.option_list import Option
 
 from workbench.text import sanitize
 
+from .base_app import BaseApp
 from .page import Styled
 
 T = TypeVar("T")
@@ -126,3 +128,20 @@ class ShowText(Dialog[None]):
 
     def action_copy(self) -> None:
         self.app.copy(self._text, "the text")
+
+
+def ask_where_to_write(
+    app: BaseApp, heading: str, label: str, name: str, note: str, write: Callable[[Path], None]
+) -> None:
+    """Ask for a file's name, and whether to replace the file if it exists. Then call `write`."""
+
+    def named(answers: list[str] | None) -> None:
+        if answers:
+            path = Path(answers[0]).expanduser().absolute()
+            if path.is_file():
+                question = Confirm("Replace the file?", f"{path} exists.", "Replace", safe=True)
+                app.push_screen(question, lambda agreed: write(path) if agreed else None)
+            else:
+                write(path)
+
+    app.push_screen(Ask(heading, {label: name}, note, "Write"), named)

@@ -18,6 +18,8 @@ from .widgets.bars import ActivityBar, TopBar
 from .widgets.keys import FrameKeyBar
 
 if TYPE_CHECKING:
+    from workbench.profile.profile import Profile
+
     from .launch import LaunchPage
 
 PAGES = {"devices": "Devices", "libraries": "Libraries", "launch": "Launch", "logs": "Logs", "bringup": "Bring-up"}
@@ -41,6 +43,7 @@ class Frame(Styled, Screen[None]):
         Binding("p", "present", "Present", tooltip="Presenter mode, for a projector"),
         _key("d", "next_device", "Next device", "Select the next usable device"),
         _key("A", "adb_commands", "adb commands", "The adb commands that recent actions stand for"),
+        _key("P", "profile", "Profile", "Where the time goes: the NPU's ops, and what stays on the CPU"),
         _key("R", "report", "Report", "Write a report to share"),
         _key("escape", "back", "Cancel", "Stop the work in progress, or leave a text field"),
         Binding("question_mark,f1", "help", "Help", tooltip="What this page is for, and its keys"),
@@ -53,6 +56,7 @@ class Frame(Styled, Screen[None]):
         self.workspace = Vertical(id="workspace")
         self.page: Page | None = None
         self._activity = ActivityBar()
+        self._profiles: list[Profile] = []
         self._pages: dict[str, Page] = {}
 
     def compose(self) -> ComposeResult:
@@ -134,6 +138,11 @@ class Frame(Styled, Screen[None]):
             self.app.push_screen(ShowText(title, "\n".join(list(device.journal)), from_end=True))
         else:
             self.app.say("There is no device yet, so no command has been sent.")
+
+    def action_profile(self) -> None:
+        from .profile import ProfileScreen
+
+        self.app.push_screen(ProfileScreen(self._profiles))
 
     def action_report(self) -> None:
         from .reporting import ask_for_report

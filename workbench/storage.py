@@ -1,11 +1,16 @@
 """Files on the host: where Workbench keeps its own, and how files are read and replaced."""
 
 import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 import platformdirs
 import webencodings
+
+from workbench.errors import BadInput
 
 
 def cache_folder() -> Path:
@@ -27,6 +32,15 @@ def asset(name: str) -> Path:
 def decode(data: bytes, errors: str = "replace") -> str:
     """Text as people save it: UTF-8, or what its byte-order mark says."""
     return webencodings.decode(data, "utf-8", errors)[0]
+
+
+def refuse_to_replace(output: Path, inputs: Iterable[Path | str]) -> None:
+    """Raise BadInput if a command's output file is one of its inputs, by any name or link, or as stdin ("-")."""
+    for path in inputs:
+        with suppress(OSError, ValueError):
+            source = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
+            if os.path.samestat(source, output.stat()):
+                raise BadInput(f"The output would replace its own input, {output}", "Give the output another name.")
 
 
 def write_whole(path: Path, data: bytes) -> None:

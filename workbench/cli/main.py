@@ -31,6 +31,7 @@ COMMANDS = {
     },
     "Measuring": {
         "bench": "Measure a setup, or find its fastest settings",
+        "profile": "Where the time goes, op by op",
         "history": "Compare past runs",
     },
     "When it fails": {

@@ -1,8 +1,5 @@
 """`workbench report`"""
 
-import os
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -10,11 +7,11 @@ import click
 from workbench.cli.options import optional_setup_options
 from workbench.cli.output import progress
 from workbench.device.protocol import Device
-from workbench.errors import BadInput, NoDevice
+from workbench.errors import NoDevice
 from workbench.report.document import format_of, make_report
 from workbench.session import Session
 from workbench.setups.setup import Setup
-from workbench.storage import write_whole
+from workbench.storage import refuse_to_replace, write_whole
 
 
 @click.command()
@@ -39,7 +36,7 @@ def report(
     """
     kind = format_of(output) if output else "html" if html else "md"
     if output:
-        _refuse_to_replace_input(output, logs)
+        refuse_to_replace(output, logs)
     device = _device(session, optional=bool(logs) and not setup and not session.serials)
     with progress() as job:
         text = make_report(kind, device, job, setup=setup, logs=logs, private=private)
@@ -48,15 +45,6 @@ def report(
         click.echo(f"Wrote {click.format_filename(output)}", err=True)
     else:
         click.echo(text, nl=False)
-
-
-def _refuse_to_replace_input(output: Path, logs: tuple[str, ...]) -> None:
-    """Compare files, not names: a link, another letter case or `< FILE` leads to the same one."""
-    for log in logs:
-        with suppress(OSError, ValueError):
-            source = os.fstat(sys.stdin.fileno()) if log == "-" else Path(log).stat()
-            if os.path.samestat(source, output.stat()):
-                raise BadInput(f"The report would replace the log that it reads, {output}", "Give -o another name.")
 
 
 def _device(session: Session, optional: bool) -> Device | None:

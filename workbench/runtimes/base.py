@@ -119,6 +119,10 @@ class Launcher(ABC):
         """Read the one-shot command's stdout to its end. Yield the answer, and pass any log lines in it to `log`."""
         return output.until()
 
+    def profiling(self) -> Launcher | None:
+        """A launcher for the same files that logs what `workbench profile` reads. None if the runtime cannot."""
+        return None
+
     def is_private(self, line: str) -> bool:
         """Whether a log line quotes the prompt or a key. Such lines are left out of the log, which may be shared."""
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from workbench.artifacts.kinds import Gguf
@@ -127,6 +128,13 @@ class LlamaLauncher(ServerLauncher):
         max_tokens = None if has_own_limit else self._max_tokens
         has_key = any(word.startswith("--api-key") for word in setup.args) or bool(_KEY_VARIABLES & setup.env.keys())
         return LlamaApi(server, max_tokens, bool(self.plan.draft_model), has_key)
+
+    def profiling(self) -> LlamaLauncher:
+        plan, setup = self.plan, self.plan.setup
+        # Both print at the debug level. A warm-up would be counted as prefill.
+        env = {"GGML_HEXAGON_PROFILE": "1", "GGML_SCHED_DEBUG": "2", **plan.env}
+        setup = replace(setup, args=(*setup.args, "-v", "--no-warmup"))
+        return LlamaLauncher(replace(plan, env=env, setup=setup), self.flag_probe)
 
     def library_test(self, port: int) -> Command | None:
         program = self._first_of(_ONE_SHOT + _SERVER)
