@@ -31,6 +31,8 @@ class Source(ABC):
     size: int
     identity: str
     """Costs no read, and changes when the contents do: a key for hashes and scans."""
+    sha256: str | None = None
+    """What the contents must hash to, if that is known without reading them. Staging checks it."""
 
     @abstractmethod
     def open(self) -> IO[bytes]:

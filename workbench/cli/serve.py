@@ -52,7 +52,7 @@ def serve(session: Session, setup: Setup, port: int, origins: tuple[str, ...], f
 
     with progress() as job:
         watcher = Watcher(job, show_log=verbose)
-        with closing(LoadedModel(device, setup, watcher, force)) as model:
+        with closing(LoadedModel(device, setup, watcher, force, "serve")) as model:
             findings = engine.serve(model, port, job, show, origins)
     show_findings(findings, stderr=True)
     exit_for(findings)

@@ -15,7 +15,7 @@ from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.running.one_shot import run_once
 from workbench.running.review import on_cpu
-from workbench.running.stage import StagedSetup, stage
+from workbench.running.stage import StagedSetup, in_use
 from workbench.runtimes.events import Listener, Message, Outcome, ignore
 from workbench.setups.setup import Backend, Setup
 from workbench.text import size
@@ -44,7 +44,8 @@ def generate(
     A failure is among the outcome's findings. Raises only BadInput, Cancelled and the device's own errors.
     """
     check_prompt(prompt)
-    return generate_staged(device, stage(device, setup, job, force, listener), prompt, job, listener, raw)
+    with in_use(device, setup, job, force, listener) as staged:
+        return generate_staged(device, staged, prompt, job, listener, raw)
 
 
 def generate_staged(

@@ -7,7 +7,7 @@ from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.logs import capture
 from workbench.running.failure import explain, in_logs
-from workbench.running.stage import stage
+from workbench.running.stage import StagedSetup, in_use
 from workbench.runtimes.base import ServerLauncher
 from workbench.runtimes.events import Listener, RunLog, Started, ignore
 from workbench.runtimes.server import Disconnected, Server, free_port
@@ -21,7 +21,11 @@ def load_libraries(
 
     Recent llama.cpp opens the DSP only for a model, so there this proves the ARM side alone.
     """
-    launch = stage(device, setup, job, force, listener)
+    with in_use(device, setup, job, force, listener) as launch:
+        return _load(device, launch, job, listener)
+
+
+def _load(device: Device, launch: StagedSetup, job: Job, listener: Listener) -> list[Finding]:
     if launch.staged is None:
         return list(launch.findings)
     launcher, port = launch.launcher, free_port(device)

@@ -16,7 +16,7 @@ from workbench.running.failure import explain
 from workbench.running.one_shot import private_files, run_once
 from workbench.running.recording import Recording
 from workbench.running.review import reviewed
-from workbench.running.stage import StagedSetup, stage
+from workbench.running.stage import StagedSetup, in_use
 from workbench.runtimes.base import Prompt, Sampling, ServerLauncher
 from workbench.runtimes.events import Event, Listener, Loaded, Outcome, RunLog, Started, Token, ignore
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong, free_port
@@ -34,12 +34,18 @@ class LoadedModel:
     """
 
     def __init__(
-        self, device: Device, setup: Setup | StagedSetup, listener: Listener = ignore, force: bool = False
+        self,
+        device: Device,
+        setup: Setup | StagedSetup,
+        listener: Listener = ignore,
+        force: bool = False,
+        purpose: str = "chat",
     ) -> None:
         self.device = device
         self.server: ModelServer | None = None
         self._setup, self._listener, self._force = setup, listener, force
         self._staged: StagedSetup | None = None
+        self._purpose, self._in_use = purpose, ExitStack()
         self._loading, self._answering = threading.Lock(), threading.Lock()
 
     @property
@@ -59,7 +65,8 @@ class LoadedModel:
             self.close()
             staged = self._setup
             if isinstance(staged, Setup):
-                staged = stage(self.device, staged, job, self._force, self._listener)
+                using = in_use(self.device, staged, job, self._force, self._listener, self._purpose)
+                staged = self._in_use.enter_context(using)
             if staged.staged is None:
                 return staged.outcome(self.device)
             launcher = staged.launcher
@@ -100,7 +107,11 @@ class LoadedModel:
         with _holding(self._answering, job):
             loading = self.load(job, len(text.encode(errors="replace")))
             if staged := self._staged:
-                return run_once(self.device, staged.with_sampling(sampling), prompt, job, listener)
+                try:
+                    return run_once(self.device, staged.with_sampling(sampling), prompt, job, listener)
+                except DeviceLost:
+                    self.close()  # The hold on its files went with the connection.
+                    raise
             if not (server := self.server):
                 return loading
             outcome = server.generate(prompt, sampling or Sampling(), Recording(self.device, listener, len(text)), job)
@@ -115,10 +126,11 @@ class LoadedModel:
         return server.failed(server.outcome, Disconnected())
 
     def close(self) -> None:
-        """Take the model out of the device's memory."""
+        """Take the model out of the device's memory, and let others replace its files."""
         server, self.server, self._staged = self.server, None, None
-        if server:
-            server.close()
+        with self._in_use:
+            if server:
+                server.close()
 
     def _close_when_idle(self, server: "ModelServer") -> None:
         """A server with no key is open to the device's other apps, so it does not wait long for a next request."""

@@ -9,7 +9,7 @@ from workbench.job import Job
 from workbench.logs import capture, farf
 from workbench.planning.plan import Plan
 from workbench.running.failure import as_warning, explain, in_logs
-from workbench.running.stage import send
+from workbench.running.stage import plan_in_use
 from workbench.runtimes.events import Listener, RunLog, Started, ignore
 from workbench.runtimes.scanner import Scanner, stdout_text
 
@@ -27,9 +27,11 @@ def execute(
     device: Device, plan: Plan, args: tuple[str, ...], job: Job, listener: Listener = ignore, force: bool = False
 ) -> Ending:
     """The plan is `prepare.check_program`'s. Each line of output is a LogLine."""
-    plan, staged = send(device, plan, job, force, listener)
-    if staged is None:
-        return Ending(plan.findings)
+    with plan_in_use(device, plan, job, force, listener, "exec") as (plan, staged):
+        return _run(device, plan, args, job, listener) if staged else Ending(plan.findings)
+
+
+def _run(device: Device, plan: Plan, args: tuple[str, ...], job: Job, listener: Listener) -> Ending:
     (program,) = plan.programs.values()
     device.ask(*(Write(path, farf.MASK) for path in farf.paths(plan.dsp_folder, [program])), job=job).check()
     # On a terminal, what it printed last is not lost in a crash.

@@ -1,5 +1,7 @@
 """From a setup to something that can be launched: check it, stage it, and leave a run.sh."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from shlex import quote
 
@@ -16,7 +18,7 @@ from workbench.runtimes.events import Listener, Outcome, Planned, ignore
 from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.registry import RUNTIMES
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.transfer import NotStaged, Staged, apply
+from workbench.staging.transfer import NotStaged, Staged, holding
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,23 @@ class StagedSetup:
 
 def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> StagedSetup:
     """Check a setup, send what the device lacks, and write its run.sh."""
-    plan, staged = send(device, _informed_plan(device, setup, job), job, force, listener)
-    launcher = RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, job))
-    if staged and (script := run_script(plan, launcher)):
-        device.ask(script, job=job).check()
-    return StagedSetup(plan, staged, launcher)
+    with in_use(device, setup, job, force, listener, purpose="stage") as ready:
+        return ready
+
+
+@contextmanager
+def in_use(
+    device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore, purpose: str = "run"
+) -> Iterator[StagedSetup]:
+    """Stage a setup, and keep its files from being replaced or cleaned until the block or the connection ends.
+
+    `purpose` is the command that uses it, which is named to whoever has to wait.
+    """
+    with plan_in_use(device, _informed_plan(device, setup, job), job, force, listener, purpose) as (plan, staged):
+        launcher = RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, job))
+        if staged and (script := run_script(plan, launcher)):
+            device.ask(script, job=job).check()
+        yield StagedSetup(plan, staged, launcher)
 
 
 def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
@@ -71,20 +85,28 @@ def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
     return plan
 
 
-def send(device: Device, plan: Plan, job: Job, force: bool, listener: Listener) -> tuple[Plan, Staged | None]:
-    """Stage a plan's files, and end any process that an earlier run left. `force` turns its errors into warnings."""
+@contextmanager
+def plan_in_use(
+    device: Device, plan: Plan, job: Job, force: bool, listener: Listener, purpose: str
+) -> Iterator[tuple[Plan, Staged | None]]:
+    """Stage and hold a plan's files, and end any process that an earlier run left.
+
+    `force` turns the plan's errors into warnings. If an error stops it, the plan that is yielded has that first.
+    """
     if force:
         from workbench.running.failure import as_warning  # It loads the log readers, which `stage` can spare.
 
         plan = replace(plan, findings=tuple(map(as_warning, plan.findings)))
     listener(Planned(plan))
-    try:
-        staged = apply(device, plan, job)
-    except NotStaged as refusal:
-        others = (finding for finding in plan.findings if finding not in refusal.findings)
-        return replace(plan, findings=(*refusal.findings, *others)), None
-    end_strays(device)
-    return plan, staged
+    with ExitStack() as held:
+        try:
+            staged = held.enter_context(holding(device, plan, job, purpose))
+        except NotStaged as refusal:
+            others = (finding for finding in plan.findings if finding not in refusal.findings)
+            plan, staged = replace(plan, findings=(*refusal.findings, *others)), None
+        else:
+            end_strays(device)
+        yield plan, staged
 
 
 _TEMPLATE = """\

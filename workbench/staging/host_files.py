@@ -67,14 +67,14 @@ class FileToSend:
     def identify(self, by_origin: Mapping[str, str]) -> None:
         """Fill in the hash if that is cheap. `by_origin` has those of the sources that were staged before."""
         self.require_unchanged()
-        self.sha256 = getattr(self.source, "sha256", None) or by_origin.get(self.origin)
+        self.sha256 = self.source.sha256 or by_origin.get(self.origin)
         # Reading is surer than times, which some file systems round to seconds.
-        if self.small and not (getattr(self.source, "sha256", None) or isinstance(self.source, DeviceFile)):
+        if self.small and not (self.source.sha256 or isinstance(self.source, DeviceFile)):
             self.sha256 = hashlib.sha256(b"".join(self.chunks())).hexdigest()
 
     def confirm(self, sha256: str) -> None:
         """Take the hash of what was read. Raises if the source came with another, as a download does."""
-        if getattr(self.source, "sha256", None) not in (None, sha256):
+        if self.source.sha256 not in (None, sha256):
             raise WorkbenchError(
                 f"{self.source.name} does not match its published hash, and was not staged", "Download it again."
             )

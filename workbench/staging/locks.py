@@ -22,6 +22,10 @@ _used_by_job: WeakKeyDictionary[Job, list[tuple[str, str]]] = WeakKeyDictionary(
 """The serial and folder of each setup that a job is using, so that it never waits for itself."""
 
 
+class FolderTaken(BadInput):
+    """A job asked for other files in a folder that it is using itself."""
+
+
 @contextmanager
 def changing(device: Device, job: Job) -> Iterator[None]:
     """Hold the right to stage or clean, after waiting for any other Workbench to finish."""
@@ -69,7 +73,7 @@ def wait_for_users(device: Device, folder: str, job: Job) -> None:
     """Wait until nothing runs from a setup's folder, saying what does."""
     name = posixpath.basename(folder)
     if (device.serial, folder) in _used_by_job.get(job, ()):
-        raise BadInput(
+        raise FolderTaken(
             f"Two setups with different files would both be staged in the folder {name}", "Give one another name."
         )
     job.sleep(_POLL_SECONDS)
