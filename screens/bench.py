@@ -87,9 +87,9 @@ class BenchScreen(Dialog[None]):
             self.call_later(self._show, results.trials_view(trials))
 
         def work(device: Device, setup: Setup, job: Job) -> Setup | None:
-            named = app.session.named_for_tuning(setup)
+            named = app.session.setups.named_for_tuning(setup)
             best = tune.fastest(tune.tune(device, named, job, on_trial=heard))
-            return app.session.save(best.applied_to(named)) if best else None
+            return app.session.setups.save(best.applied_to(named)) if best else None
 
         def done(saved: Setup | None) -> None:
             if saved and (best := tune.fastest(trials)):

@@ -96,7 +96,7 @@ is saved under a name of its own.
         session, setup, usual = self.app.session, self._setup, self.app.setup
 
         def check(device: Device, job: Job) -> Checklist:
-            saved = session.setups
+            saved = session.setups.all()
             return assess(device, setup or actions.resumed_setup(device, saved, usual), saved, job)
 
         self._work(None, check)
@@ -119,7 +119,9 @@ is saved under a name of its own.
                 if isinstance(event, LogLine):
                     app.live_log.add_output(event.text)
 
-            self._work(step.title, lambda device, job: actions.carry_out(device, setup, step, app.session, job, hear))
+            self._work(
+                step.title, lambda device, job: actions.carry_out(device, setup, step, app.session.setups, job, hear)
+            )
 
     def action_pick(self) -> None:
         pick, setup = self.step and self.step.pick, self._setup
@@ -156,7 +158,7 @@ is saved under a name of its own.
         session = self.app.session
 
         def start_over(device: Device, job: Job) -> Checklist:
-            return actions.change(device, actions.fresh_setup(device, session.setups), session, job)
+            return actions.change(device, actions.fresh_setup(device, session.setups.all()), session.setups, job)
 
         self._work("Starting over", start_over)
 
@@ -169,7 +171,7 @@ is saved under a name of its own.
             self.app.say(step.summary, f"This step has nothing to {verb}")
 
     def _change(self, setup: Setup) -> None:
-        self._work("Checking", lambda device, job: actions.change(device, setup, self.app.session, job))
+        self._work("Checking", lambda device, job: actions.change(device, setup, self.app.session.setups, job))
 
     def _work(self, title: str | None, work: Callable[[Device, Job], Checklist]) -> None:
         """Work with a title is the user's own: it shows its progress, and a mere check waits for it."""

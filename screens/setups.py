@@ -20,16 +20,16 @@ def open_saved(app: BaseApp) -> None:
     def offer(saved: dict[str, Setup]) -> None:
         def use(name: str | None) -> None:
             if name:
-                app.session.mark_opened(saved[name])
+                app.session.setups.mark_opened(saved[name])
                 app.setup = saved[name]
 
         if saved:
             rows = {name: _summary(each) for name, each in saved.items()}
             app.push_screen(Choose("Saved setups", rows), use)
         else:
-            app.say(f"There is none in {app.session.setups_path}. Press e to make one.", "No saved setups")
+            app.say(f"There is none in {app.session.setups.path}. Press e to make one.", "No saved setups")
 
-    app.tasks.start(None, lambda _: app.session.setups, offer)
+    app.tasks.start(None, lambda _: app.session.setups.all(), offer)
 
 
 def _summary(setup: Setup) -> str:
@@ -39,12 +39,12 @@ def _summary(setup: Setup) -> str:
 def save(app: BaseApp) -> None:
     def saved(setup: Setup) -> None:
         app.setup = setup
-        app.say(f"In {app.session.setups_path}", f"Saved {setup.label}")
+        app.say(f"In {app.session.setups.path}", f"Saved {setup.label}")
 
     def write(setup: Setup, answers: list[str] | None) -> None:
         if answers:
             named = replace(setup, name=answers[0] or None)
-            app.tasks.start(None, lambda _: app.session.save(named, with_secrets=True), saved)
+            app.tasks.start(None, lambda _: app.session.setups.save(named, with_secrets=True), saved)
 
     if (current := app.setup) is None:
         edit(app)

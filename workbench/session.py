@@ -1,6 +1,5 @@
-"""What the app and the commands start from: where devices come from, which are meant, and the saved setups."""
+"""What the app and every command start from."""
 
-import dataclasses
 import itertools
 import re
 import time
@@ -15,14 +14,17 @@ from workbench.device.protocol import Attached, Device, Hub
 from workbench.errors import BadInput, Cancelled, DeviceTimeout, NoDevice
 from workbench.job import Job
 from workbench.setups import file as setups_file
+from workbench.setups.saved import SavedSetups
 from workbench.setups.setup import Setup
 from workbench.text import nearest, sanitize
 
 _RECONNECT_SECONDS = 12
-"""adb tries a lost network device again every ten seconds."""
+"""A hub tries a lost network device again about every ten seconds."""
 
 
 class Session:
+    """Turns the global flags into devices: it holds the hubs, and knows which of their devices are meant."""
+
     def __init__(
         self,
         *,
@@ -38,8 +40,6 @@ class Session:
         self.serials = self._named or ((hubs.spelled(default),) if default else ())
         self._host, self._port, self._notify = host, port, notify
         self._opened: dict[str, Device] = {}
-        self._as_opened: dict[str, Setup] = {}
-        """Each saved setup as it was handed out, so that saving it can tell what its user has changed."""
 
     @cached_property
     def hubs(self) -> list[Hub]:
@@ -48,6 +48,39 @@ class Session:
 
             return [PracticeHub()]
         return hubs.real_hubs(self.serials, self._host, self._port)
+
+    @cached_property
+    def setups(self) -> SavedSetups:
+        project_file = setups_file.find_file(Path.cwd())
+        if not self.simulate:
+            return SavedSetups(project_file)
+        from workbench.simulator.kit import practice_setups
+
+        # Practice setups are saved apart, so that none strays into a project's file.
+        practice_file = storage.data_folder() / "practice" / setups_file.NAME
+        return SavedSetups(practice_file, lambda: practice_setups() | setups_file.load(project_file))
+
+    def setup(self, name: str) -> Setup:
+        """Open the setup that a command names. A practice setup also chooses its practice device, unless -s did."""
+        found = self.setups.open(name)
+        if self.simulate:
+            from workbench.simulator.hub import serial_for
+
+            self.prefer(serial_for(found.label))
+        return found
+
+    def usual_setup(self, serial: str) -> Setup | None:
+        """Return the setup that the app starts with on a device: its practice setup, or the first one saved."""
+        if self.simulate:
+            from workbench.simulator.hub import setup_for
+
+            return self.setups.all()[setup_for(serial)]
+        return next(iter(self.setups.all().values()), None)
+
+    def prefer(self, serial: str | None) -> None:
+        """Use this device, unless the user named any."""
+        if serial and not self.serials:
+            self.serials = (serial,)
 
     def hub_of(self, serial: str) -> Hub:
         """Return the hub that a serial or an address belongs to."""
@@ -158,96 +191,7 @@ class Session:
                 self._notify(f"Left out {sanitize(each.serial)}, which is {each.state}")
         return [self.open(each.serial) for each in attached if each.ready]
 
-    @cached_property
-    def setups_path(self) -> Path:
-        """Practice setups are kept apart, so that none strays into a project's file."""
-        if self.simulate:
-            return storage.data_folder() / "practice" / setups_file.NAME
-        return setups_file.find_file(Path.cwd())
-
-    @property
-    def setups(self) -> dict[str, Setup]:
-        saved = setups_file.load(self.setups_path)
-        if self.simulate:
-            from workbench.simulator.kit import practice_setups
-
-            saved = practice_setups() | setups_file.load(setups_file.find_file(Path.cwd())) | saved
-        self._as_opened = saved | self._as_opened
-        return saved
-
-    def setup(self, name: str) -> Setup:
-        """A saved setup. A practice setup also chooses its practice device, unless -s did."""
-        setups = self.setups
-        found = setups.get(name) or next((setups[key] for key in setups if key.lower() == name.lower()), None)
-        if found is None:
-            how = "Give --runtime and --model, or save a setup from the app's Launch page."
-            raise BadInput(f"There is no setup named {name} in {self.setups_path}", nearest(name, setups) or how)
-        self.mark_opened(found)
-        if self.simulate and not self.serials:
-            from workbench.simulator.hub import serial_for
-
-            self.serials = (serial,) if (serial := serial_for(found.label)) else ()
-        return found
-
-    def mark_opened(self, setup: Setup) -> None:
-        """Note that the user goes on from this saved setup, which was taken from `setups`."""
-        self._as_opened[setup.label] = setup
-
-    def usual_setup(self, serial: str) -> Setup | None:
-        """What the app starts with on a device: its practice setup, or the first one saved."""
-        if self.simulate:
-            from workbench.simulator.hub import setup_for
-
-            return self.setups[setup_for(serial)]
-        return next(iter(self.setups.values()), None)
-
-    def save(self, setup: Setup, *, with_secrets: bool = False) -> Setup:
-        """Write what has changed since the setup was opened, and return it as saved.
-
-        One-off values that may be secrets are left out, unless the user asked to save this very setup.
-        """
-        named = self.named(setup if with_secrets else setup.without_secrets())
-        saved = setups_file.save(self.setups_path, named, self._as_opened.get(named.label))
-        self.mark_opened(saved)
-        return saved
-
-    def save_tuned(self, tuned: Setup, origin: str | None) -> Setup:
-        """Save the backend and cores that tuning chose. `origin` names the saved setup that tuning began with.
-
-        A setup that is new to the file gets its origin's variables and arguments, and none that were given once.
-        """
-        opened = self._as_opened.get(origin or "", Setup())
-        setup = dataclasses.replace(tuned, env=opened.env, args=opened.args)
-        if setup.name != origin:
-            return self.save(setup)
-        before = setups_file.load(self.setups_path).get(setup.label, setup)
-        saved = setups_file.save(self.setups_path, _with_tuning_of(tuned, before), before)
-        self.mark_opened(saved)
-        return saved
-
-    def named(self, setup: Setup) -> Setup:
-        """With its own name, or else a free one after its model: a name also says where a setup is staged."""
-        return dataclasses.replace(setup, name=setup.name or self.free_name(setup.model_name))
-
-    def named_for_tuning(self, setup: Setup) -> Setup:
-        """Tuning may change a saved setup's backend and cores. One that differs in more gets a name of its own."""
-        saved = self._as_opened.get(setup.name or "")
-        if saved and _with_tuning_of(setup, saved) != dataclasses.replace(setup, env=saved.env, args=saved.args):
-            return dataclasses.replace(setup, name=self.free_name(saved.label))
-        return self.named(setup)
-
-    def free_name(self, wanted: str) -> str:
-        """A valid name like this one, which no saved setup has."""
-        stem = re.sub(r"[^\w.-]+", "-", wanted).strip(".-")[:56] or "setup"
-        taken = {name.lower() for name in self.setups}
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        return next(name for name in names if name.lower() not in taken)
-
     def _awaited(self, attached: list[Attached]) -> Attached | None:
         """Return the unusable device that stands in the way, if one does."""
         unusable = [each for each in attached if not each.ready]
         return unusable[0] if unusable and (self.serials or len(unusable) == len(attached)) else None
-
-
-def _with_tuning_of(tuned: Setup, setup: Setup) -> Setup:
-    return dataclasses.replace(setup, backend=tuned.backend, threads=tuned.threads, cpu_mask=tuned.cpu_mask)

@@ -25,13 +25,13 @@ class Desk:
     def __init__(self, name="sa8295"):
         self.session = Session(simulate=True)
         self.device = self.session.open(f"simulated-{name}")
-        self.working = replace(self.session.setups[name], name=None)
+        self.working = replace(self.session.setups.all()[name], name=None)
 
     def check(self, setup):
-        return assess(self.device, setup, self.session.setups, Job())
+        return assess(self.device, setup, self.session.setups.all(), Job())
 
     def finish(self, setup):
-        return actions.carry_out_all(self.device, self.check(setup), self.session, Job(), lambda label: None)
+        return actions.carry_out_all(self.device, self.check(setup), self.session.setups, Job(), lambda label: None)
 
 
 @pytest.fixture
@@ -146,18 +146,21 @@ def test_checking_writes_nothing_on_the_device(desk):
 def test_a_later_visit_resumes_and_a_changed_file_reopens_the_tests(desk, kit):
     done = desk.finish(desk.working)
     later = Desk()
-    assert actions.resumed_setup(later.device, later.session.setups) == done.setup
+    assert actions.resumed_setup(later.device, later.session.setups.all()) == done.setup
     assert later.check(done.setup).current is None
 
     (kit / "models/practice-8295/qnn/kv/layer_0_key_0.raw").write_bytes(b"\1" * 4096)
     assert symbols(checklist := later.check(done.setup)) == "✓✓✓✓✓✓○··"
-    assert symbols(actions.carry_out(later.device, done.setup, checklist.current, later.session, Job()))[6:] == "✓○·"
+    assert (
+        symbols(actions.carry_out(later.device, done.setup, checklist.current, later.session.setups, Job()))[6:]
+        == "✓○·"
+    )
 
 
 def test_a_saved_setup_is_never_replaced(desk):
-    other = desk.session.save(replace(desk.working, name="practice-8295", threads=1))
+    other = desk.session.setups.save(replace(desk.working, name="practice-8295", threads=1))
     assert desk.finish(replace(desk.working, threads=2)).setup.name == "practice-8295-2"
-    assert desk.session.setups["practice-8295"] == other
+    assert desk.session.setups.all()["practice-8295"] == other
 
 
 def test_a_setup_that_is_saved_already_is_not_saved_twice(desk):
@@ -175,17 +178,17 @@ def test_a_failed_answer_saves_nothing(desk, kit):
     (kit / "powerserve-dummy/CMakeCache.txt").unlink()
     checklist = desk.finish(replace(desk.working, runtime=kit / "powerserve-dummy"))
     assert symbols(checklist) == "✓✓✓✓?✓✓✓✗"
-    assert not desk.session.setups_path.exists()
+    assert not desk.session.setups.path.exists()
 
 
 def test_gibberish_is_not_first_tokens():
     desk = Desk("headset")
     checklist = desk.check(replace(desk.working, backend=Backend.VULKAN))
     for _ in ("staged", "libraries", "tokens"):
-        checklist = actions.carry_out(desk.device, checklist.setup, checklist.current, desk.session, Job())
+        checklist = actions.carry_out(desk.device, checklist.setup, checklist.current, desk.session.setups, Job())
     assert [finding.cause for finding in checklist.current.findings] == ["garbled-output"]
     assert checklist.current.action.setup.max_tokens is None
-    assert not desk.session.setups_path.exists()
+    assert not desk.session.setups.path.exists()
 
 
 def test_a_full_disk_belongs_to_staging(desk):

@@ -17,7 +17,7 @@ def test_a_simulated_device_has_no_speeds(cli):
 def test_tuning_a_simulated_device_rejects_but_saves_nothing(cli):
     result = cli("--simulate", "bench", "headset", "--tune")
     assert (result.exit_code, "✗ Vulkan" in result.stdout, "SIMULATED" in result.stdout) == (0, True, True)
-    assert not Session(simulate=True).setups_path.exists()
+    assert not Session(simulate=True).setups.path.exists()
 
 
 def test_a_setup_that_cannot_run_fails_with_its_findings(cli):

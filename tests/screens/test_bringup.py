@@ -27,7 +27,7 @@ async def test_a_newcomer_meets_each_fault_in_turn_and_fixes_it_by_keyboard(size
             await press(user, "enter")
         assert "9 of 9 done" in user.screen and "Paris" in user.screen
         user.matches_snapshot(f"bringup-done-{size[0]}")
-        assert user.app.setup == user.app.session.setups["practice-8295"]
+        assert user.app.setup == user.app.session.setups.all()["practice-8295"]
 
 
 async def test_a_command_is_copied_whole():
@@ -88,7 +88,7 @@ async def test_a_pulled_cable_reopens_the_first_step_and_mends_by_itself():
 
 async def test_a_setup_chosen_elsewhere_is_the_one_that_is_checked():
     async with using(SMALL) as user:
-        user.app.setup = user.app.session.setups["phone-powerserve"]
+        user.app.setup = user.app.session.setups.all()["phone-powerserve"]
         await press(user, "5")
         assert user.app.frame.query_one(BringupPage).checklist.setup.name == "phone-powerserve"
 

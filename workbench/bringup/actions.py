@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from workbench.bench import history
 from workbench.bringup import progress
@@ -19,20 +19,10 @@ from workbench.running.generate import KNOWN_QUESTION, generate
 from workbench.running.library_test import load_libraries
 from workbench.running.stage import stage
 from workbench.runtimes.events import Listener, Outcome, ignore
+from workbench.setups.saved import SavedSetups
 from workbench.setups.setup import Setup
 
 _FIRST_TOKENS = 32
-
-
-class Setups(Protocol):
-    """The saved setups, as a Session has them."""
-
-    @property
-    def setups(self) -> dict[str, Setup]: ...
-
-    def save(self, setup: Setup) -> Setup: ...
-
-    def free_name(self, wanted: str) -> str: ...
 
 
 def fresh_setup(device: Device, saved: Mapping[str, Setup]) -> Setup:
@@ -59,14 +49,14 @@ def continued(device: Device, fields: Mapping[str, Any]) -> Setup:
     return replace(last, **given)
 
 
-def change(device: Device, setup: Setup, saved: Setups, job: Job) -> Checklist:
+def change(device: Device, setup: Setup, saved: SavedSetups, job: Job) -> Checklist:
     """Go on with another setup, and come back to it next time."""
     progress.keep_setup(device.serial, setup)
-    return assess(device, setup, saved.setups, job)
+    return assess(device, setup, saved.all(), job)
 
 
 def carry_out(
-    device: Device, setup: Setup, step: Step, saved: Setups, job: Job, listener: Listener = ignore
+    device: Device, setup: Setup, step: Step, saved: SavedSetups, job: Job, listener: Listener = ignore
 ) -> Checklist:
     """Do the step's action, and check again. What went wrong with it is among that step's findings."""
     assert step.action
@@ -93,7 +83,7 @@ def carry_out(
 
 
 def carry_out_all(
-    device: Device, checklist: Checklist, saved: Setups, job: Job, announce: Callable[[str], object]
+    device: Device, checklist: Checklist, saved: SavedSetups, job: Job, announce: Callable[[str], object]
 ) -> Checklist:
     """Each action on offer, once, until there is none left."""
     tried: list[Action] = []
@@ -110,7 +100,7 @@ def carry_out_all(
 
 
 def _first_tokens(
-    device: Device, setup: Setup, saved: Setups, job: Job, listener: Listener
+    device: Device, setup: Setup, saved: SavedSetups, job: Job, listener: Listener
 ) -> tuple[Setup, list[Finding]]:
     # A setup's folder on the device follows its name, so it is tried under the name that it will have.
     named = _under_a_free_name(setup, saved)
@@ -122,15 +112,15 @@ def _first_tokens(
     progress.keep_tests(device, outcome.plan, passed)
     if worked:
         history.record(outcome)
-        if saved.setups.get(named.label) != named.without_secrets():
+        if saved.all().get(named.label) != named.without_secrets():
             saved.save(named)
     return named, findings
 
 
-def _under_a_free_name(setup: Setup, saved: Setups) -> Setup:
+def _under_a_free_name(setup: Setup, saved: SavedSetups) -> Setup:
     """Bring-up never replaces a saved setup, nor saves one twice."""
     stored = setup.without_secrets()
-    same = (each for each in saved.setups.values() if each == replace(stored, name=setup.name or each.name))
+    same = (each for each in saved.all().values() if each == replace(stored, name=setup.name or each.name))
     if found := next(same, None):
         return replace(setup, name=found.name)
     if setup.name and saved.free_name(setup.name) == setup.name:

@@ -48,12 +48,12 @@ def bench(session: Session, setup: Setup, tune: bool, no_save: bool, as_json: bo
 def _tune(session: Session, setup: Setup, workload: Workload, save: bool, as_json: bool) -> None:
     # A saved backend may be an earlier tune's answer, so only the flag narrows the search.
     asked = click.get_current_context().params["backend"] and setup.backend is not Backend.AUTO
-    setup = session.named_for_tuning(setup)
+    setup = session.setups.named_for_tuning(setup)
     device = session.device()
     with progress() as job:
         trials = tuning.tune(device, setup, job, workload, (setup.backend,) if asked else tuning.BACKENDS)
     best = tuning.fastest(trials)
-    saved = session.save(best.applied_to(setup)) if best and save else None
+    saved = session.setups.save(best.applied_to(setup)) if best and save else None
     rejections = [trial.rejection for trial in trials if trial.rejection]
     findings = list({each.title: each for each in rejections}.values()) if len(rejections) == len(trials) else []
 
@@ -64,14 +64,14 @@ def _tune(session: Session, setup: Setup, workload: Workload, save: bool, as_jso
                 "findings": findings,
                 "trials": [results.trial_json(trial) for trial in trials],
                 "best": best and results.trial_json(best),
-                "saved": saved and {"name": saved.name, "path": session.setups_path},
+                "saved": saved and {"name": saved.name, "path": session.setups.path},
             }
         )
     else:
         show_findings(findings)
         out().print(results.trials_view(trials))
         if best:
-            kept = f"Saved as {saved.name} in {session.setups_path}" if saved else "Nothing was saved."
+            kept = f"Saved as {saved.name} in {session.setups.path}" if saved else "Nothing was saved."
             click.echo(sanitize(f"\nFastest: {name_of(best.backend, best.cores)}. {kept}"))
     if findings:
         raise click.exceptions.Exit(1)

@@ -37,8 +37,8 @@ def bringup(session: Session, fields: dict[str, Any], fix: bool, start_over: boo
     Give as much of a setup as you have: it is added to this device's last bring-up. Nothing on the device
     changes unless you add --fix.
     """
-    if session.simulate and not session.serials:
-        session.serials = (_PRACTICE_BOARD,)
+    if session.simulate:
+        session.prefer(_PRACTICE_BOARD)
     setup = replace(EMPTY, **fields)
     try:
         device = session.device()
@@ -47,19 +47,21 @@ def bringup(session: Session, fields: dict[str, Any], fix: bool, start_over: boo
     else:
         with progress() as job:
             if start_over:
-                setup = setup if fields else actions.fresh_setup(device, session.setups)
-                checklist = actions.change(device, setup, session, job)
+                setup = setup if fields else actions.fresh_setup(device, session.setups.all())
+                checklist = actions.change(device, setup, session.setups, job)
             elif fields:
-                checklist = actions.change(device, actions.continued(device, fields), session, job)
+                checklist = actions.change(device, actions.continued(device, fields), session.setups, job)
             else:
-                checklist = assess(device, actions.resumed_setup(device, session.setups), session.setups, job)
+                checklist = assess(
+                    device, actions.resumed_setup(device, session.setups.all()), session.setups.all(), job
+                )
 
             def announce(label: str) -> None:
                 job.report("")
                 click.echo(f"→ {sanitize(label)}", err=True)
 
             if fix:
-                checklist = actions.carry_out_all(device, checklist, session, job, announce)
+                checklist = actions.carry_out_all(device, checklist, session.setups, job, announce)
         failed = any(step.state is State.FAILED for step in checklist.steps)
         exit_code = int(failed or (fix and not checklist.steps[-1].state.passed))
     if as_json:

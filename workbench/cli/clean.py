@@ -80,7 +80,7 @@ def clean(
 def _saved_folders(session: Session, device: Device) -> dict[str, str]:
     # A broken workbench.toml is no reason not to clean.
     with suppress(BadInput):
-        return {name: setup_folder(setup, device.root) for name, setup in session.setups.items()}
+        return {name: setup_folder(setup, device.root) for name, setup in session.setups.all().items()}
     return {}
 
 

@@ -94,7 +94,7 @@ def device_options(command: Callback) -> Callback:
 
 def saved_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     try:
-        return [name for name in open_session(ctx).setups if name.startswith(typed)]
+        return [name for name in open_session(ctx).setups.all() if name.startswith(typed)]
     except WorkbenchError:
         return []
 

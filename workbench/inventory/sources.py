@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.device.protocol import Device
-from workbench.device.requests import ROOT, Answers, Find, Refused, Remove, Run, Write
+from workbench.device.requests import Answers, Find, Refused, Remove, Run, Write
 from workbench.inventory import gpu, opencl, probe, vulkan
 from workbench.inventory.facts import QUALCOMM, Fact, Facts, merge, one_line
 from workbench.job import Job
 from workbench.storage import asset
 
-PROBE = f"{ROOT}/probe/probe"
 PROBE_SECONDS = 10
 _TOOL_SECONDS = 10
-_SCRATCH = posixpath.dirname(PROBE)
 _LLAMA_PROGRAMS = ("llama-completion", "llama-cli", "llama-server", "llama-bench")
 _TOOLS = ("clinfo", "vulkaninfo", "qnn-platform-validator")
 
@@ -30,6 +28,7 @@ class Interview:
 
     def __init__(self, device: Device, facts: Facts, job: Job) -> None:
         self._device, self._facts, self._job = device, facts, job
+        self._scratch = f"{device.root}/probe"
 
     def surfaceflinger(self) -> Facts:
         dump = Run(("dumpsys", "SurfaceFlinger"), timeout=5, only_lines_with="GLES:")
@@ -40,10 +39,11 @@ class Interview:
         if self._facts.abi.value != "arm64-v8a":
             raise NoAnswer("it is built for arm64 only")
         binary = asset(f"probe/probe-{self._facts.os.value}").read_bytes()
-        push = Write(PROBE, binary, executable=True)
-        dsp, cl = (Run((PROBE, question), timeout=PROBE_SECONDS) for question in ("dsp", "opencl"))
+        program = f"{self._scratch}/probe"
+        push = Write(program, binary, executable=True)
+        dsp, cl = (Run((program, question), timeout=PROBE_SECONDS) for question in ("dsp", "opencl"))
         runs = (dsp, cl) if self._facts.soc_vendor.value in (QUALCOMM, None) else (cl,)
-        answers = self._device.ask(push, *runs, Remove((_SCRATCH,)), job=self._job)
+        answers = self._device.ask(push, *runs, Remove((self._scratch,)), job=self._job)
         answers[push]  # Raises Refused if the disk is full.
         readings = []
         for run in runs:
@@ -70,15 +70,15 @@ class Interview:
     def validator(self) -> Facts:
         program = self._tool("qnn-platform-validator")
         # Left to itself, it saves its results outside our folder.
-        argv = (program, "--backend", "dsp", "--coreVersion", "--targetPath", _SCRATCH)
-        run = Run(argv, _TOOL_SECONDS, _own_libraries(program))
-        return from_validator(_stdout(self._device.ask(run, Remove((_SCRATCH,)), job=self._job), run))
+        argv = (program, "--backend", "dsp", "--coreVersion", "--targetPath", self._scratch)
+        run = Run(argv, _TOOL_SECONDS, _own_libraries(program, self._device.root))
+        return from_validator(_stdout(self._device.ask(run, Remove((self._scratch,)), job=self._job), run))
 
     def llama(self) -> Facts:
         program = next((self._programs[name] for name in _LLAMA_PROGRAMS if name in self._programs), None)
         if not program:
             return Facts()
-        env = (*_own_libraries(program), ("GGML_OPENCL_KERNEL_CACHE_DIR", "0"))
+        env = (*_own_libraries(program, self._device.root), ("GGML_OPENCL_KERNEL_CACHE_DIR", "0"))
         # Without -v, newer builds do not say what they found.
         run = Run((program, "-v", "--list-devices"), _TOOL_SECONDS, env)
         completed = self._device.ask(run, job=self._job).get(run)
@@ -88,7 +88,7 @@ class Interview:
     def _programs(self) -> dict[str, str]:
         """The tools on the device's PATH, and those that Workbench has staged."""
         on_path = Run(("sh", "-c", "; ".join(f"command -v {tool}" for tool in _TOOLS)))
-        staged = Find(ROOT, 4, (*_TOOLS, *_LLAMA_PROGRAMS))
+        staged = Find(self._device.root, 4, (*_TOOLS, *_LLAMA_PROGRAMS))
         answers = self._device.ask(on_path, staged, job=self._job)
         paths = [entry.path for entry in answers.get(staged) or () if entry.kind == "file" and entry.executable]
         paths += found.stdout.splitlines() if (found := answers.get(on_path)) else []
@@ -119,9 +119,9 @@ def _stdout(answers: Answers, run: Run) -> str:
     raise NoAnswer(complaint or f"failed with exit code {completed.exit_code}")
 
 
-def _own_libraries(program: str) -> tuple[tuple[str, str], ...]:
+def _own_libraries(program: str, root: str) -> tuple[tuple[str, str], ...]:
     folder = posixpath.dirname(program)
-    if not folder.startswith(ROOT):
+    if not folder.startswith(f"{root}/"):
         return ()
     folders = (posixpath.normpath(f"{folder}/../lib"), folder)
     return ("LD_LIBRARY_PATH", ":".join(folders)), ("ADSP_LIBRARY_PATH", ";".join(folders))
