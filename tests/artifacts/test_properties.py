@@ -19,6 +19,7 @@ from workbench.artifacts.inspect import inspect
 from workbench.artifacts.kinds import Elf
 from workbench.artifacts.models import open_model
 from workbench.job import Job
+from workbench.runtimes.registry import read_model
 from workbench.simulator.builders import context_binary, elf, write_gguf
 from workbench.simulator.kit import write_powerserve_model
 
@@ -109,6 +110,6 @@ def test_any_value_anywhere_in_powerserves_json(data):
         table = data.draw(st.sampled_from([document, document.get("llm_config") or document["graphs"][0]]))
         table[data.draw(st.sampled_from(sorted(table)))] = data.draw(VALUES)
         path.write_text(json.dumps(document))
-        model = open_model(folder)
+        model = open_model(folder, read_model)
         assert_can_be_shown(model)
         assert all(file.path.startswith(scratch) for file in model.files.values())

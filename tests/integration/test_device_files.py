@@ -12,6 +12,7 @@ from workbench.artifacts.scan import scan_device
 from workbench.artifacts.source import BLOCK, DeviceFolder
 from workbench.errors import BadInput
 from workbench.job import Job
+from workbench.runtimes.registry import read_model
 from workbench.session import Session
 from workbench.simulator.builders import context_binary, elf, write_gguf
 from workbench.simulator.kit import write_powerserve_model
@@ -32,9 +33,9 @@ def test_models_are_read_without_being_pulled(rig):
         write_gguf(devices.tmp() / name, tensors={f"t{number}": ("F32", (1 << 30,))}, metadata=split)
     device = Session().device()
 
-    model = open_device_model(device, f"{TMP}/my model")
+    model = open_device_model(device, f"{TMP}/my model", read_model)
     assert (model.problems, model.contexts[0].hexagon_arch) == ((), "v79")
-    assert model.files.keys() == open_model(folder).files.keys()
+    assert model.files.keys() == open_model(folder, read_model).files.keys()
     gguf = open_device_model(device, f"{TMP}/é-00001-of-00002.gguf")
     assert (gguf.whole, gguf.tensor_types) == (True, {"F32": 8 << 30})
     assert received(devices) < 1_000_000

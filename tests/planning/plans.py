@@ -8,6 +8,7 @@ from workbench.artifacts.source import HostFile, Source
 from workbench.device.requests import ROOT
 from workbench.inventory.facts import Facts
 from workbench.planning.plan import Placement, Plan
+from workbench.runtimes.llamacpp import LLAMA_CPP
 from workbench.setups.setup import Backend, Setup
 
 MB = 1_000_000
@@ -46,7 +47,7 @@ def plan_of(files, name="one", **details):
     return Plan(
         setup=setup,
         facts=Facts(),
-        runtime="llama.cpp",
+        runtime=LLAMA_CPP,
         backend=Backend.CPU,
         folder=folder,
         files=placements,

@@ -9,7 +9,7 @@ from workbench.planning.plan import Placement, Plan
 from workbench.running.stage import StagedSetup, send
 from workbench.runtimes.events import ignore
 from workbench.runtimes.helptext import FlagProbe
-from workbench.runtimes.registry import RUNTIMES
+from workbench.runtimes.llamacpp import LLAMA_CPP
 from workbench.setups.setup import Backend, Setup
 
 FOLDER = f"{ROOT}/setups/test"
@@ -58,7 +58,7 @@ loaded() {{
 
 def make_plan(backend=Backend.CPU, *, setup=None, facts=None, **fields):
     defaults = {
-        "runtime": "llama.cpp",
+        "runtime": LLAMA_CPP,
         "programs": {"llama-completion": f"{FOLDER}/bin/llama-completion"},
         "model": f"{FOLDER}/models/m.gguf",
     }
@@ -75,4 +75,4 @@ def scripted(device, script, backend=Backend.CPU, **fields):
     """Stage a llama-completion that runs this script. It has $prompt, a file, and `loaded [BUFFER]`."""
     program = Placement(f"{FOLDER}/bin/llama-completion", (PRELUDE + script).encode(), executable=True)
     plan, staged = send(device, make_plan(backend, files=(program,), **fields), Job(), False, ignore)
-    return StagedSetup(plan, staged, RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, Job())))
+    return StagedSetup(plan, staged, LLAMA_CPP.launcher(plan, FlagProbe(device, plan, Job())))

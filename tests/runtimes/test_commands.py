@@ -13,6 +13,7 @@ from workbench.runtimes.base import PromptFile
 from workbench.runtimes.cores import Cores, choose_cores
 from workbench.runtimes.helptext import Help
 from workbench.runtimes.llamacpp.launcher import LlamaLauncher
+from workbench.runtimes.powerserve import POWERSERVE
 from workbench.runtimes.powerserve.launcher import PowerServeLauncher
 from workbench.setups.setup import Backend
 
@@ -141,7 +142,7 @@ def test_threads_go_on_the_fast_cores(clusters, setup, expected):
 
 def powerserve(backend, **fields):
     programs = {"powerserve-run": "/run"}
-    plan = make_plan(backend, runtime="PowerServe", programs=programs, model="/w/m", dsp_folder="/w/q", **fields)
+    plan = make_plan(backend, runtime=POWERSERVE, programs=programs, model="/w/m", dsp_folder="/w/q", **fields)
     help_text = "OPTIONS:\n  -n,     --n-predicts UINT   Specify the number\n          --no-qnn   Disable QNN\n"
     return PowerServeLauncher(plan, Answering(help_text)).one_shot(PromptFile("/p", 10))
 

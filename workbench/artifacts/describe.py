@@ -15,11 +15,10 @@ from workbench.artifacts.kinds import (
     Elf,
     Gguf,
     Mark,
-    PowerServeModel,
+    ModelFolder,
     Role,
     Unknown,
     WindowsBinary,
-    WorkFolder,
     dotted,
 )
 
@@ -60,6 +59,11 @@ def platform(elf: Elf) -> str:
     return _joined(" ", MACHINES.get(elf.machine, elf.machine), elf.hexagon_arch, system)
 
 
+def archs(contexts: Iterable[ContextBinary]) -> str:
+    """The archs that context binaries were compiled for, such as "v73"."""
+    return ", ".join(sorted({context.hexagon_arch or "arch unknown" for context in contexts})) or "arch unknown"
+
+
 def summary(found: Artifact) -> str:
     """One line."""
     match found:
@@ -74,12 +78,8 @@ def summary(found: Artifact) -> str:
         case Gguf():
             mostly = next(iter(found.tensor_types), "no weights")
             return _joined(" · ", "GGUF model", found.architecture, mostly, text.size(found.size))
-        case PowerServeModel():
-            archs = sorted({context.hexagon_arch or "arch unknown" for context in found.contexts})
-            runs_on = (", ".join(archs) or "arch unknown") if found.has_qnn else "CPU only"
-            return _joined(" · ", "PowerServe model", found.architecture, runs_on, text.size(found.size))
-        case WorkFolder():
-            return "PowerServe work folder"
+        case ModelFolder():
+            return _joined(" · ", found.noun, *found.summary())
         case CMakeCache():
             return "CMake build options"
         case Archive():
@@ -97,14 +97,8 @@ def problems(found: Artifact) -> list[tuple[str, str]]:
             return [(f"{found.source.name} is {found.what}", found.fix)]
         case Gguf():
             return [(f"{name} is missing", "Put all the parts in one folder.") for name in found.missing]
-        case PowerServeModel():
-            return [(str(problem), problem.fix) for problem in found.problems]
-        case WorkFolder():
-            return [(str(problem), problem.fix) for problem in found.problems] + [
-                (f"{model.folder.name}/{problem}", fix)
-                for model in filter(None, (found.main, found.draft))
-                for problem, fix in problems(model)
-            ]
+        case ModelFolder():
+            return [(str(problem), problem.fix) for problem in found.all_problems()]
     return []
 
 
@@ -139,18 +133,9 @@ def _details(found: Artifact, chip_name: ChipName) -> Iterator[tuple[str, object
                 yield "KV cache", f"{'up to ' if found.sliding_window else ''}{text.size(2 * values)} a token in F16"
             yield "chat", "has a template" if found.has_chat_template else "no template"
             yield "parts", found.split_count > 1 and f"{len(found.parts)} of {found.split_count}"
-        case PowerServeModel():
-            yield "id", found.model_id
+        case ModelFolder():
             yield "SoC", _soc(_target(found.contexts).get("soc_model"), chip_name)
-            for context in found.contexts:
-                yield "NPU", f"{context.source.name}: {summary(context)}"
-            yield "NPU", found.npu_tokens and f"room for {text.counted(found.npu_tokens, 'token')}"
-            yield "CPU", found.weights and (summary(found.weights) if found.runs_on_cpu else "no full weights")
-            for hint in found.hints:
-                yield "hint", f"probably for {hint.hexagon_arch}: {hint.evidence}"
-        case WorkFolder():
-            for label, model in (("model", found.main), ("draft", found.draft)):
-                yield label, model and f"{model.folder.name}: {summary(model)}"
+            yield from found.details()
         case CMakeCache():
             for name, value in sorted(found.options.items()):
                 yield name, (name.startswith(_BUILD_OPTIONS) or name in _GGML_BACKENDS) and value
@@ -167,18 +152,8 @@ def record(found: Artifact) -> dict[str, Any]:
 
 def _own_fields(found: Artifact) -> dict[str, Any]:
     match found:
-        case PowerServeModel():
-            return _target(found.contexts) | {
-                "model_id": found.model_id,
-                "architecture": found.architecture,
-                "size": found.size,
-                "runs_on_cpu": found.runs_on_cpu,
-                "contexts": [record(context) for context in found.contexts],
-                "hints": [_plain_fields(hint) for hint in found.hints],
-            }
-        case WorkFolder():
-            models = {"main": found.main and record(found.main), "draft": found.draft and record(found.draft)}
-            return _target(found.main.contexts if found.main else ()) | models
+        case ModelFolder():
+            return _target(found.contexts) | found.record()
         case Gguf():
             return _plain_fields(found, but=("tensors",)) | {
                 "parts": [part.path for part in found.parts],

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Archive, Artifact, Gguf, PowerServeModel, Unknown, WorkFolder
-from workbench.artifacts.models import identify_whole
-from workbench.artifacts.powerserve import identify_folder
+from workbench.artifacts.kinds import Archive, Artifact, Gguf, ModelFolder, Unknown
+from workbench.artifacts.models import FolderReader, identify_whole
 from workbench.artifacts.scan import host_file, scan_all
 from workbench.artifacts.source import HostFolder
 from workbench.job import Job
 
 
-def inspect(path: Path, job: Job) -> list[Artifact]:
-    """A file or a PowerServe folder is one artifact. Any other folder, or an archive, is all that it holds.
+def inspect(path: Path, job: Job, read_folder: FolderReader = lambda _: None) -> list[Artifact]:
+    """A file or a model folder is one artifact. Any other folder, or an archive, is all that it holds.
 
     Raises BadInput if there is nothing at `path`.
     """
@@ -20,25 +19,26 @@ def inspect(path: Path, job: Job) -> list[Artifact]:
         found = identify_whole(host_file(path))
         members = scan_all([path], job) if isinstance(found, Archive) else []
         return [*members] or [found]
-    if whole := identify_folder(HostFolder(path)):
+    if whole := read_folder(HostFolder(path)):
         return [whole]
-    held = {path_of(found): found for found in (*scan_all([path], job), *_models_in(HostFolder(path), job))}
+    held = {
+        path_of(found): found for found in (*scan_all([path], job), *_models_in(HostFolder(path), job, read_folder))
+    }
     return [held[key] for key in sorted(held)]
 
 
 def path_of(found: Artifact) -> str:
-    return found.folder.path if isinstance(found, PowerServeModel | WorkFolder) else found.source.path
+    return found.folder.path if isinstance(found, ModelFolder) else found.source.path
 
 
-def _models_in(folder: HostFolder, job: Job) -> list[Artifact]:
-    files = list(folder.walk(wanted=lambda name: name.endswith((".gguf", ".bin", "model.json")), job=job))
-    models: list[Artifact] = [
-        model for file in files if file.name == "model.json" and (model := identify_folder(file.folder))
-    ]
-    taken = {file for model in models if isinstance(model, PowerServeModel) for file in model.files.values()}
+def _models_in(folder: HostFolder, job: Job, read_folder: FolderReader) -> list[Artifact]:
+    files = list(folder.walk(wanted=lambda name: name.endswith((".gguf", ".bin", ".json")), job=job))
+    folders = {file.folder.path: file.folder for file in files if file.name.endswith(".json")}
+    models: list[Artifact] = [model for each in folders.values() if (model := read_folder(each))]
+    taken = {file for model in models if isinstance(model, ModelFolder) for file in model.files.values()}
     for file in files:
         job.check()
-        if file not in taken and not file.name.startswith("._"):
+        if file not in taken and not file.name.startswith("._") and not file.name.endswith(".json"):
             found = identify_whole(file) if file.name.endswith(".gguf") else identify(file)
             taken.update(found.parts if isinstance(found, Gguf) else ())
             models += [] if isinstance(found, Unknown) else [found]

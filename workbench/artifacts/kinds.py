@@ -1,7 +1,7 @@
 """What a file or a folder can turn out to be. None is "unknown", or "does not apply"."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -269,7 +269,7 @@ class Broken:
 
 @dataclass(frozen=True)
 class Problem:
-    """A file of a PowerServe folder that cannot be used."""
+    """A file of a model folder that cannot be used."""
 
     file: str
     """Its path from the folder."""
@@ -294,48 +294,43 @@ class Hint:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PowerServeModel:
-    kind: ClassVar[str] = "powerserve-model"
+class ModelFolder:
+    """A model that is a folder of files. Each runtime that has such models reads them into a subclass."""
+
+    kind: ClassVar[str]
+    noun: ClassVar[str]
+    """What it is called, such as "PowerServe model"."""
     folder: Folder
-    files: Mapping[str, Source]
-    """All that PowerServe opens, by the path that it asks for. Those under `qnn/` are for the NPU alone."""
-    recoded: Mapping[str, bytes] = field(default_factory=dict)
-    """What to stage in place of each JSON file that was not saved as plain UTF-8."""
+    files: Mapping[str, Source] = field(default_factory=dict)
+    """All that the runtime opens, by the path that it asks for."""
     problems: tuple[Problem, ...] = ()
-    model_id: str | None = None
-    architecture: str | None = None
-    llm_config: Mapping[str, Any] = field(default_factory=dict)
-    weights: Gguf | None = None
-    has_qnn: bool = False
     contexts: tuple[ContextBinary, ...] = ()
-    npu_tokens: int | None = None
-    """The room for prompt and output on the NPU."""
+    """Its parts that were compiled for the NPU."""
+    weights: Gguf | None = None
+    """Its part for the CPU, if that is a GGUF file."""
     libraries: tuple[Elf, ...] = ()
-    """What the converter left in `qnn/`."""
-    hints: tuple[Hint, ...] = ()
+    """Any programs and libraries that were left in the folder."""
 
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
 
-    @property
-    def runs_on_cpu(self) -> bool:
-        """Weights made for the NPU may hold only the embedding table."""
-        return self.weights is not None and self.weights.has_tensor("output_norm.weight")
+    def summary(self) -> Iterable[object]:
+        """The parts of its one line in `inspect`, after its noun."""
+        return ()
 
+    def details(self) -> Iterable[tuple[str, object]]:
+        """Its labelled rows in `inspect`. Those with an empty value are left out."""
+        return ()
 
-@dataclass(frozen=True, kw_only=True)
-class WorkFolder:
-    """What `powerserve create` makes: workspace.json, bin/, qnn_libs/ and a folder for each model."""
+    def record(self) -> dict[str, Any]:
+        """Its own keys in `inspect --json`."""
+        return {}
 
-    kind: ClassVar[str] = "powerserve-work-folder"
-    folder: Folder
-    main: PowerServeModel | None = None
-    draft: PowerServeModel | None = None
-    hparams: Mapping[str, Any] = field(default_factory=dict)
-    problems: tuple[Problem, ...] = ()
-    """Of the work folder's own files. Each model has its own."""
+    def all_problems(self) -> Iterable[Problem]:
+        """Its problems, and those of any models inside it."""
+        return self.problems
 
 
 FileArtifact = Elf | WindowsBinary | ContextBinary | Gguf | CMakeCache | Archive | Broken | Unknown
-Artifact = FileArtifact | PowerServeModel | WorkFolder
+Artifact = FileArtifact | ModelFolder

@@ -1,42 +1,52 @@
-"""Opening what the user named as a model: a file, the parts of a split GGUF, or a PowerServe folder."""
+"""Opening what the user named as a model: a file, the parts of a split GGUF, or a runtime's model folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from workbench.artifacts.gguf import part_names
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Artifact, Broken, FileArtifact, Flaw, Gguf
-from workbench.artifacts.powerserve import identify_folder
+from workbench.artifacts.kinds import Artifact, Broken, FileArtifact, Flaw, Gguf, ModelFolder
 from workbench.artifacts.scan import host_file
 from workbench.artifacts.source import DeviceFile, DeviceFolder, Folder, HostFolder, Source
 from workbench.device.protocol import Device
 from workbench.device.requests import Refused, Stat
 from workbench.errors import BadInput
 
-
-def open_model(path: Path) -> Artifact:
-    """Raises BadInput if there is nothing there, or a folder that is not PowerServe's."""
-    return _open_folder(HostFolder(path)) if path.is_dir() else identify_whole(host_file(path))
+FolderReader = Callable[[Folder], ModelFolder | None]
+"""Reads a folder as a model, if it is one. `runtimes.registry.read_model` asks every runtime."""
 
 
-def open_device_model(device: Device, path: str) -> Artifact:
+def open_model(path: Path, read_folder: FolderReader = lambda _: None) -> Artifact:
+    """Read a model on this computer. Raises BadInput if nothing is there, or a folder that is no model."""
+    return _open_folder(HostFolder(path), read_folder) if path.is_dir() else identify_whole(host_file(path))
+
+
+def open_device_model(device: Device, path: str, read_folder: FolderReader = lambda _: None) -> Artifact:
+    """Like `open_model`, for one on the device."""
     request = Stat(path)
     try:
         entry = device.ask(request)[request]
     except Refused as refusal:
         raise BadInput(f"Cannot open {path} on the device: {refusal.reason}", "Check the path.") from refusal
     if entry.kind == "folder":
-        return _open_folder(DeviceFolder(device, path))
+        return _open_folder(DeviceFolder(device, path), read_folder)
     return identify_whole(DeviceFile(device, entry))
 
 
-def _open_folder(folder: Folder) -> Artifact:
-    if found := identify_folder(folder):
+def _open_folder(folder: Folder, read_folder: FolderReader) -> Artifact:
+    if found := read_folder(folder):
         return found
     inside = sorted(folder.files(depth=2))
-    models = [path.removesuffix("/model.json") for path in inside if path.endswith((".gguf", "/model.json"))]
-    remedy = f"Name the model in it, such as {models[0]}." if models else "Give a GGUF file or a PowerServe folder."
-    raise BadInput(f"{folder.path} is not a model: it has no PowerServe model.json or workspace.json", remedy)
+    folders = dict.fromkeys(path.partition("/")[0] for path in inside if "/" in path and path.endswith(".json"))
+    models = chain(
+        (path for path in inside if path.endswith(".gguf") and path.partition("/")[0] not in folders),
+        (name for name in folders if read_folder(folder.child(name))),
+    )
+    model = next(models, None)
+    remedy = f"Name the model in it, such as {model}." if model else "`workbench inspect` shows what it holds."
+    raise BadInput(f"{folder.path} is not a model folder that Workbench knows", remedy)
 
 
 def identify_whole(source: Source) -> FileArtifact:

@@ -47,7 +47,7 @@ def sets_own_cores(setup: Setup) -> bool:
 
 def can_pin(plan: Plan) -> bool:
     """PowerServe takes a number of threads, and no more."""
-    return plan.runtime == "llama.cpp"
+    return bool(plan.runtime and plan.runtime.pins_cores)
 
 
 def cores_used(plan: Plan) -> Cores:

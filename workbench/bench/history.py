@@ -104,7 +104,7 @@ def summary(repeats: Sequence[Outcome], kind: str) -> Run | None:
         soc=plan.facts.soc.value,
         system_build=plan.facts.build.value,
         setup=plan.setup.name,
-        runtime=plan.runtime,
+        runtime=plan.runtime_name,
         build=last.build,
         model=plan.setup.model_name,
         model_bytes=plan.model_bytes or None,

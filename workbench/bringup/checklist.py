@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.artifacts.kinds import PowerServeModel
+from workbench.artifacts.kinds import ModelFolder
 from workbench.bringup import progress, wording
 from workbench.bringup.partial import QnnPlanner, has_runtime
 from workbench.bringup.steps import Action, Checklist, Field, Pick, State, Step
@@ -22,9 +22,8 @@ from workbench.planning.dsp_needs import LIBCXX
 from workbench.planning.inputs import obstacle
 from workbench.planning.plan import Dependency, Plan
 from workbench.planning.qnn_set import BACKEND
-from workbench.runtimes.powerserve.build import cmake_line
-from workbench.runtimes.powerserve.layout import NAME as POWERSERVE
-from workbench.runtimes.powerserve.model import converter_command
+from workbench.runtimes.registry import RUNTIMES
+from workbench.runtimes.runtime import Route, Runtime
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import pending
 from workbench.text import counted, size
@@ -44,8 +43,13 @@ def without_device(problem: WorkbenchError, setup: Setup) -> Checklist:
 
 def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -> Checklist:
     plan, refused = _plan_so_far(device, setup, job)
-    if plan.runtime == POWERSERVE and setup.backend is Backend.AUTO and plan.facts.has_htp and not plan.uses_qnn:
-        # A run may settle for the CPU. Bringing up PowerServe on this chip means its NPU.
+    if (
+        _qnn_route(plan.runtime, plan.facts)
+        and setup.backend is Backend.AUTO
+        and plan.facts.has_htp
+        and not plan.uses_qnn
+    ):
+        # A run may settle for the CPU. Bringing up this runtime on this chip means its NPU.
         return assess(device, replace(setup, backend=Backend.NPU), saved, job)
     steps = _Steps(plan.facts, plan.uses_qnn)
     for finding in plan.findings:
@@ -102,11 +106,11 @@ def _plan_so_far(device: Device, setup: Setup, job: Job) -> tuple[Plan, dict[str
         bare = replace(setup, libs=())
         there = replace(setup, libs=tuple(place for place in setup.libs if place.exists()))
         remedy = Remedy("Leave that folder out", bare if there == setup else there)
-        finding = Finding("host-library-missing", Severity.ERROR, error.title, fix=error.remedy, remedy=remedy)
+        finding = Finding("libs-unreadable", Severity.ERROR, error.title, fix=error.remedy, remedy=remedy)
         return planner.plan(bare), {"sdk": finding}
     if not refusal:
         return plan, {}
-    return plan, {"build": Finding("host-library-missing", Severity.ERROR, refusal.title, fix=refusal.remedy)}
+    return plan, {"build": Finding("no-runtime", Severity.ERROR, refusal.title, fix=refusal.remedy)}
 
 
 class _Steps(dict[str, Step]):
@@ -140,6 +144,10 @@ class _Steps(dict[str, Step]):
         self.findings.pop(key, None)
         self.add(key, State.WAITING, f"Waits for step {list(self).index(held.key) + 1}, {held.title}")
         return True
+
+
+def _qnn_route(runtime: Runtime | None, facts: Facts) -> Route | None:
+    return next((route for route in runtime.routes(facts) if route.uses_qnn), None) if runtime else None
 
 
 def _named(plan: Plan, name: str) -> Dependency | None:
@@ -211,7 +219,9 @@ def _build(steps: _Steps, plan: Plan) -> None:
         steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}", *why])
     elif plan.uses_qnn:
         details = ["The command below builds PowerServe, in its source folder. Or choose a llama.cpp package."]
-        steps.add("build", State.TO_DO, "None chosen yet", details, command=cmake_line(plan.facts))
+        hints = (route.get_runtime for runtime in RUNTIMES if (route := _qnn_route(runtime, plan.facts)))
+        command = next((" && ".join(hint.commands) for hint in hints if hint), None)
+        steps.add("build", State.TO_DO, "None chosen yet", details, command=command)
     else:
         steps.add("build", State.TO_DO, "None chosen yet")
 
@@ -224,11 +234,12 @@ def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
         steps.waits("model", "chip")
     elif not setup.model:
         steps.findings.pop("model", None)
-        command = converter_command(None, plan.facts) if plan.runtime == POWERSERVE and plan.uses_qnn else None
-        details = ["The command below converts one, in PowerServe's source folder."] if command else []
+        route = _qnn_route(plan.runtime, plan.facts) if plan.uses_qnn else None
+        hint = route.get_model if route else None
+        details, command = ([hint.text], " && ".join(hint.commands)) if hint else ([], None)
         steps.add("model", State.TO_DO, "None chosen yet", details, command=command)
     else:
-        archs = {each.hexagon_arch for each in model.contexts} if isinstance(model, PowerServeModel) else set()
+        archs = {each.hexagon_arch for each in model.contexts} if isinstance(model, ModelFolder) else set()
         made_for = [f"for {arch}" for arch in archs if arch]
         summary = ", ".join([setup.model_name, *made_for, size(plan.model_bytes)])
         steps.add("model", State.DONE, summary, [f"In use: {setup.model}"])

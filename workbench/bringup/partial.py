@@ -36,7 +36,7 @@ class QnnPlanner(Planner):
         facts, draft = inputs.facts, PlanBuilder(inputs, inputs.target)
         for_npu = setup.backend in (Backend.AUTO, Backend.NPU) and facts.has_htp is not False
         backend = Backend.NPU if for_npu else Backend.CPU
-        plan = Plan(setup=setup, facts=facts, runtime="", backend=backend, uses_qnn=for_npu, folder=draft.folder)
+        plan = Plan(setup=setup, facts=facts, backend=backend, uses_qnn=for_npu, folder=draft.folder)
         if not (for_npu and facts.htp_arch.value):
             return plan
         draft.add_qnn(core_parts(facts.htp_arch.value), "lib", "dsp")

@@ -13,7 +13,6 @@ from workbench.doctor.check import audit, check
 from workbench.errors import BadInput
 from workbench.findings import Remedy, Severity, faults
 from workbench.planning.plan import Dependency, Plan, outline
-from workbench.runtimes.registry import RUNTIMES
 from workbench.session import Session
 from workbench.text import counted, sanitize
 
@@ -43,8 +42,18 @@ def doctor(session: Session, fields: dict[str, Any], folder: str | None, verbose
 
 
 def _record(device: Device, plan: Plan) -> dict[str, object]:
-    keys = ("findings", "runtime", "backend", "why", "folder", "env", "tree")
-    return {"serial": device.serial, "simulated": device.simulated} | {key: getattr(plan, key) for key in keys}
+    """What --json prints. These keys are public."""
+    return {
+        "serial": device.serial,
+        "simulated": device.simulated,
+        "findings": plan.findings,
+        "runtime": plan.runtime_name,
+        "backend": plan.backend,
+        "why": plan.why,
+        "folder": plan.folder,
+        "env": plan.env,
+        "tree": plan.tree,
+    }
 
 
 def _show(device: Device, plan: Plan, verbose: bool) -> None:
@@ -52,7 +61,7 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     chip = " · ".join(filter(None, (facts.soc.value or facts.model.value, facts.htp_arch.value))) or device.serial
     subject = plan.setup.label if plan.files else plan.folder
     click.secho(sanitize(f"{subject} on {chip}") + " (SIMULATED)" * device.simulated, bold=True)
-    click.echo(f"{plan.runtime}, {plan.backend}. {click.style(sanitize(plan.why), dim=True)}\n")
+    click.echo(f"{plan.runtime_name}, {plan.backend}. {click.style(sanitize(plan.why), dim=True)}\n")
 
     _show_tree(plan.tree, verbose)
     for name, value in plan.env.items() if verbose or not plan.files else ():
@@ -62,7 +71,7 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     show_findings(plan.findings)
     for remedy in {f.remedy.label: f.remedy for f in plan.findings if f.remedy}.values():
         click.echo(f"→ {sanitize(remedy.label)}" + click.style(sanitize(_staging_command(remedy, plan)), dim=True))
-    if not plan.files and any(not each.remedy for each in faults(plan.findings)) and plan.runtime in RUNTIMES:
+    if not plan.files and any(not each.remedy for each in faults(plan.findings)) and plan.runtime:
         click.secho("A corrected copy may need more: give the SDKs as --libs, and the model as --model.", dim=True)
     _summarise([finding.severity for finding in plan.findings])
 

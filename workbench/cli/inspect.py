@@ -11,6 +11,7 @@ from workbench.artifacts.kinds import Artifact, Broken
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, progress
 from workbench.inventory.socs import by_soc_model
+from workbench.runtimes.registry import read_model
 from workbench.text import sanitize
 
 
@@ -20,11 +21,11 @@ from workbench.text import sanitize
 def inspect(paths: tuple[Path, ...], as_json: bool) -> None:
     """Say what files really are, by their contents. Needs no device.
 
-    Takes programs, libraries, QNN context binaries, GGUF models and PowerServe folders. For any other folder,
+    Takes programs, libraries, QNN context binaries, GGUF models and model folders. For any other folder,
     or for a zip, a wheel or an AAR, it lists what is inside.
     """
     with progress() as job:
-        results = [(path, engine.inspect(path.expanduser(), job)) for path in paths]
+        results = [(path, engine.inspect(path.expanduser(), job, read_model)) for path in paths]
     if as_json:
         emit_json([describe.record(found) for _, held in results for found in held])
         return

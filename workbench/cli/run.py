@@ -91,7 +91,7 @@ def _record(outcome: Outcome) -> dict[str, object]:
         "peak_memory": outcome.peak_memory,
         "temperature": outcome.temperature,
         "throttled": outcome.throttled,
-        "runtime": outcome.plan.runtime,
+        "runtime": outcome.plan.runtime_name,
         "backend": outcome.plan.backend,
     }
 

@@ -13,7 +13,7 @@ from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, WindowsBinary
 from workbench.artifacts.scan import host_file, identify_all
 from workbench.artifacts.source import DeviceFile, HostFolder
 from workbench.device.protocol import Device
-from workbench.doctor.planner import PROGRAM_PREFIXES, Planner, layout_for
+from workbench.doctor.planner import Planner, is_named_as_program
 from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput
 from workbench.findings import Finding, Remedy, Severity, faults, worst_first
@@ -24,13 +24,14 @@ from workbench.planning.loadcheck.target import describe
 from workbench.planning.plan import DevicePath, Plan
 from workbench.planning.wording import listed
 from workbench.runtimes import fastrpc
+from workbench.runtimes.registry import runtime_for
 from workbench.setups.location import OnDevice
 from workbench.setups.setup import Setup
 from workbench.staging.transfer import check_free_space, pending
 
 
 def check(device: Device, setup: Setup, job: Job) -> Plan:
-    """The setup's plan, with all that is wrong with it. Raises BadInput if its runtime is none."""
+    """Plan a setup, find all that is wrong with it, and offer fixes. Raises BadInput if it has no runtime."""
     planner = _planner(device, job)
     return _against_the_disk(device, with_remedies(planner.plan(setup), planner), job)
 
@@ -69,11 +70,11 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
     inputs = replace(planner.gather(replace(setup, libs=())), by_hand=True)
     if not inputs.package:
         raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
-    layout = layout_for(inputs)
-    plan = (layout or fastrpc).audit(inputs)
+    runtime = runtime_for(inputs)
+    plan = (runtime and runtime.audit(inputs)) or fastrpc.audit(inputs)
     findings = (*_not_executable(plan, inputs.elves), *_broken_programs(plan, inputs.package), *plan.findings)
     plan = planner.finish(replace(plan, findings=findings))
-    if not (layout and plan.setup.model and faults(plan.findings)):
+    if not (plan.runtime and plan.setup.model and faults(plan.findings)):
         return plan
     env = {name: value for name, value in setup.env.items() if name not in SEARCH_PATHS}
     corrected = replace(plan.setup, name=None, libs=setup.libs, env=env)
@@ -89,6 +90,7 @@ def _planner(device: Device, job: Job) -> Planner:
 
 
 def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
+    """Check that the files which the device lacks would fit on it."""
     linked = [file.content.path for file in plan.files if isinstance(file.content, DevicePath)]
     if isinstance(plan.setup.model, OnDevice):
         linked.append(plan.setup.model.path)
@@ -117,10 +119,9 @@ def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
 
 
 def _broken_programs(plan: Plan, files: Iterable[Found]) -> Iterator[Finding]:
-    """Left by a push that was interrupted. Beside a runtime's good program, it may never be started."""
+    """Find programs that an interrupted push cut short. Beside a good one it is a warning: it may never be run."""
     severity = Severity.WARNING if plan.programs else Severity.ERROR
     for found in files:
         name = found.source.name
-        is_runtimes = name.startswith(PROGRAM_PREFIXES) and "." not in name
-        if is_runtimes and isinstance(found, Broken) and found.flaw is not Flaw.UNREADABLE:
-            yield Finding("not-executable", severity, f"{name} is {found.what}", (found.source.path,), found.fix)
+        if is_named_as_program(name) and isinstance(found, Broken) and found.flaw is not Flaw.UNREADABLE:
+            yield Finding("program-damaged", severity, f"{name} is {found.what}", (found.source.path,), found.fix)

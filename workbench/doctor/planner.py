@@ -1,6 +1,7 @@
 """Gathers what plans are made from: a device's facts and folders, and what a setup's files are."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Artifact, Broken, Elf, PowerServeModel, Unknown, WindowsBinary, WorkFolder
+from workbench.artifacts.kinds import Artifact, Broken, Elf, ModelFolder, Role, Unknown, WindowsBinary
 from workbench.artifacts.models import open_device_model, open_model
 from workbench.artifacts.places import usual_places
 from workbench.artifacts.scan import host_file, scan_all, scan_device
@@ -16,31 +17,33 @@ from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
 from workbench.device.protocol import Device
 from workbench.device.requests import Find, Reason, Refused
 from workbench.errors import BadInput
-from workbench.findings import Finding, Severity, worst_first
+from workbench.findings import Finding, Severity, faults, has_error, worst_first
 from workbench.inventory.boards import npu_problems
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
-from workbench.planning.builds import best_of, separate
-from workbench.planning.inputs import Absent, Layout, PlanInputs
-from workbench.planning.library_index import LibraryIndex
+from workbench.planning.inputs import Absent, PlanInputs
+from workbench.planning.library_index import LibraryIndex, closeness, folder_of
 from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.loaders import system_folders, vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import core_parts
-from workbench.runtimes.registry import RUNTIMES
+from workbench.runtimes.registry import RUNTIMES, read_model, runtime_for
+from workbench.runtimes.runtime import Runtime
 from workbench.setups.location import Location, ModelLocation, OnDevice
-from workbench.setups.setup import Setup
+from workbench.setups.setup import Backend, Setup
 
-PROGRAM_PREFIXES = ("llama", "powerserve")
-"""A file that is too broken to be read can be known only by its name."""
+_MOST_BUILDS = 8
 _DEVICE_CLOUD_LIBCXX = "/data/local/tmp/qxa.qa_adsplib"
 """Where the automotive boards of Qualcomm Device Cloud keep Hexagon's libc++."""
 _DEEPEST_ON_DEVICE = 4
 
 
 class Planner:
-    """Remembers what it has read, so that trying a corrected setup costs little. Make one for each check."""
+    """Makes plans for one device. Make one for each check.
+
+    It remembers what it has read, so that trying a corrected setup costs little.
+    """
 
     def __init__(self, device: Device, facts: Facts, job: Job) -> None:
         self.facts = facts
@@ -51,17 +54,18 @@ class Planner:
         self._open: Callable[[ModelLocation], Artifact | Absent] = cache(self._open_model)
 
     def plan(self, setup: Setup) -> Plan:
-        """Raises BadInput if the setup's runtime folder holds no runtime."""
+        """Have the setup's runtime make its plan. Raises BadInput if its folder holds no runtime."""
         inputs = self.gather(setup)
-        layout = layout_for(inputs)
-        if not layout:
+        runtime = runtime_for(inputs)
+        if not runtime:
             raise _no_runtime(setup, inputs.package)
-        if builds := separate(inputs, layout):
-            plans = {folder: layout.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
-            return self.finish(best_of(plans))
-        return self.finish(layout.lay_out(inputs))
+        if builds := _separate_builds(inputs, runtime):
+            plans = {folder: runtime.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
+            return self.finish(_best_of(plans))
+        return self.finish(runtime.lay_out(inputs))
 
     def gather(self, setup: Setup, package: list[Found] | None = None) -> PlanInputs:
+        """Read the setup's files and the device's library folders. `package` replaces the runtime folder's files."""
         facts = self.facts
         if setup.htp_arch and setup.htp_arch != facts.htp_arch.value:
             facts = replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
@@ -70,7 +74,8 @@ class Planner:
             package = self._package(runtime) if runtime else []
         model, draft_model = (self._open(path) if path else None for path in (setup.model, setup.draft_model))
         given = [found for place in setup.libs for found in self._libraries(place)]
-        given += [*package, *_bundled(model), *_bundled(draft_model)]
+        given += package
+        given += [elf for each in (model, draft_model) if isinstance(each, ModelFolder) for elf in each.libraries]
 
         target = Target.of(facts)
         dsp = [f"{base}{sub}" for base in vendor_dsp_folders(target) for sub in ("/cdsp", "")]
@@ -94,6 +99,7 @@ class Planner:
         )
 
     def finish(self, plan: Plan) -> Plan:
+        """Add the findings that concern any plan, drop repeats, and sort them."""
         of_board = list(npu_problems(plan.facts)) if any(root.side == "DSP" for root in plan.tree) else []
         told = {finding.title for finding in of_board}  # A backend's verdict repeats the first of these.
         findings = [*of_board, *dict.fromkeys(each for each in plan.findings if each.title not in told)]
@@ -101,11 +107,11 @@ class Planner:
         if asked and known.value not in (None, asked):
             title = f"The setup says that the NPU is {asked}, but the device is known as {known.value}"
             fix = "Leave the setup's htp arch (--htp-arch) out, unless you know better."
-            findings.insert(0, Finding("soc-unsupported", Severity.WARNING, title, (known.source,), fix))
+            findings.insert(0, Finding("htp-arch-overridden", Severity.WARNING, title, (known.source,), fix))
         return replace(plan, findings=tuple(worst_first(findings)))
 
     def _package(self, runtime: Path | OnDevice) -> list[Found]:
-        """Someone who points at a program, or at bin/, means the package around it."""
+        """Scan the runtime's folder. Given a program, or bin/, scan the package around it."""
         if isinstance(runtime, OnDevice):
             return self._scan(runtime)
         if runtime.is_file() and any(found.source.path == str(runtime) for found in self._scan(runtime)):
@@ -114,7 +120,7 @@ class Planner:
         return self._scan(runtime) + (self._scan(sibling) if runtime.name == "bin" and sibling.is_dir() else [])
 
     def _libraries(self, place: Path) -> list[Found]:
-        """An SDK that was not downloaded whole must not pass for one that lacks the files."""
+        """Scan one of the setup's libs. Raises BadInput for a broken archive, which would pass for an empty SDK."""
         found = self._scan(place)
         if place.is_file() and ".so" not in place.name and all(isinstance(each, Broken) for each in found):
             match next((each for each in found if each.source.path == str(place)), None) or identify(host_file(place)):
@@ -148,7 +154,9 @@ class Planner:
         self._job.report("Reading the model's headers")
         place = _downloaded(location)
         try:
-            return open_device_model(self._device, place.path) if isinstance(place, OnDevice) else open_model(place)
+            if isinstance(place, OnDevice):
+                return open_device_model(self._device, place.path, read_model)
+            return open_model(place, read_model)
         except BadInput as error:
             path = place.as_posix() if isinstance(place, Path) and not place.exists() else ""
             if path.startswith(("/data/local/", "/sdcard/", "/storage/")):
@@ -162,30 +170,68 @@ def _downloaded(location: Location) -> Path | OnDevice:
     raise BadInput(f"{location} has not been downloaded", "Download it, and give its path.")
 
 
-def layout_for(inputs: PlanInputs) -> Layout | None:
-    return next((each.layout for each in RUNTIMES.values() if each.layout.find_programs(inputs)), None)
+def is_named_as_program(name: str) -> bool:
+    """Whether a runtime has a program of this name. A file that is too broken to read is known only by that."""
+    return any(name.removesuffix(".exe") in runtime.program_names for runtime in RUNTIMES)
 
 
 def _likely_sought(given: Iterable[Found], target: Target) -> set[str]:
-    """What a plan asks of the system's folders, unless something is amiss."""
+    """The library names that a sound plan looks up in the system's folders, so that one request can list them."""
     needs = {name for found in given if isinstance(found, Elf) for name in found.needs}
     qnn = [part.name for part in core_parts(target.arch)] if target.arch else []
     return {*needs, *qnn, "libcdsprpc.so"}
 
 
-def _bundled(model: Artifact | Absent | None) -> Iterable[Elf]:
-    """PowerServe's converter leaves a QNN set in the model's folder."""
-    if isinstance(model, WorkFolder):
-        return [*_bundled(model.main), *_bundled(model.draft)]
-    return model.libraries if isinstance(model, PowerServeModel) else ()
-
-
 def _no_runtime(setup: Setup, package: Iterable[Found]) -> BadInput:
     unusable = (found for found in package if isinstance(found, Broken | WindowsBinary))
-    suspect = next((found for found in unusable if found.source.name.startswith(PROGRAM_PREFIXES)), None)
+    suspect = next((found for found in unusable if is_named_as_program(found.source.name)), None)
+    programs = " or ".join(runtime.program_names[0] for runtime in RUNTIMES)
     return BadInput(
-        f"{setup.runtime} holds no program of {' or '.join(RUNTIMES)}",
+        f"{setup.runtime} holds no program of {' or '.join(map(str, RUNTIMES))}",
         f"{suspect.source.name} is {describe(suspect)}."
         if suspect
-        else "Give the folder that has llama-cli or powerserve-run in or below it. For others, use `workbench exec`.",
+        else f"Give the folder that has {programs} in or below it. For others, use `workbench exec`.",
     )
+
+
+def _separate_builds(inputs: PlanInputs, runtime: Runtime) -> dict[str, list[Found]]:
+    """Split a runtime folder that holds several builds, as a checkout does, so that their files are never mixed.
+
+    Returns each build's files by the folder of its programs, topmost first. Empty if there is only one.
+    """
+    by_folder: dict[str, list[Found]] = defaultdict(list)
+    for elf in sorted(inputs.elves, key=lambda elf: len(folder_of(elf))):
+        if elf.role is Role.PROGRAM and inputs.target.takes(elf, "ARM"):
+            by_folder[folder_of(elf)].append(elf)
+    if len(by_folder) < 2:  # Each look for programs lists the folder again.
+        return {}
+    mains: dict[str, Elf] = {}
+    names: list[str] = []
+    for folder, programs in by_folder.items():
+        for name, program in runtime.find_programs(replace(inputs, package=programs)).items():
+            if isinstance(program, Elf):
+                mains.setdefault(folder, program)
+                names.append(name)
+    if len(names) == len(set(names)):
+        return {}
+    builds: dict[str, list[Found]] = {folder: [] for folder in list(mains)[:_MOST_BUILDS]}
+    for found in inputs.package:
+        nearest = max(closeness(found, main) for main in mains.values())
+        for folder, files in builds.items():
+            if closeness(found, mains[folder]) == nearest:
+                files.append(found)
+    return builds
+
+
+def _best_of(plans: dict[str, Plan]) -> Plan:
+    """Choose the build that will load, on the best backend, with the fewest faults, and note the choice."""
+
+    def rank(folder: str) -> tuple[bool, int, int]:
+        plan = plans[folder]
+        return has_error(plan.findings), list(Backend).index(plan.backend), len(faults(plan.findings))
+
+    chosen = min(plans, key=rank)
+    evidence = tuple(f"{'taken' if folder == chosen else 'not taken'}: {folder}" for folder in plans)
+    title = "The runtime's folder holds more than one build, and the one that suits best was taken"
+    note = Finding("several-builds", Severity.NOTE, title, evidence, "For another, give its own folder as the runtime.")
+    return replace(plans[chosen], findings=(*plans[chosen].findings, note))

@@ -16,12 +16,13 @@ from workbench.setups.setup import Backend, Setup
 
 MOST_NEIGHBOURS = 12
 _SDK_NAME = re.compile(r"hexagon|qairt|qnn", re.I)
-_BUILD_NAME = re.compile(r"build|powerserve|llama|pkg", re.I)
+_BUILD_NAME = re.compile(r"build|pkg", re.I)
 
 Candidates = Callable[[Plan], Iterable[Remedy]]
 
 
 def with_remedies(plan: Plan, planner: Planner) -> Plan:
+    """Give each error and warning the fix that leaves the fewest faults, if any candidate cures it."""
     return replace(plan, findings=tuple(_with_remedy(finding, plan, planner) for finding in plan.findings))
 
 
@@ -42,6 +43,7 @@ def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
 
 
 def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> bool:
+    """Whether the changed setup's plan is free of the fault, and is otherwise no worse."""
     before, after = ({fault.cause for fault in faults(each.findings)} for each in (plan, tried))
     # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
     is_better = after <= before or change in (_more_libraries, _own_arch)
@@ -69,7 +71,12 @@ def _other_builds(plan: Plan) -> Iterator[Remedy]:
     if not isinstance(runtime, Path):
         return
     build = runtime.parent if runtime.name in ("out", "bin") else runtime
-    for folder in _neighbours([build.parent], lambda path: bool(_BUILD_NAME.search(path.name)) and path != build):
+    stem = re.split(r"\W", plan.runtime_name.lower())[0]
+
+    def is_another_build(path: Path) -> bool:
+        return path != build and bool(stem in path.name.lower() or _BUILD_NAME.search(path.name))
+
+    for folder in _neighbours([build.parent], is_another_build):
         yield Remedy(f"Use the build in {folder}", replace(plan.setup, runtime=folder))
 
 
@@ -77,7 +84,7 @@ def _other_models(plan: Plan) -> Iterator[Remedy]:
     model = plan.setup.model
     if not isinstance(model, Path):
         return
-    for folder in _neighbours([model.parent], lambda path: (path / "model.json").exists() and path != model):
+    for folder in _neighbours([model.parent], lambda path: any(path.glob("*.json")) and path != model):
         yield Remedy(f"Use the model {folder.name}", replace(plan.setup, model=folder))
 
 
@@ -127,6 +134,7 @@ _CANDIDATES: dict[str, tuple[Candidates, ...]] = {
     "vtcm-too-large": (_other_models,),
     "out-of-memory": (_simpler_settings,),
     "runtime-arguments": (_simpler_settings,),
+    "htp-arch-overridden": (_own_arch,),
     "soc-unsupported": (_own_arch, _other_backends),
     "cpu-fallback": (_other_backends,),
     "opencl-not-found": (_other_backends,),

@@ -1,9 +1,8 @@
-"""What a runtime's layout is given, and what it has to offer."""
+"""What a runtime is given to make a plan from."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Artifact, Elf
@@ -14,7 +13,6 @@ from workbench.inventory.verdicts import Status, Verdict
 from workbench.planning.library_index import LibraryIndex
 from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.target import Target
-from workbench.planning.plan import Plan
 from workbench.setups.location import ModelLocation
 from workbench.setups.setup import Setup
 
@@ -87,19 +85,6 @@ class PlanInputs:
                 "Run `workbench devices`, which asks the DSP itself. Or set the setup's htp arch (--htp-arch v73).",
             )
         ]
-
-
-class Layout(Protocol):
-    """The `layout` module in each runtime's package."""
-
-    def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
-        """By their usual names, the main one first. Empty if the package is not this runtime's."""
-
-    def lay_out(self, inputs: PlanInputs) -> Plan:
-        """Choose the files, place them in a folder of the setup's own, and prove that they load."""
-
-    def audit(self, inputs: PlanInputs) -> Plan:
-        """Prove a folder on the device as it lies. The plan has no files, and its setup names that folder."""
 
 
 def obstacle(verdict: Verdict, cause: str = "soc-unsupported") -> list[Finding]:

@@ -10,9 +10,8 @@ from workbench.artifacts.kinds import (
     Flaw,
     Gguf,
     Hint,
-    PowerServeModel,
+    ModelFolder,
     Unknown,
-    WorkFolder,
 )
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
@@ -30,8 +29,8 @@ def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
     match found:
         case Absent():
             return Finding("model-file-invalid", severity, found.why, (), found.fix)
-        case PowerServeModel() | WorkFolder():
-            title, path = f"{found.folder.name} is a PowerServe folder", found.folder.path
+        case ModelFolder():
+            title, path = f"{found.folder.name} is a {found.noun}", found.folder.path
         case Broken():
             title, path, fix = f"{found.source.name} is {found.what}", str(found.source), found.fix
             severity = Severity.NOTE if found.flaw is Flaw.UNREADABLE else severity

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from workbench.artifacts.kinds import Gguf, PowerServeModel
+from workbench.artifacts.kinds import Gguf, ModelFolder
 from workbench.artifacts.source import Source
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend, Setup
+
+if TYPE_CHECKING:
+    from workbench.runtimes.runtime import Runtime
 
 Side = Literal["ARM", "DSP"]
 """Which loader opens a library. "ARM" stands for the CPU, whatever it is."""
@@ -68,35 +71,42 @@ class Dependency:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """What staging and running one setup on one device would take, and all that is wrong with it."""
+
     setup: Setup
     facts: Facts
-    runtime: str
-    """"llama.cpp", "PowerServe", or "program" for any other FastRPC program."""
+    runtime: Runtime | None = None
+    """None for a program or a folder that belongs to no runtime that Workbench knows."""
     backend: Backend
     """Never AUTO."""
     why: str = ""
     """A sentence on why this backend."""
     uses_qnn: bool = False
-    """The NPU is reached through QNN. For llama.cpp, that means the QNN fork."""
+    """The NPU is reached through QNN."""
     folder: str
-    """The setup's own folder on the device. Programs start in it, and it is PowerServe's work folder."""
+    """The setup's own folder on the device. Programs start in it."""
     dsp_folder: str = ""
-    """The first folder on the DSP's search path: PowerServe's lib folder, and the place for a .farf file."""
+    """The first folder on the DSP's search path, and the place for a .farf file."""
     files: tuple[Placement, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     """Includes the setup's own variables."""
     programs: Mapping[str, str] = field(default_factory=dict)
     """The device path of each program, by its usual file name."""
     model: str = ""
-    """On the device: a GGUF file (the first, if it is split), or a PowerServe model folder."""
+    """On the device: a GGUF file (the first, if it is split), or a model folder."""
     draft_model: str | None = None
-    artifact: Gguf | PowerServeModel | None = None
+    artifact: Gguf | ModelFolder | None = None
     """What the model is, if it could be read."""
     model_bytes: int = 0
     """The weights that this backend loads, over all of the model's files."""
     tree: tuple[Dependency, ...] = ()
     findings: tuple[Finding, ...] = ()
     """Worst first."""
+
+    @property
+    def runtime_name(self) -> str:
+        """The runtime as `--json` and the history name it."""
+        return self.runtime.name if self.runtime else "program"
 
 
 def outline(tree: Sequence[Dependency], with_system: bool = False) -> list[tuple[str, Dependency]]:

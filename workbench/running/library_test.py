@@ -31,7 +31,7 @@ def _load(device: Device, launch: StagedSetup, job: Job, listener: Listener) -> 
     launcher, port = launch.launcher, free_port(device)
     if not isinstance(launcher, ServerLauncher) or not (command := launcher.library_test(port)):
         title = f"This {launch.plan.runtime} setup cannot load its libraries without a model"
-        return [Finding("runtime-failed", Severity.NOTE, title, fix="Run a prompt instead.")]
+        return [Finding("no-library-test", Severity.NOTE, title, fix="Run a prompt instead.")]
 
     job.report("Loading the libraries")
     mark = capture.mark(device)

@@ -48,7 +48,7 @@ def private_files(device: Device, files: Mapping[str, bytes], job: Job) -> Itera
     owner, folder = strays.claim(), f"{device.root}/prompts"
     try:
         for suffix, data in files.items():
-            device.send(f"{folder}/{owner}{suffix}", [data], job=job)
+            device.send(f"{folder}/{owner}{suffix}", [data], private=True, job=job)
         yield f"{folder}/{owner}"
     finally:
         strays.release(owner)

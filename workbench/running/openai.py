@@ -221,7 +221,7 @@ class _Exchange(BaseHTTPRequestHandler):
                 raise _Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
             return self._complete(request, name)
         if self.command == "GET" and route == "/models":
-            model = {"id": name, "object": "model", "created": 0, "owned_by": loaded.plan.runtime}
+            model = {"id": name, "object": "model", "created": 0, "owned_by": loaded.plan.runtime_name}
             return self._send_json(HTTPStatus.OK, {"object": "list", "data": [model]})
         if self.command == "GET" and route == "/health":
             return self._send_json(HTTPStatus.OK, {"status": "ok"})

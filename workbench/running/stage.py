@@ -16,7 +16,6 @@ from workbench.planning.plan import Plan
 from workbench.runtimes.base import Launcher, Sampling, ServerLauncher
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
 from workbench.runtimes.helptext import FlagProbe
-from workbench.runtimes.registry import RUNTIMES
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import NotStaged, Staged, holding
 
@@ -67,7 +66,8 @@ def in_use(
     `purpose` is the command that uses it, which is named to whoever has to wait.
     """
     with plan_in_use(device, _informed_plan(device, setup, job), job, force, listener, purpose) as (plan, staged):
-        launcher = RUNTIMES[plan.runtime].launcher(plan, FlagProbe(device, plan, job))
+        assert plan.runtime
+        launcher = plan.runtime.launcher(plan, FlagProbe(device, plan, job))
         if staged and (script := run_script(plan, launcher)):
             device.ask(script, job=job).check()
         yield StagedSetup(plan, staged, launcher)

@@ -19,8 +19,6 @@ from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
 from workbench.setups.setup import Backend
 
-NAME = "program"
-
 _LIBRARY_NAME = re.compile(rb"lib[\w+.-]{1,80}?\.so(?:\.\d+)*")
 _SKEL_URI = re.compile(rb"file:///(lib[\w+.-]{1,80}\.so)\?")
 _MOST_SEARCHED = 64 << 20
@@ -127,7 +125,6 @@ def _plan(inputs: PlanInputs, start: LaunchSpec, load_check: LoadCheck) -> Plan:
     return Plan(
         setup=inputs.setup,
         facts=inputs.facts,
-        runtime=NAME,
         backend=Backend.NPU,
         uses_qnn=BACKEND in start.opens,
         folder=start.cwd,

@@ -1,22 +1,40 @@
-"""The runtimes that Workbench knows. A new one is a package with a layout and a launcher, and a line here."""
+"""The runtimes that Workbench knows. A new one is a package with a `Runtime`, and a line here."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-from workbench.planning.inputs import Layout
-from workbench.runtimes.base import Launcher
-from workbench.runtimes.llamacpp import layout as llamacpp
-from workbench.runtimes.llamacpp.launcher import LlamaLauncher
-from workbench.runtimes.powerserve import layout as powerserve
-from workbench.runtimes.powerserve.launcher import PowerServeLauncher
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.runtimes.llamacpp import LLAMA_CPP
+from workbench.runtimes.powerserve import POWERSERVE
+from workbench.runtimes.runtime import Runtime
+
+if TYPE_CHECKING:
+    from workbench.artifacts.kinds import ModelFolder
+    from workbench.artifacts.source import Folder
+    from workbench.planning.inputs import PlanInputs
+
+RUNTIMES: list[Runtime] = [LLAMA_CPP, POWERSERVE]
 
 
-class Runtime(NamedTuple):
-    layout: Layout
-    """Recognises the runtime's folder, and says what goes where."""
-    launcher: type[Launcher]
+def read_model(folder: Folder) -> ModelFolder | None:
+    """Read a folder as a model of whichever runtime recognises it."""
+    return next(filter(None, (runtime.read_model(folder) for runtime in RUNTIMES)), None)
 
 
-RUNTIMES = {
-    "llama.cpp": Runtime(llamacpp, LlamaLauncher),
-    "PowerServe": Runtime(powerserve, PowerServeLauncher),
-}
+def runtime_for(inputs: PlanInputs) -> Runtime | None:
+    """The runtime whose programs the setup has. Of several, the one that takes its model."""
+    kind = getattr(inputs.model, "kind", None)
+    for runtime in sorted(RUNTIMES, key=lambda each: kind not in each.model_kinds):
+        needs_no_folder = runtime.comes_with_sdk and kind in runtime.model_kinds and not inputs.setup.runtime
+        if needs_no_folder or runtime.find_programs(inputs):
+            return runtime
+    return None
+
+
+def runs_from_sdk(model: Path | Folder) -> bool:
+    """Whether a model's runtime comes with the SDK, so that its setup needs no runtime of its own."""
+    from workbench.artifacts.source import HostFolder
+
+    folder = HostFolder(model) if isinstance(model, Path) else model
+    return any(runtime.comes_with_sdk and runtime.read_model(folder) for runtime in RUNTIMES)

@@ -1,1 +1,64 @@
 """llama.cpp on the CPU, OpenCL, Vulkan and Hexagon, and its QNN fork."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from workbench.inventory.verdicts import judge
+from workbench.runtimes.runtime import Instructions, Route, Runtime
+from workbench.setups.setup import Backend
+
+if TYPE_CHECKING:
+    from workbench.artifacts.kinds import Elf
+    from workbench.artifacts.source import Source
+    from workbench.inventory.facts import Facts
+    from workbench.planning.inputs import PlanInputs
+    from workbench.planning.plan import Plan
+    from workbench.runtimes.base import Launcher
+    from workbench.runtimes.helptext import FlagProbe
+
+
+class LlamaCpp(Runtime):
+    name = "llama.cpp"
+    program_names = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
+    model_kinds = ("gguf",)
+    pins_cores = True
+
+    def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
+        from workbench.runtimes.llamacpp.layout import find_programs
+
+        return find_programs(inputs)
+
+    def lay_out(self, inputs: PlanInputs) -> Plan:
+        from workbench.runtimes.llamacpp.layout import lay_out
+
+        return lay_out(inputs)
+
+    def audit(self, inputs: PlanInputs) -> Plan:
+        from workbench.runtimes.llamacpp.layout import audit
+
+        return audit(inputs)
+
+    def launcher(self, plan: Plan, flag_probe: FlagProbe) -> Launcher:
+        from workbench.runtimes.llamacpp.launcher import LlamaLauncher
+
+        return LlamaLauncher(plan, flag_probe)
+
+    def routes(self, facts: Facts) -> list[Route]:
+        verdicts = judge(facts)
+        return [
+            Route(
+                runtime=self,
+                backend=backend,
+                title=f"llama.cpp on the {backend.upper()}",
+                cost="Minutes: a ready build and a GGUF model, which Workbench downloads. No account, no compiler.",
+                verdict=verdicts[key],
+                get_runtime=Instructions("llama.cpp publishes ready builds, with no account: --runtime release:latest"),
+                get_model=Instructions("Any GGUF file. This lists some that suit the device:", ("workbench models",)),
+            )
+            for backend, key in ((Backend.NPU, "hexagon"), (Backend.CPU, "cpu"))
+        ]
+
+
+LLAMA_CPP = LlamaCpp()

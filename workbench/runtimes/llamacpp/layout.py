@@ -23,7 +23,7 @@ from workbench.planning.models import not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND
 from workbench.planning.wording import listed
-from workbench.runtimes.llamacpp import accelerators, backends, fork
+from workbench.runtimes.llamacpp import LLAMA_CPP, accelerators, backends, fork
 from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.runtimes.llamacpp.launcher import has_server
@@ -31,8 +31,7 @@ from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend
 from workbench.staging.remote import inside
 
-NAME = "llama.cpp"
-PROGRAMS = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
+PROGRAMS = LLAMA_CPP.program_names
 
 _DEVICE_FLAGS = ("--device", "-dev")
 _DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL, "Vulkan": Backend.VULKAN}
@@ -191,7 +190,7 @@ class _Build:
         return Plan(
             setup=inputs.setup,
             facts=inputs.facts,
-            runtime=NAME,
+            runtime=LLAMA_CPP,
             backend=self.backend,
             why=self.why,
             uses_qnn=self.uses_qnn,

@@ -3,12 +3,12 @@
 import posixpath
 from collections.abc import Mapping
 
-from workbench.artifacts.kinds import Artifact, Elf, WorkFolder
-from workbench.artifacts.powerserve import identify_folder
+from workbench.artifacts.kinds import Artifact, Elf
 from workbench.findings import Finding, Severity
 from workbench.planning.audit.by_hand import Stated
 from workbench.planning.inputs import Absent, PlanInputs
 from workbench.planning.qnn_set import BACKEND
+from workbench.runtimes.powerserve.folders import WorkFolder, identify_folder
 from workbench.staging.remote import inside
 
 

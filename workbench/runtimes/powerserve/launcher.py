@@ -6,7 +6,7 @@ import posixpath
 from typing import TYPE_CHECKING
 
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Elf, Mark, PowerServeModel
+from workbench.artifacts.kinds import Elf, Mark
 from workbench.artifacts.source import Source
 from workbench.device.protocol import Command
 from workbench.errors import BadInput
@@ -14,6 +14,7 @@ from workbench.planning.plan import Plan
 from workbench.runtimes.base import DEFAULT_MAX_TOKENS, Api, PromptFile, ServerLauncher
 from workbench.runtimes.helptext import FlagProbe, Help
 from workbench.runtimes.powerserve import output
+from workbench.runtimes.powerserve.folders import PowerServeModel
 from workbench.setups.setup import Backend
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from workbench.artifacts.kinds import Elf, Mark, PowerServeModel, Role, WorkFolder
-from workbench.artifacts.powerserve import identify_folder
+from workbench.artifacts.kinds import Elf, Mark, Role
 from workbench.findings import Finding, Severity
 from workbench.inventory.verdicts import judge
 from workbench.planning import capacity
@@ -22,14 +21,14 @@ from workbench.planning.loadcheck.loaders import LD_PATH
 from workbench.planning.models import check_contexts, least_minor, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
-from workbench.runtimes.powerserve import build, hparams
+from workbench.runtimes.powerserve import POWERSERVE, build, hparams
 from workbench.runtimes.powerserve import model as model_folder
 from workbench.runtimes.powerserve.by_hand import LikelyLaunch
+from workbench.runtimes.powerserve.folders import PowerServeModel, WorkFolder, identify_folder
 from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend, Setup
 
-NAME = "PowerServe"
-PROGRAMS = ("powerserve-run", "powerserve-server")
+PROGRAMS = POWERSERVE.program_names
 LIBS = "qnn_libs"
 
 _OTHER_PROGRAMS = ("powerserve-perplexity-test", "powerserve-config-generator")
@@ -167,7 +166,7 @@ class _Work:
         return Plan(
             setup=self.inputs.setup,
             facts=facts,
-            runtime=NAME,
+            runtime=POWERSERVE,
             backend=self.backend,
             why=self.why,
             uses_qnn=self.on_npu,

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from workbench.artifacts.kinds import PowerServeModel, Problem
+from workbench.artifacts.kinds import Problem
 from workbench.artifacts.source import Source
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
 from workbench.planning.wording import listed
+from workbench.runtimes.powerserve.folders import PowerServeModel
 
 _LLM_KEYS = (
     *("embed_dim", "ffn_dim", "n_layers", "n_attn_heads", "n_attn_kv_heads", "n_ctx", "vocab_size"),

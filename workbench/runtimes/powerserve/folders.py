@@ -3,12 +3,14 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from workbench import storage, text
+from workbench.artifacts import describe
 from workbench.artifacts.identify import MOST_TEXT_BYTES, identify
 from workbench.artifacts.kinds import (
     Broken,
@@ -17,10 +19,10 @@ from workbench.artifacts.kinds import (
     Flaw,
     Gguf,
     Hint,
-    PowerServeModel,
+    ModelFolder,
     Problem,
     Role,
-    WorkFolder,
+    dotted,
 )
 from workbench.artifacts.scan import identify_all
 from workbench.artifacts.source import DeviceFile, Folder, Source
@@ -34,6 +36,76 @@ _ARCHITECTURES = ("llama", "qwen2", "internvl")
 _AGAIN = "Download or convert the model again."
 _NAMED_CHIP = re.compile(r"(?:QNN-?(\d\d)[-_. ])?(?<![a-z0-9])(8G(?:en)?[34]|SA8295P?)(?![a-z0-9])", re.I)
 _CHIPS = {"3": ("v75", "SM8650"), "4": ("v79", "SM8750"), "5": ("v68", "SA8295"), "p": ("v68", "SA8295")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerServeModel(ModelFolder):
+    """model.json, vocab.gguf, ggml/, and for the NPU alone, qnn/."""
+
+    kind = "powerserve-model"
+    noun = "PowerServe model"
+    recoded: Mapping[str, bytes] = field(default_factory=dict)
+    """What to stage in place of each JSON file that was not saved as plain UTF-8."""
+    model_id: str | None = None
+    architecture: str | None = None
+    llm_config: Mapping[str, Any] = field(default_factory=dict)
+    has_qnn: bool = False
+    npu_tokens: int | None = None
+    """The room for prompt and output on the NPU."""
+    hints: tuple[Hint, ...] = ()
+
+    @property
+    def runs_on_cpu(self) -> bool:
+        """Whether it has all its weights as GGUF. One made for the NPU may have only the embedding table."""
+        return self.weights is not None and self.weights.has_tensor("output_norm.weight")
+
+    def summary(self) -> Iterable[object]:
+        return self.architecture, describe.archs(self.contexts) if self.has_qnn else "CPU only", text.size(self.size)
+
+    def details(self) -> Iterator[tuple[str, object]]:
+        yield "id", self.model_id
+        for context in self.contexts:
+            yield "NPU", f"{context.source.name}: {describe.summary(context)}"
+        yield "NPU", self.npu_tokens and f"room for {text.counted(self.npu_tokens, 'token')}"
+        yield "CPU", self.weights and (describe.summary(self.weights) if self.runs_on_cpu else "no full weights")
+        for hint in self.hints:
+            yield "hint", f"probably for {hint.hexagon_arch}: {hint.evidence}"
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "model_id": self.model_id,
+            "architecture": self.architecture,
+            "size": self.size,
+            "runs_on_cpu": self.runs_on_cpu,
+            "contexts": [describe.record(context) for context in self.contexts],
+            "hints": [
+                {"hexagon_arch": h.hexagon_arch, "evidence": h.evidence, "soc": h.soc, "sdk": h.sdk and dotted(h.sdk)}
+                for h in self.hints
+            ],
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkFolder(ModelFolder):
+    """What `powerserve create` makes: workspace.json, bin/, qnn_libs/ and a folder for each model."""
+
+    kind = "powerserve-work-folder"
+    noun = "PowerServe work folder"
+    main: PowerServeModel | None = None
+    draft: PowerServeModel | None = None
+    hparams: Mapping[str, Any] = field(default_factory=dict)
+
+    def details(self) -> Iterator[tuple[str, object]]:
+        for label, model in (("model", self.main), ("draft", self.draft)):
+            yield label, model and f"{model.folder.name}: {describe.summary(model)}"
+
+    def record(self) -> dict[str, Any]:
+        return {"main": self.main and describe.record(self.main), "draft": self.draft and describe.record(self.draft)}
+
+    def all_problems(self) -> Iterator[Problem]:
+        yield from self.problems
+        for model in filter(None, (self.main, self.draft)):
+            yield from (replace(each, file=f"{model.folder.name}/{each.file}") for each in model.problems)
 
 
 class _ModelJson(msgspec.Struct):
@@ -167,7 +239,15 @@ def _read_work_folder(folder: Folder, in_place: bool) -> WorkFolder:
         return _read_model(folder.child(name), in_place) if name else None
 
     main, draft = model(workspace.model_main), model(workspace.model_draft)
-    return WorkFolder(folder=folder, main=main, draft=draft, hparams=hparams or {}, problems=tuple(contents.problems))
+    return WorkFolder(
+        folder=folder,
+        main=main,
+        draft=draft,
+        hparams=hparams or {},
+        problems=tuple(contents.problems),
+        contexts=main.contexts if main else (),
+        libraries=tuple(elf for each in (main, draft) if each for elf in each.libraries),
+    )
 
 
 def _read_model(folder: Folder, in_place: bool) -> PowerServeModel:

@@ -4,8 +4,9 @@ import shutil
 import pytest
 
 from tests.artifacts.helpers import LFS_POINTER, write
-from workbench.artifacts.models import open_model
+from workbench.artifacts import models
 from workbench.errors import BadInput
+from workbench.runtimes.registry import read_model
 from workbench.simulator.builders import context_binary, elf, write_gguf
 from workbench.simulator.kit import write_powerserve_model
 
@@ -18,6 +19,10 @@ FILES = {
     "qnn/kv/layer_0_key_0.raw",
     "qnn/kv/layer_0_value_0.raw",
 }
+
+
+def open_model(path):
+    return models.open_model(path, read_model)
 
 
 @pytest.fixture
