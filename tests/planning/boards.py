@@ -27,6 +27,7 @@ class Folders:
     """Answers only the requests that read, so a plan that tried to change anything would fail."""
 
     serial = "in-memory"
+    root = "/data/local/tmp/workbench"
 
     def __init__(self, files, denied):
         self.files = {path: data if isinstance(data, bytes) else data.encode() for path, data in files.items()}
