@@ -14,6 +14,7 @@ import click
 from workbench.errors import WorkbenchError
 from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job, Progress
+from workbench.secrets import HIDDEN, Secret
 from workbench.text import sanitize
 
 if TYPE_CHECKING:
@@ -41,7 +42,11 @@ def emit_json(value: object) -> None:
     """Takes dataclasses, paths and enums too. Control characters come out escaped."""
     import msgspec
 
-    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
+    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=_as_text), indent=2))
+
+
+def _as_text(value: object) -> str:
+    return HIDDEN if isinstance(value, Secret) else str(value)
 
 
 def show_error(error: WorkbenchError, as_json: bool = False) -> None:

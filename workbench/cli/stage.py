@@ -13,6 +13,7 @@ from workbench.findings import has_error
 from workbench.job import Job
 from workbench.planning.plan import Placement, Plan
 from workbench.running import stage as running
+from workbench.secrets import hide_env
 from workbench.session import Session
 from workbench.setups.setup import Setup
 from workbench.staging.host_files import source_path
@@ -115,7 +116,7 @@ def _show(result: _Result) -> None:
     if waiting:
         rows = [(result.state(file), file.destination, source_path(file)) for file in plan.files]
         _list(plan, [*rows, *(("stale", path, "") for path in waiting.stale)])
-        for name, value in plan.env.items():
+        for name, value in hide_env(plan.env).items():
             click.echo(f"  {click.style('env      ', dim=True)} {sanitize(name)}={sanitize(value)}")
         work = f"{len(waiting.files)} of {counted(len(plan.files), 'file')} to stage"
         least = f", at least {size(waiting.send_bytes)} to send" if waiting.send_bytes else ""

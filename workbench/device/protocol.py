@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from workbench.errors import NoDevice
+from workbench.secrets import hide_arguments, hide_env
 
 if TYPE_CHECKING:
     from workbench.device.requests import Answers, Request
@@ -31,9 +32,9 @@ class Command:
     """Files in the work folder that go when the command ends, even if its connection was lost."""
 
     def __str__(self) -> str:
-        """The command as it would be typed into the device's shell."""
-        settings = [f"{name}={value}" for name, value in self.env.items()]
-        line = " ".join(map(self._typed, [*(["env", *settings] if settings else []), *self.argv]))
+        """The command as it would be typed into the device's shell, with each Secret hidden."""
+        settings = [f"{name}={value}" for name, value in hide_env(self.env).items()]
+        line = " ".join(map(self._typed, [*(["env", *settings] if settings else []), *hide_arguments(self.argv)]))
         return f"cd {shlex.quote(self.cwd)} && {line}" if self.cwd else line
 
     def _typed(self, word: str) -> str:

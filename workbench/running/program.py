@@ -12,6 +12,7 @@ from workbench.running.failure import as_warning, explain, in_logs
 from workbench.running.stage import plan_in_use
 from workbench.runtimes.events import Listener, RunLog, Started, ignore
 from workbench.runtimes.scanner import Scanner, stdout_text
+from workbench.secrets import mark_arguments
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def _run(device: Device, plan: Plan, args: tuple[str, ...], job: Job, listener: 
     (program,) = plan.programs.values()
     device.ask(*(Write(path, farf.MASK) for path in farf.paths(plan.dsp_folder, [program])), job=job).check()
     # On a terminal, what it printed last is not lost in a crash.
-    command = Command((program, *args), plan.env, plan.folder, pty=True)
+    command = Command((program, *mark_arguments(args)), plan.env, plan.folder, pty=True)
     log, mark = RunLog(listener), capture.mark(device)
     job.report("")
     with device.start(command) as process, job.on_cancel(process.stop):
