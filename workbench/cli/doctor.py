@@ -13,6 +13,7 @@ from workbench.doctor.check import audit, check
 from workbench.errors import BadInput
 from workbench.findings import Remedy, Severity, faults
 from workbench.planning.plan import Dependency, Plan, outline
+from workbench.secrets import hide_env
 from workbench.session import Session
 from workbench.text import counted, sanitize
 
@@ -64,7 +65,7 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     click.echo(f"{plan.runtime_name}, {plan.backend}. {click.style(sanitize(plan.why), dim=True)}\n")
 
     _show_tree(plan.tree, verbose)
-    for name, value in plan.env.items() if verbose or not plan.files else ():
+    for name, value in hide_env(plan.env).items() if verbose or not plan.files else ():
         click.secho(f"env  {sanitize(name)}={sanitize(value)}", dim=True)
     click.echo()
 
@@ -99,7 +100,7 @@ def _staging_command(remedy: Remedy, plan: Plan) -> str:
     setup = remedy.setup
     flags = [("runtime", str(setup.runtime or "")), ("model", str(setup.model or ""))]
     flags += [("libs", str(path)) for path in setup.libs]
-    flags += [("env", f"{name}={value}") for name, value in setup.env.items()]
+    flags += [("env", f"{name}={value}") for name, value in hide_env(setup.env).items()]
     flags += [("htp-arch", setup.htp_arch or ""), ("backend", "" if setup.backend == "auto" else setup.backend)]
     words = [word for flag, value in flags if value for word in (f"--{flag}", value)]
     return f":\n  workbench stage {shlex.join(words)}"

@@ -16,6 +16,7 @@ from workbench.planning.plan import Plan
 from workbench.runtimes.base import Launcher, Sampling, ServerLauncher
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
 from workbench.runtimes.helptext import FlagProbe
+from workbench.secrets import drop_arguments, drop_env
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import NotStaged, Staged, holding
 
@@ -119,6 +120,7 @@ exec {command} "$@"
 """
 _SERVER_PORT = 8080
 _SERVING = "Usage: run.sh [RUNTIME_ARGS...], which starts the server."
+_LEFT_OUT = "\n# Values that may be secrets are left out. Give them again, or save them in the setup."
 _PROMPTING = """\
 Usage: run.sh [PROMPT] [RUNTIME_ARGS...]
 case $1 in
@@ -135,5 +137,8 @@ def run_script(plan: Plan, launcher: Launcher) -> Write | None:
             return None
         usage, command = _SERVING, launcher.server(_SERVER_PORT)
     shell = "/bin/sh" if plan.facts.os.value == "linux" else "/system/bin/sh"
-    text = _TEMPLATE.format(shell=shell, usage=usage, folder=quote(plan.folder), command=replace(command, cwd=None))
+    kept = replace(command, argv=drop_arguments(command.argv), env=drop_env(command.env))
+    if kept != command:
+        usage += _LEFT_OUT
+    text = _TEMPLATE.format(shell=shell, usage=usage, folder=quote(plan.folder), command=replace(kept, cwd=None))
     return Write(f"{plan.folder}/run.sh", text.encode(errors="surrogateescape"), executable=True)
