@@ -6,11 +6,11 @@ from workbench.device.requests import ROOT
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
 from workbench.planning.plan import Placement, Plan
-from workbench.running.stage import StagedSetup, send
-from workbench.runtimes.events import ignore
+from workbench.running.stage import StagedSetup
 from workbench.runtimes.helptext import FlagProbe
 from workbench.runtimes.llamacpp import LLAMA_CPP
 from workbench.setups.setup import Backend, Setup
+from workbench.staging.transfer import apply
 
 FOLDER = f"{ROOT}/setups/test"
 
@@ -74,5 +74,6 @@ def make_plan(backend=Backend.CPU, *, setup=None, facts=None, **fields):
 def scripted(device, script, backend=Backend.CPU, **fields):
     """Stage a llama-completion that runs this script. It has $prompt, a file, and `loaded [BUFFER]`."""
     program = Placement(f"{FOLDER}/bin/llama-completion", (PRELUDE + script).encode(), executable=True)
-    plan, staged = send(device, make_plan(backend, files=(program,), **fields), Job(), False, ignore)
+    plan = make_plan(backend, files=(program,), **fields)
+    staged = apply(device, plan, Job())
     return StagedSetup(plan, staged, LLAMA_CPP.launcher(plan, FlagProbe(device, plan, Job())))
