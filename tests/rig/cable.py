@@ -1,4 +1,4 @@
-"""A relay from a loopback port to adbd. It adds delay, caps the rate, counts bytes, and can be pulled."""
+"""A relay to a device's Unix socket. It adds delay, caps the rate, counts bytes, and can be pulled or frozen."""
 
 import asyncio
 import socket
@@ -9,14 +9,18 @@ _BUFFER = 1 << 20
 
 
 class Cable:
-    def __init__(self, adbd_socket, latency_ms, mbps):
+    def __init__(self, device_socket, latency_ms, mbps, listen_at=None, overhear=None):
+        """It listens on a loopback port, or on a Unix socket. `overhear` is given what goes to the device."""
         self.to_device = self.to_host = 0
-        self._adbd_socket, self._delay, self._rate = adbd_socket, latency_ms / 2000, mbps * 1e6
+        self._device_socket, self._delay, self._rate = device_socket, latency_ms / 2000, mbps * 1e6
         self._pull_at = float("inf")
-        self._ends = []
+        self._ends, self._overhear, self._frozen = [], overhear, False
         self._loop, self._closed = asyncio.new_event_loop(), asyncio.Event()
-        listener = socket.create_server(("127.0.0.1", 0))
-        self.serial = f"127.0.0.1:{listener.getsockname()[1]}"
+        if listen_at:
+            listener = socket.create_server(str(listen_at), family=socket.AF_UNIX)
+        else:
+            listener = socket.create_server(("127.0.0.1", 0))
+            self.serial = f"127.0.0.1:{listener.getsockname()[1]}"
         self._thread = threading.Thread(target=self._run, args=(listener,), daemon=True)
         self._thread.start()
 
@@ -24,9 +28,14 @@ class Cable:
         self._pull_at = self.to_device + self.to_host + after_bytes
         self._loop.call_soon_threadsafe(self._cut_if_pulled)
 
+    def freeze(self):
+        """Carry nothing more, and tell neither end, until `plug`."""
+        self._frozen = True
+
     def plug(self):
         """Returns whether it was out."""
         was_out, self._pull_at = self._pulled, float("inf")
+        self._frozen = False
         return was_out
 
     def close(self):
@@ -52,8 +61,9 @@ class Cable:
 
     async def _join(self, host_in, host_out):
         with suppress(OSError, asyncio.CancelledError), closing(host_out):
-            device_in, device_out = await asyncio.open_unix_connection(self._adbd_socket, limit=_BUFFER)
-            host_out.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            device_in, device_out = await asyncio.open_unix_connection(self._device_socket, limit=_BUFFER)
+            if (host := host_out.get_extra_info("socket")).family != socket.AF_UNIX:
+                host.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._ends += [host_out, device_out]
             self._cut_if_pulled()
             await asyncio.gather(
@@ -61,11 +71,20 @@ class Cable:
             )
 
     async def _pump(self, source, sink, counter):
-        with suppress(OSError), closing(sink):
-            while data := await source.read(_BUFFER):
-                setattr(self, counter, getattr(self, counter) + len(data))
-                self._cut_if_pulled()
-                if wait := self._delay + (len(data) / self._rate if self._rate else 0):
-                    await asyncio.sleep(wait)
-                sink.write(data)
-                await sink.drain()
+        with closing(sink):
+            with suppress(OSError):
+                while data := await source.read(_BUFFER):
+                    await self._thawed()
+                    setattr(self, counter, getattr(self, counter) + len(data))
+                    self._cut_if_pulled()
+                    if self._overhear and counter == "to_device":
+                        self._overhear(data)
+                    if wait := self._delay + (len(data) / self._rate if self._rate else 0):
+                        await asyncio.sleep(wait)
+                    sink.write(data)
+                    await sink.drain()
+            await self._thawed()
+
+    async def _thawed(self):
+        while self._frozen and not self._pulled:
+            await asyncio.sleep(0.02)

@@ -17,6 +17,7 @@ class Profile:
     """The host's files and folders, by the path at which the device sees them."""
     denied: tuple = ()
     missing_tools: tuple = ()
+    adbd_logs_requests: bool = False
     disk_bytes: int = 0
     """A small /data/local/tmp, which Rig.tmp then does not show."""
 
@@ -127,3 +128,5 @@ PROFILES = {
         commands=adreno(650),
     ),
 }
+# A phone as it is sold: the shell cannot read the DSP's files, and adbd logs every request.
+PROFILES["retail"] = PROFILES["sm8750"].plus(denied=("/vendor/dsp",), adbd_logs_requests=True)

@@ -7,6 +7,7 @@ adbd listens on a Unix socket and the server on a private port, with its discove
 """
 
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -14,8 +15,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+
+import psutil
 
 from tests.rig.cable import Cable
 from tests.rig.profiles import PROFILES, Profile
@@ -59,7 +63,25 @@ def wait_until(condition, seconds=30):
     return result
 
 
-def _write(path, content, mode=0o644):
+def command_lines(pid):
+    """Those of all the processes below this one."""
+    lines = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.Error):
+            lines.append(" ".join(process.cmdline()))
+    return list(filter(None, lines))
+
+
+def _log_requests(logcat, data):
+    """Since March 2026 adbd writes each service that is asked of it to the log. The rig's adbd is older."""
+    for header in re.finditer(rb"OPEN.{8}(.{4}).{4}\xb0\xaf\xba\xb1", data, re.DOTALL):
+        service = data[header.end() :][: int.from_bytes(header[1], "little")].rstrip(b"\0").decode(errors="replace")
+        prefix = time.strftime("%m-%d %H:%M:%S.000  3898  3898 I adbd    : ")
+        with logcat.open("a") as log:
+            log.writelines(f"{prefix}{line}\n" for line in f"adbd service requested '{service}'".split("\n"))
+
+
+def write_file(path, content, mode=0o644):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -75,23 +97,23 @@ def _build_root(profile, home):
     for name in set(subprocess.check_output(["toybox"], text=True).split()) - set(profile.missing_tools):
         (tools / name).symlink_to("toybox")
     (home / "logcat.txt").touch()
-    _write(root / "etc/passwd", "shell:x:2000:2000::/:/system/bin/sh\n")
-    _write(root / "etc/group", "shell:x:2000:\n")
+    write_file(root / "etc/passwd", "shell:x:2000:2000::/:/system/bin/sh\n")
+    write_file(root / "etc/group", "shell:x:2000:\n")
     if profile.props:
-        _write(home / "props", "".join(f"[{name}]: [{value}]\n" for name, value in sorted(profile.props.items())))
-        _write(tools / "getprop", GETPROP, 0o755)
-        _write(tools / "logcat", LOGCAT, 0o755)
+        write_file(home / "props", "".join(f"[{name}]: [{value}]\n" for name, value in sorted(profile.props.items())))
+        write_file(tools / "getprop", GETPROP, 0o755)
+        write_file(tools / "logcat", LOGCAT, 0o755)
     for path, content in profile.files.items():
-        _write(root / path.lstrip("/"), content, 0o755 if "/bin/" in path else 0o644)
+        write_file(root / path.lstrip("/"), content, 0o755 if "/bin/" in path else 0o644)
     for path in profile.denied:
         (root / path.lstrip("/")).chmod(0)
     branches = {}
     for number, (command, output) in enumerate(profile.commands.items()):
-        _write(home / f"out/{number}", output)
+        write_file(home / f"out/{number}", output)
         name, _, arguments = command.partition(" ")
         branches.setdefault(name, []).append(f"  {shlex.quote(arguments)}) exec cat /rig/out/{number};;\n")
     for name, cases in branches.items():
-        _write(tools / name, f'#!/system/bin/sh\ncase "$*" in\n{"".join(cases)}esac\nexit 1\n', 0o755)
+        write_file(tools / name, f'#!/system/bin/sh\ncase "$*" in\n{"".join(cases)}esac\nexit 1\n', 0o755)
 
 
 def _sandbox(profile, home, mounts):
@@ -191,6 +213,10 @@ class Rig(ExitStack):
         """Pull the cable now, or once that many more bytes have crossed it."""
         self._cables[number].pull(after_bytes)
 
+    def freeze(self, number=0):
+        """Let nothing more cross the cable, with no end told, until `plug`."""
+        self._cables[number].freeze()
+
     def plug(self, number=0):
         """Returns once the device is usable, sparing the ten seconds that adb waits between its own tries."""
         serial = self.serials[number]
@@ -205,17 +231,7 @@ class Rig(ExitStack):
 
     def processes(self, number=0):
         """The command lines of all that runs on the device, besides adbd."""
-        import psutil
-
-        lines = []
-        for process in psutil.Process(self._daemons[number].pid).children(recursive=True):
-            try:
-                line = " ".join(process.cmdline())
-            except psutil.Error:
-                continue
-            if line and not line.endswith("platform-tools/adbd"):
-                lines.append(line)
-        return lines
+        return [line for line in command_lines(self._daemons[number].pid) if not line.endswith("platform-tools/adbd")]
 
     def _boot(self, profile, mounts, mbps, latency_ms):
         home = self._folder / str(len(self._cables))
@@ -225,7 +241,8 @@ class Rig(ExitStack):
         self.callback(daemon.kill)
         wait_until((home / "adbd.sock").exists)
         self._daemons.append(daemon)
-        self._cables.append(Cable(home / "adbd.sock", latency_ms, mbps))
+        overhear = partial(_log_requests, home / "logcat.txt") if profile.adbd_logs_requests else None
+        self._cables.append(Cable(home / "adbd.sock", latency_ms, mbps, overhear=overhear))
         self.callback(self._cables[-1].close)
 
 
