@@ -13,6 +13,7 @@ from workbench.artifacts.kinds import (
     CMakeCache,
     ContextBinary,
     Elf,
+    ExecuTorchModel,
     Gguf,
     Mark,
     ModelFolder,
@@ -75,6 +76,10 @@ def summary(found: Artifact) -> str:
             vtcm = found.vtcm_mb and f"{found.vtcm_mb} MB VTCM"
             sdk = found.sdk and f"SDK {dotted(found.sdk)}"
             return _joined(" · ", "QNN context binary", found.hexagon_arch or "arch unknown", vtcm, sdk)
+        case ExecuTorchModel(contexts=(first, *_)):
+            return summary(first).replace("QNN context binary", "ExecuTorch model for the NPU")
+        case ExecuTorchModel():
+            return "ExecuTorch model" + (", too large to read" if found.methods is None else ", not for the NPU")
         case Gguf():
             mostly = next(iter(found.tensor_types), "no weights")
             return _joined(" · ", "GGUF model", found.architecture, mostly, text.size(found.size))
@@ -123,6 +128,13 @@ def _details(found: Artifact, chip_name: ChipName) -> Iterator[tuple[str, object
             yield "build id", found.build_id
             yield "API", found.backend_api and f"backend {dotted(found.backend_api)}"
             yield "graphs", ", ".join(found.graphs)
+        case ExecuTorchModel():
+            yield "methods", ", ".join(found.methods or ())
+            yield "backends", ", ".join(found.backends)
+            yield "context", found.context_length and text.counted(found.context_length, "token")
+            yield "NPU parts", len(found.contexts) > 1 and len(found.contexts)
+            for context in found.contexts[:1]:
+                yield from _details(context, chip_name)
         case Gguf():
             yield "name", found.model_name
             yield "tensors", ", ".join(f"{kind} {text.size(size)}" for kind, size in found.tensor_types.items())
@@ -154,6 +166,9 @@ def _own_fields(found: Artifact) -> dict[str, Any]:
     match found:
         case ModelFolder():
             return _target(found.contexts) | found.record()
+        case ExecuTorchModel():
+            contexts = {"contexts": [record(context) for context in found.contexts], "size": found.source.size}
+            return _plain_fields(found) | _target(found.contexts) | contexts
         case Gguf():
             return _plain_fields(found, but=("tensors",)) | {
                 "parts": [part.path for part in found.parts],

@@ -7,6 +7,7 @@ from typing import IO
 from workbench import storage, text
 from workbench.artifacts.context import WrongLength, is_context, read_context
 from workbench.artifacts.elf import TailCutOff, read_elf
+from workbench.artifacts.executorch import is_executorch, read_executorch
 from workbench.artifacts.gguf import read_gguf
 from workbench.artifacts.kinds import Archive, Broken, CMakeCache, FileArtifact, Flaw, Unknown
 from workbench.artifacts.reading import CutOff, Damaged
@@ -73,6 +74,8 @@ def _binary_format(head: bytes, size: int) -> tuple[str, Reader] | None:
         return "an ELF file", read_elf
     if head.startswith(b"GGUF"):
         return "a GGUF model", read_gguf
+    if is_executorch(head):
+        return "an ExecuTorch model", read_executorch
     if head.startswith(b"MZ"):
         return "a Windows build", read_windows
     return ("a QNN context binary", read_context) if is_context(head, size) else None

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from workbench.artifacts import archive
 from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import Archive, Artifact, Gguf, ModelFolder, Unknown
 from workbench.artifacts.models import FolderReader, identify_whole
@@ -9,18 +10,25 @@ from workbench.artifacts.scan import host_file, scan_all
 from workbench.artifacts.source import HostFolder
 from workbench.job import Job
 
+_COMPILED = (".bin", ".pte")
+"""The usual endings of models that were compiled for the NPU."""
 
-def inspect(path: Path, job: Job, read_folder: FolderReader = lambda _: None) -> list[Artifact]:
+
+def inspect(
+    path: Path, job: Job, read_folder: FolderReader = lambda _: None, open_models: bool = False
+) -> list[Artifact]:
     """A file or a model folder is one artifact. Any other folder, or an archive, is all that it holds.
 
+    With `open_models`, a model folder is followed by the libraries in it.
     Raises BadInput if there is nothing at `path`.
     """
     if not path.is_dir():
         found = identify_whole(host_file(path))
-        members = scan_all([path], job) if isinstance(found, Archive) else []
-        return [*members] or [found]
+        if not isinstance(found, Archive):
+            return [found]
+        return [*scan_all([path], job), *_models_in_archive(found)] or [found]
     if whole := read_folder(HostFolder(path)):
-        return [whole]
+        return [whole, *(scan_all([path], job) if open_models else ())]
     held = {
         path_of(found): found for found in (*scan_all([path], job), *_models_in(HostFolder(path), job, read_folder))
     }
@@ -31,8 +39,16 @@ def path_of(found: Artifact) -> str:
     return found.folder.path if isinstance(found, ModelFolder) else found.source.path
 
 
+def _models_in_archive(found: Archive) -> list[Artifact]:
+    try:
+        members = archive.members(found.source, lambda name: name.endswith(_COMPILED) and not name.startswith("._"))
+    except OSError:
+        return []  # The scan for libraries says what is wrong with it.
+    return [model for model in map(identify, members) if not isinstance(model, Unknown)]
+
+
 def _models_in(folder: HostFolder, job: Job, read_folder: FolderReader) -> list[Artifact]:
-    files = list(folder.walk(wanted=lambda name: name.endswith((".gguf", ".bin", ".json")), job=job))
+    files = list(folder.walk(wanted=lambda name: name.endswith((".gguf", ".json", *_COMPILED)), job=job))
     folders = {file.folder.path: file.folder for file in files if file.name.endswith(".json")}
     models: list[Artifact] = [model for each in folders.values() if (model := read_folder(each))]
     taken = {file for model in models if isinstance(model, ModelFolder) for file in model.files.values()}

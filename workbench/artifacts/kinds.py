@@ -147,6 +147,27 @@ class ContextBinary:
     def sdk(self) -> Version | None:
         return version_of(self.build_id)
 
+    @property
+    def least_minor(self) -> int:
+        """The N of the oldest SDK 2.N that loads it, or 0 if the header does not say."""
+        version = self.backend_api or self.sdk
+        return version[1] if version else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecuTorchModel:
+    """A .pte file."""
+
+    kind: ClassVar[str] = "executorch-model"
+    source: Source
+    methods: tuple[str, ...] | None
+    """None if its weights lie inside its program, which is then too large to read."""
+    backends: tuple[str, ...] = ()
+    """What its parts are handed to, such as QnnBackend."""
+    contexts: tuple[ContextBinary, ...] = ()
+    """Its parts that were compiled for the NPU."""
+    context_length: int | None = None
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -332,5 +353,12 @@ class ModelFolder:
         return self.problems
 
 
-FileArtifact = Elf | WindowsBinary | ContextBinary | Gguf | CMakeCache | Archive | Broken | Unknown
+FileArtifact = Elf | WindowsBinary | ContextBinary | ExecuTorchModel | Gguf | CMakeCache | Archive | Broken | Unknown
 Artifact = FileArtifact | ModelFolder
+
+
+def contexts_in(found: Artifact) -> tuple[ContextBinary, ...]:
+    """Return the parts of a model that were compiled for the NPU. Anything else has none."""
+    if isinstance(found, ContextBinary):
+        return (found,)
+    return found.contexts if isinstance(found, ExecuTorchModel | ModelFolder) else ()

@@ -2,11 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from workbench.artifacts import describe
 from workbench.artifacts import inspect as engine
+from workbench.artifacts.agreement import disagreements
 from workbench.artifacts.kinds import Artifact, Broken
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, progress
@@ -21,13 +23,13 @@ from workbench.text import sanitize
 def inspect(paths: tuple[Path, ...], as_json: bool) -> None:
     """Say what files really are, by their contents. Needs no device.
 
-    Takes programs, libraries, QNN context binaries, GGUF models and model folders. For any other folder,
+    Takes programs, libraries, QNN context binaries, .pte files, GGUF models and model folders. For any other folder,
     or for a zip, a wheel or an AAR, it lists what is inside.
     """
     with progress() as job:
         results = [(path, engine.inspect(path.expanduser(), job, read_model)) for path in paths]
     if as_json:
-        emit_json([describe.record(found) for _, held in results for found in held])
+        emit_json([record for _, held in results for record in _records(held)])
         return
     for path, held in results:
         root = os.path.abspath(path.expanduser())  # noqa: PTH100
@@ -36,7 +38,19 @@ def inspect(paths: tuple[Path, ...], as_json: bool) -> None:
             _show_one(held[0])
         else:
             _show_listing(root, held)
+            if problems := dict.fromkeys(problem for _, problem in disagreements(held)):
+                click.echo()
+                for problem in problems:
+                    click.secho(f"  ! {_line(problem)}", fg="yellow")
+                click.secho("  To check these against a chip, use `workbench doctor PATH`.", dim=True)
         click.echo()
+
+
+def _records(held: list[Artifact]) -> list[dict[str, Any]]:
+    records = {id(found): describe.record(found) for found in held}
+    for found, problem in disagreements(held):
+        records[id(found)]["problems"].append(problem)
+    return list(records.values())
 
 
 def _line(words: str) -> str:

@@ -7,6 +7,7 @@ from workbench.artifacts.kinds import (
     Broken,
     ContextBinary,
     Elf,
+    ExecuTorchModel,
     Flaw,
     Gguf,
     Hint,
@@ -20,7 +21,12 @@ from workbench.planning.inputs import Absent
 from workbench.planning.wording import LIBS, listed
 
 _INCOMPATIBLE = "context-binary-incompatible"
-_NOUNS = {Gguf: "a GGUF file", ContextBinary: "a lone QNN context binary", Elf: "a program or a library"}
+_NOUNS = {
+    ExecuTorchModel: "an ExecuTorch model",
+    Gguf: "a GGUF file",
+    ContextBinary: "a lone QNN context binary",
+    Elf: "a program or a library",
+}
 
 
 def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
@@ -42,7 +48,7 @@ def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
 
 def least_minor(contexts: Sequence[ContextBinary]) -> int:
     """The N of the oldest SDK 2.N that loads them all."""
-    return max((version[1] for each in contexts if (version := each.backend_api or each.sdk)), default=0)
+    return max((each.least_minor for each in contexts), default=0)
 
 
 def check_contexts(
@@ -65,7 +71,7 @@ def check_contexts(
         what = f"that the chip has the {most} MB of VTCM that the model wants"
         yield could_not_check("vtcm-too-large", what, (facts.vtcm_mb.source,))
     if backend and backend.sdk and (least := least_minor(contexts)) > backend.sdk[1]:
-        newest = max(contexts, key=lambda each: least_minor([each]))
+        newest = max(contexts, key=lambda each: each.least_minor)
         yield Finding(
             _INCOMPATIBLE,
             Severity.ERROR,

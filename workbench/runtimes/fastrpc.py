@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Broken, ContextBinary, Elf, Mark, Role
+from workbench.artifacts.kinds import Broken, Elf, Mark, Role, contexts_in
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.findings import Finding
 from workbench.planning.audit.by_hand import doubts, likely_env, stated_launch
@@ -108,10 +108,10 @@ def _skels_named_in(strings: bytes, builder: PlanBuilder) -> list[str]:
 
 
 def _check_models(inputs: PlanInputs, backend: Elf | None) -> list[Finding]:
-    files = [file for path, file in inputs.folder.files(depth=4).items() if path.endswith((".bin", ".gguf"))]
+    files = [file for path, file in inputs.folder.files(depth=4).items() if path.endswith((".bin", ".pte", ".gguf"))]
     DeviceFile.prefetch(files[:_MOST_MODELS])
     models = [identify(file) for file in files[:_MOST_MODELS]]
-    contexts = [model for model in models if isinstance(model, ContextBinary)]
+    contexts = [context for model in models for context in contexts_in(model)]
     broken = [not_the_model(model, "") for model in models if isinstance(model, Broken) and model.source.size]
     return [*broken, *check_contexts(contexts, (), inputs.facts, backend, None)]
 

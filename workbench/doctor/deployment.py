@@ -1,0 +1,115 @@
+"""Checks a folder or an APK on this computer that is meant for any runtime, such as ExecuTorch or ONNX Runtime.
+
+Nothing in it is replaced by a better copy from elsewhere: the question is whether it would work as it is.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.artifacts.cache import Found
+from workbench.artifacts.inspect import inspect
+from workbench.artifacts.kinds import Broken, Elf, Mark, Role, WindowsBinary, contexts_in
+from workbench.doctor.planner import Planner
+from workbench.errors import BadInput
+from workbench.findings import Finding, Severity
+from workbench.job import Job
+from workbench.planning.builder import PlanBuilder
+from workbench.planning.library_index import LibraryIndex, closeness
+from workbench.planning.loadcheck.check import check_loading
+from workbench.planning.loadcheck.launch_spec import LaunchSpec
+from workbench.planning.loadcheck.target import Target, arch_number
+from workbench.planning.models import check_contexts, not_the_model
+from workbench.planning.plan import Plan, Side
+from workbench.planning.qnn_set import BACKEND, SYSTEM
+from workbench.runtimes.registry import read_model
+from workbench.setups.setup import Backend, Setup
+from workbench.text import counted
+
+_QNN_ROLES = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL)
+_FOLDERS: dict[Side, str] = {"ARM": "lib", "DSP": "dsp"}
+
+
+def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job: Job) -> Plan:
+    """Check that the backend, stub, skel, libc++ and models in `places` agree with each other and with the chip."""
+    held = [found for place in places for found in inspect(place, job, read_model, open_models=True)]
+    binaries = [found for found in held if isinstance(found, Elf | WindowsBinary | Broken)]
+    contexts = [context for found in held for context in contexts_in(found)]
+    broken = [not_the_model(found, "") for found in binaries if _is_broken_model(found)]
+    inputs = planner.gather(replace(setup, runtime=None, model=None, libs=()), package=binaries)
+    elves, target = inputs.elves, inputs.target
+    has_qnn = any(elf.role in _QNN_ROLES for elf in elves)
+    skels = _other_skels(elves, target)
+    if not (has_qnn or skels or contexts or broken):
+        raise BadInput(
+            f"{places[0]} holds nothing for the NPU: no QNN library, skel or compiled model",
+            "`workbench inspect` lists what it does hold.",
+        )
+
+    builder = PlanBuilder(inputs, target)
+    placed = {builder.path(path): found for path, found in _arrange(inputs.package, target).items()}
+    usable = {path: elf for path, elf in placed.items() if isinstance(elf, Elf) and target.takes(elf, "ARM")}
+    users = [path for path, elf in usable.items() if Mark.OPENS_QNN in elf.marks and elf.role is Role.LIBRARY]
+    qnn = [BACKEND, *([SYSTEM] if builder.path(f"lib/{SYSTEM}") in placed else [])] if has_qnn else []
+    spec = LaunchSpec(
+        programs=tuple(path for path, elf in usable.items() if elf.role is Role.PROGRAM),
+        cwd=builder.folder,
+        env=builder.environment(["lib"], "dsp"),
+        opens=(*qnn, *(path.rpartition("/")[2] for path in users)),
+        skels=skels,
+    )
+    view = inputs.view.after_staging(builder.folder, placed)
+    loading = check_loading(spec, target, view, LibraryIndex(inputs.package, list, view, ()))
+    findings = [*broken, *loading.findings, *check_contexts(contexts, (), inputs.facts, loading.qnn_backend, None)]
+    findings += inputs.unknown_arch("the skels and models were not checked against it")
+    if inputs.facts.has_htp is False:
+        title = f"{inputs.facts.soc.value or 'This chip'} has no NPU that QNN can use"
+        findings = [Finding("soc-unsupported", Severity.ERROR, title, (inputs.facts.htp_arch.source,))]
+    models = counted(len(contexts), "compiled model part") if contexts else "no .pte file or context binary"
+    plan = Plan(
+        setup=setup,
+        facts=inputs.facts,
+        runtime=None,
+        backend=Backend.NPU,
+        why=f"Checked as it is, with {models}.",
+        uses_qnn=has_qnn,
+        folder=", ".join(map(str, places)),
+        tree=loading.tree,
+        findings=tuple(findings),
+    )
+    return planner.finish(plan)
+
+
+def _is_broken_model(found: Found) -> bool:
+    return isinstance(found, Broken) and found.source.size > 0 and found.source.name.endswith((".bin", ".pte"))
+
+
+def _arrange(files: Sequence[Found], target: Target) -> dict[str, Found]:
+    """Choose what each loader would find under each name, as Android chooses among an APK's ABIs.
+
+    Where no file of a name fits either loader, both find the one that does not.
+    """
+    by_name: defaultdict[str, list[Found]] = defaultdict(list)
+    for found in files:
+        by_name[found.source.name].append(found)
+    backend = next((found for found in by_name.get(BACKEND, ()) if target.takes(found, "ARM")), None)
+    arranged: dict[str, Found] = {}
+    for name, namesakes in by_name.items():
+        for side, folder in _FOLDERS.items():
+            fitting = [found for found in namesakes if target.takes(found, side, name)] or namesakes
+            arranged[f"{folder}/{name}"] = max(fitting, key=lambda found: _likeness(found, backend or found))
+    return arranged
+
+
+def _likeness(found: Found, backend: Found) -> tuple[object, ...]:
+    same_build = isinstance(found, Elf) and isinstance(backend, Elf) and found.build_id == backend.build_id
+    return same_build, closeness(found, backend), arch_number(found.arch) if isinstance(found, Elf) else 0
+
+
+def _other_skels(elves: Sequence[Elf], target: Target) -> tuple[str, ...]:
+    """Name the skels other than QNN's that would be opened. Of a set with one for each arch, only those that fit."""
+    qnns = ("libQnn", "libCalculator")
+    skels = [elf for elf in elves if elf.role in (Role.SKEL, Role.GGML_SKEL) and not elf.name.startswith(qnns)]
+    fitting = [elf for elf in skels if target.takes(elf, "DSP")]
+    return tuple(dict.fromkeys(elf.source.name for elf in fitting or skels))
