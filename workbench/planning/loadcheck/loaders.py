@@ -226,8 +226,9 @@ class DspLoader(Loader):
             self.folders = self._absolute([*entries, *firmware_folders(target)])
         else:
             path = env.get(DSP_PATH, env.get(ADSP_PATH))
-            bases = self._absolute([*([] if path is None else path.split(";")), *defaults])
-            self.folders = [folder for base in bases for folder in (posixpath.join(base, "cdsp"), base)]
+            entries = defaults if path is None else [*path.split(";"), *defaults]
+            # Each entry's cdsp/ comes before it, but not that of an empty one.
+            self.folders = self._absolute(each for entry in entries for each in (entry and f"{entry}/cdsp", entry))
 
     def find(self, name: str, needer: Lookup | None = None) -> Lookup:
         return self._search(posixpath.basename(name), self.folders)
