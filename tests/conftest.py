@@ -1,17 +1,19 @@
 import os
+import socket
 from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from tests.rig.hub import Hub
 from tests.rig.rig import CACHE, Rig, installed
 from workbench.cli.main import workbench
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
-OUTSIDE_SETTINGS = ("ADB", "ANDROID_", "QNN_", "QAIRT_", "HEXAGON_")
+OUTSIDE_SETTINGS = ("ADB", "ANDROID_", "QNN_", "QAIRT_", "HEXAGON_", "HF_", "HUGGINGFACE_", "LLAMA_", "MODEL_ENDPOINT")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -24,17 +26,38 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(autouse=True)
-def own_home(tmp_path_factory, monkeypatch):
-    """Keep each test away from the developer's settings, SDKs, history and adb server."""
+def own_home(tmp_path_factory, monkeypatch, closed_port):
+    """Keep each test away from the developer's settings, SDKs, history, adb server and the internet."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("WORKBENCH_HOME", str(home))
     monkeypatch.setenv("WORKBENCH_UNPACED", "1")
     monkeypatch.chdir(home)
     for name in list(os.environ):
-        if name.startswith(OUTSIDE_SETTINGS):
+        if name.startswith(OUTSIDE_SETTINGS) or name in ("GITHUB_TOKEN", "GH_TOKEN"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ADB_SERVER_SOCKET", f"localfilesystem:{home / 'no-server'}")
+    monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
+    monkeypatch.setenv("HF_ENDPOINT", closed_port)
+    monkeypatch.setenv("WORKBENCH_GITHUB_API", closed_port)
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     return home
+
+
+@pytest.fixture(scope="session")
+def closed_port():
+    """The address of a loopback port that the tests hold, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
+def hub(tmp_path_factory, monkeypatch):
+    """A loopback server in place of the model hub and of llama.cpp's releases."""
+    with Hub(tmp_path_factory.mktemp("hub")) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from pathlib import Path
 from workbench import storage
 from workbench.device import hubs
 from workbench.device.protocol import Attached, Device, Hub
+from workbench.downloads.sites import Sites, sites
 from workbench.errors import BadInput, Cancelled, DeviceTimeout, NoDevice
 from workbench.job import Job
 from workbench.setups import file as setups_file
@@ -59,6 +60,15 @@ class Session:
         # Practice setups are saved apart, so that none strays into a project's file.
         practice_file = storage.data_folder() / "practice" / setups_file.NAME
         return SavedSetups(practice_file, lambda: practice_setups() | setups_file.load(project_file))
+
+    @cached_property
+    def sites(self) -> Sites:
+        """Where downloads come from and go to. In practice they come from a folder, which this makes."""
+        if self.simulate:
+            from workbench.simulator.site import make_practice_site
+
+            make_practice_site()
+        return sites(self.simulate)
 
     def setup(self, name: str) -> Setup:
         """Open the setup that a command names. A practice setup also chooses its practice device, unless -s did."""

@@ -34,9 +34,9 @@ def test_a_mistyped_command_gets_the_nearest(cli):
 
 
 def test_an_error_is_json_too_when_json_was_asked_for(cli):
-    result = cli("run", "--model", "m.gguf", "-p", "hi", "--json")
+    result = cli("run", "--model", "hf:m", "-p", "hi", "--json")
     assert result.exit_code == 2
-    assert json.loads(result.stdout)["error"]["title"] == "The setup lacks --runtime"
+    assert json.loads(result.stdout)["error"]["title"] == "hf:m names no model"
 
 
 @pytest.fixture

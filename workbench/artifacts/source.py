@@ -33,6 +33,8 @@ class Source(ABC):
     """Costs no read, and changes when the contents do: a key for hashes and scans."""
     sha256: str | None = None
     """What the contents must hash to, if that is known without reading them. Staging checks it."""
+    arriving = False
+    """It is still on a server, and reading it downloads it."""
 
     @abstractmethod
     def open(self) -> IO[bytes]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from workbench.cli.options import json_option, partial_setup_options, whole_setup
+from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
 from workbench.device.protocol import Device
 from workbench.doctor.check import audit, check
@@ -31,7 +31,7 @@ def doctor(session: Session, fields: dict[str, Any], folder: str | None, verbose
     """
     if folder and "runtime" in fields:
         raise BadInput("--on-device checks the runtime in that folder", "Leave out the setup or --runtime.")
-    setup = None if folder else whole_setup(fields)
+    setup = None if folder else ready_setup(session, fields)
     device = session.device()
     with progress() as job:
         plan = check(device, setup, job) if setup else audit(device, str(folder), job, **fields)

@@ -29,6 +29,11 @@ COMMANDS = {
         "present": "Open presenter mode",
         "clean": "Show what uses the device's space, and free it",
     },
+    "Downloading": {
+        "models": "Models that suit the device",
+        "get": "Download a runtime and a model, to run later with no network",
+        "downloads": "List what was downloaded, or remove some",
+    },
     "Measuring": {
         "bench": "Measure a setup, or find its fastest settings",
         "profile": "Where the time goes, op by op",
@@ -81,7 +86,7 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(8), summary) for name, summary in section.items()])
+                formatter.write_dl([(name.ljust(9), summary) for name, summary in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

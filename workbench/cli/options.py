@@ -13,6 +13,7 @@ import click
 from workbench.errors import BadInput, WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.device.protocol import Device
     from workbench.session import Session
     from workbench.setups.setup import Setup
 
@@ -20,6 +21,8 @@ Callback: TypeAlias = Callable[..., Any]
 
 ARGUMENTS = "workbench.arguments"
 """Where the context keeps the subcommand's words as typed."""
+
+_YES = "workbench.yes"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -101,8 +104,8 @@ def saved_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]
 
 _PATH = click.Path(readable=False)
 _SETUP_FLAGS: dict[str, dict[str, Any]] = {
-    "runtime": {"type": _PATH, "metavar": "DIR", "help": "A llama.cpp package or a PowerServe build."},
-    "model": {"type": _PATH, "help": "A GGUF file, a PowerServe model folder, or device:PATH."},
+    "runtime": {"type": _PATH, "help": "A runtime's folder or archive, release:TAG or release:latest."},
+    "model": {"type": _PATH, "help": "A GGUF file, a model folder, hf:ORG/REPO[:QUANT] or device:PATH."},
     "libs": {"type": _PATH, "multiple": True, "help": "An SDK, folder or archive to take libraries from."},
     "backend": {"type": click.Choice(["auto", "npu", "opencl", "vulkan", "cpu"], case_sensitive=False)},
     "env": {"multiple": True, "metavar": "NAME=VALUE", "help": "A variable for the runtime."},
@@ -119,6 +122,14 @@ _SETUP_FLAGS: dict[str, dict[str, Any]] = {
 _setup_flags = _together(
     click.argument("words", nargs=-1, metavar="[SETUP] [-- RUNTIME_ARGS]", shell_complete=saved_names),
     *(click.option(f"--{key.replace('_', '-')}", **details) for key, details in _SETUP_FLAGS.items()),
+    click.option(
+        "-y",
+        "--yes",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda ctx, _, agreed: ctx.meta.update({_YES: agreed}),
+        help="Download the runtime and model that Workbench chooses, without asking.",
+    ),
 )
 
 
@@ -158,29 +169,47 @@ def optional_setup_options(command: Callback) -> Callback:
 
     @partial_setup_options
     @functools.wraps(command)
-    def wrapper(*, fields: dict[str, Any], **rest: Any) -> Any:
-        return command(setup=whole_setup(fields) if fields else None, **rest)
+    def wrapper(*, session: Session, fields: dict[str, Any], **rest: Any) -> Any:
+        return command(session=session, setup=ready_setup(session, fields) if fields else None, **rest)
 
     return wrapper
 
 
 def setup_options(command: Callback) -> Callback:
-    """Passes `session` and `setup`."""
+    """Passes `session` and `setup`, as `ready_setup` makes it."""
 
     @partial_setup_options
     @functools.wraps(command)
-    def wrapper(*, fields: dict[str, Any], **rest: Any) -> Any:
-        return command(setup=whole_setup(fields), **rest)
+    def wrapper(*, session: Session, fields: dict[str, Any], **rest: Any) -> Any:
+        return command(session=session, setup=ready_setup(session, fields), **rest)
 
     return wrapper
 
 
-def whole_setup(fields: dict[str, Any]) -> Setup:
+def ready_setup(session: Session, fields: dict[str, Any], devices: list[Device] | None = None) -> Setup:
+    """Make a setup that can be staged: choose the runtime or model that it lacks, and get what is on a server.
+
+    The devices are by default those that the command's flags name.
+    """
     from workbench.setups.setup import Setup
 
-    if missing := [f"--{key}" for key in ("runtime", "model") if key not in fields]:
-        raise BadInput(f"The setup lacks {' and '.join(missing)}", "Name a saved setup, or give both flags.")
-    return Setup(**fields)
+    setup = Setup(**fields)
+    if setup.is_local:
+        return setup
+    from workbench.cli.consent import complete
+
+    ctx = click.get_current_context()
+    flags = {name: bool(ctx.params.get(name)) for name in ("force", "update")}
+    return complete(session, devices or chosen_devices(session), setup, yes=ctx.meta.get(_YES, False), **flags)
+
+
+def chosen_devices(session: Session) -> list[Device]:
+    """The one device that is meant, or several with --all or more than one -s. In practice, by default the phone."""
+    if click.get_current_context().params.get("everywhere") or len(session.serials) > 1:
+        return session.every_device()
+    if session.simulate:
+        session.prefer("simulated-phone")
+    return [session.device()]
 
 
 def _name_and_extra(words: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:

@@ -50,11 +50,16 @@ def _as_text(value: object) -> str:
 
 
 def show_error(error: WorkbenchError, as_json: bool = False) -> None:
-    click.secho(f"✗ {sanitize(error.title)}", err=True, fg="red", bold=True)
-    if error.remedy:
-        click.echo(f"  {sanitize(error.remedy)}", err=True)
+    findings = getattr(error, "findings", ())
+    if findings:
+        show_findings(findings, stderr=True)
+    else:
+        click.secho(f"✗ {sanitize(error.title)}", err=True, fg="red", bold=True)
+        if error.remedy:
+            click.echo(f"  {sanitize(error.remedy)}", err=True)
     if as_json:
-        emit_json({"error": {"title": error.title, "remedy": error.remedy}})
+        record = {"error": {"title": error.title, "remedy": error.remedy}}
+        emit_json({**record, "findings": findings} if findings else record)
 
 
 def show_findings(findings: Iterable[Finding], *, stderr: bool = False) -> None:

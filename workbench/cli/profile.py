@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from workbench.cli.options import json_option, partial_setup_options, whole_setup
+from workbench.cli.options import json_option, partial_setup_options
 from workbench.cli.output import emit_json, exit_for, out, progress, show_findings
 from workbench.errors import BadInput
 from workbench.findings import Finding
@@ -62,7 +62,7 @@ def profile(
         else:
             from workbench.profile.measure import measure
 
-            run = measure(session.device(), whole_setup(fields), job, prompt, max_tokens)
+            run = measure(session.device(), ready_setup(session, fields), job, prompt, max_tokens)
             measured, findings = run.profile, run.findings
             if save and run.log:
                 write_whole(save, run.log)

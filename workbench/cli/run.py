@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from workbench.cli.options import json_option, setup_options
+from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated, verbose_option
 from workbench.errors import BadInput
@@ -13,7 +13,6 @@ from workbench.errors import BadInput
 if TYPE_CHECKING:
     from workbench.runtimes.events import Outcome
     from workbench.session import Session
-    from workbench.setups.setup import Setup
 
 
 @click.command()
@@ -25,10 +24,10 @@ if TYPE_CHECKING:
 @force_option
 @verbose_option
 @json_option
-@setup_options
+@partial_setup_options
 def run(
     session: Session,
-    setup: Setup,
+    fields: dict[str, Any],
     prompt: str | None,
     file: BinaryIO | None,
     max_tokens: int | None,
@@ -45,6 +44,7 @@ def run(
     if check and prompt is None and file is None:
         prompt = KNOWN_QUESTION
     prompt = _prompt(prompt, file)
+    setup = ready_setup(session, fields)
     setup = dataclasses.replace(setup, max_tokens=max_tokens or setup.max_tokens)
     device = session.device()
     label_if_simulated(device.simulated)

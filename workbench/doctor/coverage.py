@@ -13,6 +13,7 @@ from workbench.artifacts.kinds import Elf, Role, dotted, version_of
 from workbench.artifacts.places import VENDOR_DSP_FOLDERS, usual_places
 from workbench.artifacts.scan import scan_all, scan_device
 from workbench.device.protocol import Device
+from workbench.downloads import archives
 from workbench.errors import BadInput
 from workbench.inventory.facts import Facts
 from workbench.job import Job
@@ -74,7 +75,7 @@ def survey(setup: Setup | None, device: Device | None, facts: Facts, job: Job) -
 def _scan(place: Path | OnDevice, device: Device | None, job: Job) -> list[Found]:
     if isinstance(place, OnDevice):
         return scan_device(device, [place.path], job, depth=4) if device else []
-    return scan_all([place], job)
+    return scan_all([archives.unpacked(place, job, archives.TAR_SUFFIXES)], job)
 
 
 def archs_of(collections: Sequence[Collection], facts: Facts) -> list[str]:

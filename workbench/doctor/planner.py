@@ -16,6 +16,8 @@ from workbench.artifacts.scan import host_file, scan_all, scan_device
 from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
 from workbench.device.protocol import Device
 from workbench.device.requests import Find, Reason, Refused
+from workbench.downloads import archives, hub, releases
+from workbench.downloads.sites import sites
 from workbench.errors import BadInput
 from workbench.findings import Finding, Severity, faults, has_error, worst_first
 from workbench.inventory.boards import npu_problems
@@ -28,9 +30,9 @@ from workbench.planning.loadcheck.loaders import system_folders, vendor_dsp_fold
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import core_parts
-from workbench.runtimes.registry import RUNTIMES, read_model, runtime_for
+from workbench.runtimes.registry import RUNTIMES, publisher, read_model, runtime_for
 from workbench.runtimes.runtime import Runtime
-from workbench.setups.location import Location, ModelLocation, OnDevice
+from workbench.setups.location import HubModel, ModelLocation, OnDevice, Release
 from workbench.setups.setup import Backend, Setup
 
 _MOST_BUILDS = 8
@@ -51,14 +53,14 @@ class Planner:
         self._job = job
         self._view = DeviceView(device, job)
         self._scan: Callable[[Path | OnDevice], list[Found]] = cache(self._scan_place)
-        self._open: Callable[[ModelLocation], Artifact | Absent] = cache(self._open_model)
+        self.open_model: Callable[[ModelLocation, Backend], Artifact | Absent] = cache(self._open_model)
 
     def plan(self, setup: Setup) -> Plan:
         """Have the setup's runtime make its plan. Raises BadInput if its folder holds no runtime."""
         inputs = self.gather(setup)
         runtime = runtime_for(inputs)
         if not runtime:
-            raise _no_runtime(setup, inputs.package)
+            raise _no_runtime(inputs)
         if builds := _separate_builds(inputs, runtime):
             plans = {folder: runtime.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
             return self.finish(_best_of(plans))
@@ -66,13 +68,14 @@ class Planner:
 
     def gather(self, setup: Setup, package: list[Found] | None = None) -> PlanInputs:
         """Read the setup's files and the device's library folders. `package` replaces the runtime folder's files."""
-        facts = self.facts
-        if setup.htp_arch and setup.htp_arch != facts.htp_arch.value:
-            facts = replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
-        runtime = _downloaded(setup.runtime) if setup.runtime else None
+        facts = self.facts_for(setup)
+        runtime = self.runtime_place(setup)
         if package is None:
             package = self._package(runtime) if runtime else []
-        model, draft_model = (self._open(path) if path else None for path in (setup.model, setup.draft_model))
+        model, draft_model = (
+            self.open_model(location, setup.backend) if location else None
+            for location in (setup.model, setup.draft_model)
+        )
         given = [found for place in setup.libs for found in self._libraries(place)]
         given += package
         given += [elf for each in (model, draft_model) if isinstance(each, ModelFolder) for elf in each.libraries]
@@ -95,8 +98,21 @@ class Planner:
             draft_model=draft_model,
             library_index=LibraryIndex(given, self._scan_usual_places, self._view, device_folders),
             view=self._view,
-            open_model=self._open,
+            open_model=lambda location: self.open_model(location, setup.backend),
         )
+
+    def facts_for(self, setup: Setup) -> Facts:
+        """The device's facts, with the NPU's arch as the setup gives it."""
+        if setup.htp_arch and setup.htp_arch != self.facts.htp_arch.value:
+            return replace(self.facts, htp_arch=Fact(setup.htp_arch, "the setup"))
+        return self.facts
+
+    def runtime_place(self, setup: Setup) -> Path | OnDevice | None:
+        """Where the runtime's files lie. An archive is unpacked, and a release must have been downloaded."""
+        if isinstance(setup.runtime, Release):
+            build = publisher().build_for(self.facts_for(setup), setup.backend)
+            return releases.open_release(publisher(), setup.runtime, build, sites(self._device.simulated))
+        return archives.unpacked(setup.runtime, self._job) if isinstance(setup.runtime, Path) else setup.runtime
 
     def finish(self, plan: Plan) -> Plan:
         """Add the findings that concern any plan, drop repeats, and sort them."""
@@ -121,13 +137,16 @@ class Planner:
 
     def _libraries(self, place: Path) -> list[Found]:
         """Scan one of the setup's libs. Raises BadInput for a broken archive, which would pass for an empty SDK."""
+        place = archives.unpacked(place, self._job, archives.TAR_SUFFIXES)  # A zip is read where it lies.
         found = self._scan(place)
         if place.is_file() and ".so" not in place.name and all(isinstance(each, Broken) for each in found):
             match next((each for each in found if each.source.path == str(place)), None) or identify(host_file(place)):
                 case Broken() as broken:
                     raise BadInput(f"{place} is {broken.what}", broken.fix)
                 case Unknown(looks_like=what):
-                    raise BadInput(f"{place} is {what or 'no library'}", "Give a folder, a zip archive or a library.")
+                    raise BadInput(
+                        f"{place} is {what or 'no library'}", "Give a folder, a .zip or .tar.gz, or a library."
+                    )
         return found
 
     def _folder(self, place: Path | OnDevice) -> Folder:
@@ -150,9 +169,10 @@ class Planner:
     def _scan_usual_places(self) -> list[Found]:
         return [found for place in usual_places() for found in self._scan(place)]
 
-    def _open_model(self, location: ModelLocation) -> Artifact | Absent:
+    def _open_model(self, place: ModelLocation, backend: Backend) -> Artifact | Absent:
         self._job.report("Reading the model's headers")
-        place = _downloaded(location)
+        if isinstance(place, HubModel):
+            return hub.open_model(place, backend, sites(self._device.simulated), self._job)
         try:
             if isinstance(place, OnDevice):
                 return open_device_model(self._device, place.path, read_model)
@@ -162,12 +182,6 @@ class Planner:
             if path.startswith(("/data/local/", "/sdcard/", "/storage/")):
                 return Absent(error.title, f"If it is on the device, give {OnDevice(path)}")
             return Absent(error.title, error.remedy)
-
-
-def _downloaded(location: Location) -> Path | OnDevice:
-    if isinstance(location, Path | OnDevice):
-        return location
-    raise BadInput(f"{location} has not been downloaded", "Download it, and give its path.")
 
 
 def is_named_as_program(name: str) -> bool:
@@ -182,7 +196,13 @@ def _likely_sought(given: Iterable[Found], target: Target) -> set[str]:
     return {*needs, *qnn, "libcdsprpc.so"}
 
 
-def _no_runtime(setup: Setup, package: Iterable[Found]) -> BadInput:
+def _no_runtime(inputs: PlanInputs) -> BadInput:
+    setup, package = inputs.setup, inputs.package
+    if not setup.runtime:
+        return BadInput("The setup lacks --runtime", f"Give the folder of the runtime that runs {setup.model_name}.")
+    for runtime in RUNTIMES:
+        if isinstance(setup.runtime, Path) and (steps := runtime.build_instructions(setup.runtime, inputs.facts)):
+            return BadInput(f"{setup.runtime} is the source of {runtime.name}, and holds no build of it", steps)
     unusable = (found for found in package if isinstance(found, Broken | WindowsBinary))
     suspect = next((found for found in unusable if is_named_as_program(found.source.name)), None)
     programs = " or ".join(runtime.program_names[0] for runtime in RUNTIMES)

@@ -12,9 +12,15 @@ from workbench.runtimes.runtime import Runtime
 if TYPE_CHECKING:
     from workbench.artifacts.kinds import ModelFolder
     from workbench.artifacts.source import Folder
+    from workbench.downloads.releases import Publisher
     from workbench.planning.inputs import PlanInputs
 
 RUNTIMES: list[Runtime] = [LLAMA_CPP, POWERSERVE]
+
+
+def publisher() -> Publisher:
+    """Where `release:` builds come from: the first runtime whose makers publish any."""
+    return next(filter(None, (runtime.publisher() for runtime in RUNTIMES)))
 
 
 def read_model(folder: Folder) -> ModelFolder | None:

@@ -8,11 +8,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from workbench.artifacts.kinds import Elf, ModelFolder
     from workbench.artifacts.source import Folder, Source
+    from workbench.downloads.releases import Publisher
     from workbench.inventory.facts import Facts
     from workbench.inventory.verdicts import Verdict
     from workbench.planning.inputs import PlanInputs
@@ -90,6 +92,14 @@ class Runtime(ABC):
     def routes(self, facts: Facts) -> list[Route]:
         """The ways to first tokens with this runtime, best first, including those that the device rules out."""
         return []
+
+    def publisher(self) -> Publisher | None:
+        """Where its makers publish ready builds, which `release:` then names."""
+        return None
+
+    def build_instructions(self, folder: Path, facts: Facts) -> str | None:
+        """Say how to build it for a device, if the folder is a checkout of its source."""
+        return None
 
     def __str__(self) -> str:
         return self.name

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from workbench.secrets import drop_arguments, drop_env
-from workbench.setups.location import ModelLocation, RuntimeLocation
+from workbench.setups.location import HubModel, ModelLocation, Release, RuntimeLocation
 
 
 class Backend(StrEnum):
@@ -46,6 +46,12 @@ class Setup:
     @property
     def model_name(self) -> str:
         return self.model.name.removesuffix(".gguf") if self.model else ""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it names a runtime and a model, and nothing that comes from a server."""
+        parts = (self.runtime, self.model, self.draft_model)
+        return bool(self.runtime and self.model) and not any(isinstance(part, HubModel | Release) for part in parts)
 
     @property
     def host_paths(self) -> list[Path]:

@@ -59,6 +59,7 @@ def make_kit(folder: Path) -> Kit:
     powerserve-cpu                       without QNN
     llama.cpp                            Hexagon (v73 to v81) and OpenCL
     llama.cpp-gpu, llama.cpp-clvk        OpenCL and Vulkan; the second brings clvk as its libOpenCL.so
+    llama.cpp-cpu                        no backend but the CPU
     llama.cpp-qnn                        the QNN fork
     fastrpc-sample                       conv3x3 and its skel; `conv3x3 --crash` overflows the DSP's stack
     models/practice-{q4_0,q8_0,q4_k_m}.gguf
@@ -78,6 +79,7 @@ def make_kit(folder: Path) -> Kit:
     _powerserve(kit / "powerserve-dummy", "arm64-v8a", ["WITH_QNN", "USE_DUMMY"])
     _powerserve(kit / "powerserve-cpu", "arm64-v8a", [])
     _llama_cpp(kit / "llama.cpp", ["opencl", "hexagon"])
+    _llama_cpp(kit / "llama.cpp-cpu", [])
     _llama_cpp(kit / "llama.cpp-gpu", ["opencl", "vulkan"])
     _llama_cpp(kit / "llama.cpp-clvk", ["opencl", "vulkan"])
     _library(kit / "llama.cpp-clvk/lib/libOpenCL.so", exports=["clGetPlatformIDs"], strings=["clvk"])

@@ -45,7 +45,8 @@ class Upload:
         self._arrived = dict.fromkeys(large, 0)
         to_send = (*large, *small)
         self._total = sum(file.size for file in to_send)
-        self._label = f"Sending {to_send[0].source.name if len(to_send) == 1 else counted(len(to_send), 'file')}"
+        verb = "Downloading and sending" if any(file.source.arriving for file in large) else "Sending"
+        self._label = f"{verb} {to_send[0].source.name if len(to_send) == 1 else counted(len(to_send), 'file')}"
         self._counting = threading.Lock()
 
     def resume(self, remote: RemoteTree) -> None:
@@ -79,6 +80,9 @@ class Upload:
         with ThreadPoolExecutor(_STREAMS) as pool, self._job.on_cancel(streams.cancel):
             try:
                 results_of([pool.submit(self._stream, file, streams) for file in self._large])
+            except KeyboardInterrupt:
+                self._job.cancel()  # A stream may be waiting for a download, which knows only this job.
+                raise
             finally:
                 streams.cancel()
 

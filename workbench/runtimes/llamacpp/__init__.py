@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.inventory.verdicts import judge
@@ -12,6 +13,7 @@ from workbench.setups.setup import Backend
 if TYPE_CHECKING:
     from workbench.artifacts.kinds import Elf
     from workbench.artifacts.source import Source
+    from workbench.downloads.releases import Publisher
     from workbench.inventory.facts import Facts
     from workbench.planning.inputs import PlanInputs
     from workbench.planning.plan import Plan
@@ -44,6 +46,16 @@ class LlamaCpp(Runtime):
         from workbench.runtimes.llamacpp.launcher import LlamaLauncher
 
         return LlamaLauncher(plan, flag_probe)
+
+    def publisher(self) -> Publisher:
+        from workbench.runtimes.llamacpp.releases import PUBLISHER
+
+        return PUBLISHER
+
+    def build_instructions(self, folder: Path, facts: Facts) -> str | None:
+        from workbench.runtimes.llamacpp.releases import build_instructions
+
+        return build_instructions(folder, facts)
 
     def routes(self, facts: Facts) -> list[Route]:
         verdicts = judge(facts)

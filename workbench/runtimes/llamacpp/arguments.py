@@ -7,7 +7,7 @@ from workbench.artifacts.kinds import Gguf
 from workbench.planning.plan import Plan
 from workbench.runtimes.cores import choose_cores
 from workbench.runtimes.helptext import Help
-from workbench.setups.setup import Backend
+from workbench.setups.setup import Backend, Setup
 
 Option = tuple[str, ...]
 """A flag and its value, if it has one."""
@@ -17,6 +17,7 @@ ASSUMED = Help("-m\n-c\n-n\n-t\n-f\n-ngl\n--device\n--temp\n--top-k\n--top-p\n--
 """For a program that gave no help: what every build since March 2025 takes."""
 
 DEFAULT_CONTEXT = 4096
+_CACHE_TYPE_FLAGS = {"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
 _BYTES_PER_TOKEN = 3
 _SESSION_BYTES = 3 << 30
 """The weights that one Hexagon session can map, with room left for its cache and scratch buffers."""
@@ -125,3 +126,10 @@ def _verbosity(help_: Help) -> Iterator[Option]:
         yield "-lv", "4"
     elif "3: info" in help_.about("-lv"):
         yield "-lv", "3"
+
+
+def context_bytes(model: Gguf, setup: Setup) -> int:
+    """The memory that the model's context takes. A cache of another type than F16 can be as small as a quarter."""
+    value_bytes = 2 if _CACHE_TYPE_FLAGS.isdisjoint(setup.args) else 0.5
+    tokens = setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
+    return int(value_bytes * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens))

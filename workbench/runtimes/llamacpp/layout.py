@@ -24,7 +24,7 @@ from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND
 from workbench.planning.wording import listed
 from workbench.runtimes.llamacpp import LLAMA_CPP, accelerators, backends, fork
-from workbench.runtimes.llamacpp.arguments import DEFAULT_CONTEXT
+from workbench.runtimes.llamacpp.arguments import context_bytes
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.runtimes.llamacpp.launcher import has_server
 from workbench.setups.location import OnDevice
@@ -35,7 +35,6 @@ PROGRAMS = LLAMA_CPP.program_names
 
 _DEVICE_FLAGS = ("--device", "-dev")
 _DEVICES = {"none": Backend.CPU, "HTP": Backend.NPU, "GPUOpenCL": Backend.OPENCL, "Vulkan": Backend.VULKAN}
-_CACHE_TYPE_FLAGS = {"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
 _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREPARE, Role.FASTRPC)
 
 
@@ -204,12 +203,7 @@ class _Build:
         )
 
     def _check_memory(self, models: list[Gguf]) -> list[Finding]:
-        """A cache of another type than F16 can be as small as a quarter."""
-        value_bytes = 2 if _CACHE_TYPE_FLAGS.isdisjoint(self.inputs.setup.args) else 0.5
-        cache = 0
-        for model in models:
-            tokens = self.inputs.setup.context or min(DEFAULT_CONTEXT, model.context_length or DEFAULT_CONTEXT)
-            cache += int(value_bytes * (model.kv_values_per_token or 0) * min(tokens, model.sliding_window or tokens))
+        cache = sum(context_bytes(model, self.inputs.setup) for model in models)
         return capacity.memory(sum(model.size for model in models), cache, self.inputs.facts)
 
 

@@ -1,0 +1,1 @@
+"""Getting runtimes and models from the network, and keeping them for use without it."""
