@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from workbench.cli.options import json_option, partial_setup_options
+from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, exit_for, out, progress, show_findings
 from workbench.errors import BadInput
 from workbench.findings import Finding
