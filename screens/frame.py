@@ -102,7 +102,10 @@ class Frame(Styled, Screen[None]):
         from .widgets.log_pane import LogPane
 
         if self.page and self.page.id in _HAVE_OWN_LOG:
-            self._swap_focus(self.page.query_one(LogPane))
+            if self.page.toggle_log():
+                self._wake_log_panes()
+            else:
+                self._swap_focus(self.page.query_one(LogPane))
         elif docked := self.query("#dock"):
             await docked.remove()
         else:

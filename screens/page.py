@@ -44,5 +44,9 @@ class Page(Styled, Widget):
     HELP: ClassVar[str] = ""
     """Markdown, shown above the keys."""
 
+    def toggle_log(self) -> bool:
+        """Show or hide the page's own log, if it has no room to show it always. Returns whether it did."""
+        return False
+
     def on_page_shown(self) -> None:
         """Called each time the user comes to the page, after the first of its widgets has the focus."""

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from workbench.device.protocol import Device
 from workbench.errors import WorkbenchError
@@ -71,7 +71,7 @@ class PresenterScreen(Styled, Screen[None]):
         yield Horizontal(Lane(), id="lanes")
         yield Static(id="conclusion")
         yield _Prepared(self._prompts)
-        yield PromptInput(placeholder="Ask anything", compact=True)
+        yield PromptInput("Ask anything")
         yield KeyBar()
 
     def on_mount(self) -> None:
@@ -83,11 +83,11 @@ class PresenterScreen(Styled, Screen[None]):
         self.action_stop()
         self._dismiss_cast(*self._cast)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        prompt, event.input.value = self.query_one(PromptInput).prompt.strip(), ""
+    def on_prompt_input_submitted(self, event: PromptInput.Submitted) -> None:
+        self.query_one(PromptInput).accept()
         self.action_back()
-        if prompt:
-            self._ask(prompt)
+        if event.prompt:
+            self._ask(event.prompt)
 
     def action_prepared(self, number: int) -> None:
         if number <= len(self._prompts):
@@ -95,7 +95,7 @@ class PresenterScreen(Styled, Screen[None]):
 
     def action_type(self) -> None:
         self.add_class("-typing")
-        self.query_one(Input).focus()
+        self.query_one(PromptInput).focus()
 
     def action_stop(self) -> None:
         if self._job:

@@ -8,6 +8,7 @@ from workbench.text import sanitize
 
 from ..page import Styled
 from .cells import MUTED
+from .reply_view import ReplyView
 
 _LONGEST_PROMPT_SHOWN = 2000
 _MOST_ENTRIES = 300
@@ -17,30 +18,36 @@ class Transcript(Styled, VerticalScroll):
     def __init__(self, welcome: str) -> None:
         self._entries = VerticalGroup()
         super().__init__(Static(Content(welcome), classes="empty"), self._entries)
-        self._answer = Static()
-        self._text = ""
+        self.reply: ReplyView | None = None
+        """The latest."""
 
     @property
-    def last_answer(self) -> str:
-        return self._text
+    def is_empty(self) -> bool:
+        return not self.has_class("-begun")
 
     def begin(self, prompt: str) -> None:
-        self.add_class("-begun")
+        """Show a prompt, and make room for its reply."""
         self._entries.remove_children(self._entries.children[:-_MOST_ENTRIES])
         shown = sanitize(prompt[:_LONGEST_PROMPT_SHOWN]) + "…" * (len(prompt) > _LONGEST_PROMPT_SHOWN)
-        self._answer, self._text = Static(Content.styled("…", "dim"), classes="answer"), ""
-        self._entries.mount(Static(Content(shown), classes="prompt"), self._answer)
+        self.reply = ReplyView()
+        self._append(Static(Content(shown), classes="prompt"), self.reply)
         self.anchor()
 
     def add(self, piece: str) -> None:
-        self._text += piece
-        self._answer.update(Content(sanitize(self._text)))
+        if self.reply:
+            self.reply.add(piece)
 
-    def end(self, remark: str, style: str = MUTED) -> None:
-        self._answer.display = bool(self._text)
-        self._entries.mount(Static(Content.styled(sanitize(remark), style), classes="remark"))
+    def remark(self, text: str, style: str = MUTED) -> None:
+        """End the latest reply, and add a line of Workbench's own."""
+        if self.reply:
+            self.reply.finish()
+        self._append(Static(Content.styled(sanitize(text), style), classes="remark"))
 
     def clear(self) -> None:
         self._entries.remove_children()
         self.remove_class("-begun")
-        self._text = ""
+        self.reply = None
+
+    def _append(self, *entries: Static | ReplyView) -> None:
+        self.add_class("-begun")
+        self._entries.mount(*entries)

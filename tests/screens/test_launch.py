@@ -1,5 +1,9 @@
+import json
+from contextlib import closing
 from dataclasses import replace
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from textual.events import Paste
@@ -16,7 +20,8 @@ async def test_a_run_shows_its_answer_figures_and_command(size):
         await user.press("r")
         await user.sees("Paris")
         await user.settle()
-        assert "NPU 96%" in user.screen
+        assert "on the NPU" in user.screen
+        assert "tokens/s" in user.screen
         await user.press("m")
         await user.sees("HTP0")
     assert not history.load().runs
@@ -26,7 +31,6 @@ async def test_the_page_before_a_run():
     async with using(SMALL, serial="simulated-phone") as user:
         await user.press("3")
         await user.sees("npu.")
-        user.app.query_one("LogPane").display = False
         await user.settle()
         user.matches_snapshot("launch-ready")
 
@@ -47,10 +51,68 @@ async def test_a_pasted_prompt_keeps_all_its_lines():
     async with using(serial="simulated-phone") as user:
         await user.press("3", "enter")
         user.app.post_message(Paste("Summarise this:\r\nWhat is the capital of France?"))
-        await user.sees("Summarise this:↵What is")
+        await user.sees("Summarise this:")
         await user.press("enter")
         await user.sees("Paris")
-        assert "↵" not in user.screen
+        assert (
+            user.app.frame.page._conversation.messages[0].content == "Summarise this:\nWhat is the capital of France?"
+        )
+
+
+async def ask(user, prompt):
+    await user.type(prompt)
+    await user.press("enter")
+    await user.until(lambda: not user.app.tasks.shown)
+
+
+async def test_a_small_screen_is_the_answers_with_markdown_and_folded_thinking():
+    async with using(SMALL, serial="simulated-phone") as user:
+        await user.press("3", "enter")
+        await ask(user, "Some Python, please")
+        await user.sees("def reverse")
+        assert user.app.screen.query_one("Transcript").size.height >= 18
+        assert "Thought for" in user.screen
+        assert not any(hidden in user.screen for hidden in ("```", "<think>", "A short function"))
+        await user.press("escape", "t")
+        await user.sees("A short function")
+        await user.press("l")
+        await user.sees("llama")
+
+
+async def test_lines_recall_and_the_system_prompt():
+    async with using(serial="simulated-phone") as user:
+        await user.press("3", "S")
+        await user.type("Be brief.")
+        await user.press("enter", "enter", "a", "ctrl+j", "b", "enter")
+        await user.settle()
+        conversation, field = user.app.frame.page._conversation, user.app.focused
+        assert (conversation.system, conversation.messages[0].content, field.text) == ("Be brief.", "a\nb", "")
+        await user.press("c", "up")
+        assert field.text == "a\nb"
+        await user.press("down")
+        assert field.text == "c"
+
+
+async def test_serving_shares_the_chats_model_and_outlasts_escape(monkeypatch):
+    monkeypatch.setattr("workbench.screens.widgets.serve_panel.USUAL_PORT", 0)
+    async with using(SMALL, serial="simulated-phone") as user:
+        await user.press("3")
+        assert "v Serve" in user.screen
+        await user.press("v")
+        await user.sees("Serving http://127.0.0.1:")
+        await user.press("enter")
+        await ask(user, "What is the capital of France?")
+        await user.press("escape", "escape")
+        url = urlsplit(user.app.screen.query_one("ServePanel").url)
+        body = json.dumps({"messages": [{"role": "user", "content": "A haiku"}]})
+        with closing(HTTPConnection(url.netloc)) as client:
+            client.request("POST", "/v1/chat/completions", body, {"Content-Type": "application/json"})
+            assert b"Warm chip" in client.getresponse().read()
+        await user.sees("200 ")
+        assert len([line for line in user.app.device.journal if "--port" in line]) == 1
+        await user.press("v")
+        await user.settle()
+        assert "Serving" not in user.screen
 
 
 async def test_gibberish_is_flagged_and_checked_against_the_cpu():
@@ -114,7 +176,7 @@ async def test_from_nothing_to_a_real_answer_by_keyboard(rig, llama_package, smo
         await user.press("enter", "r")
         await user.sees("Paris", seconds=200)
         await user.settle()
-        assert "tok/s" in user.screen
+        assert "tokens/s" in user.screen
         assert "CPU 100%" in user.screen
         assert "eval time" in user.screen
 
