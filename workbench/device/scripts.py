@@ -33,7 +33,7 @@ within() {
 }"""
 
 LEASE_SECONDS = 30
-_USER_VARIABLE = "WORKBENCH_USER"
+_USER_VARIABLE, _LOCK_VARIABLE = "WORKBENCH_USER", "WORKBENCH_LOCK"
 
 _STAT_FORMAT = "'%f %s %i %Z %z|%n'"
 _STAT_LINE = re.compile(r"^([0-9a-f]+) (\d+) (\d+) (\d+) [^|.]*\.?(\d*)[^|]*\|(.*)$", re.MULTILINE)
@@ -156,18 +156,25 @@ def receive(path: str, append: bool, private: bool = False) -> str:
 def hold_lock(folder: str, user: str | None, make: bool) -> str:
     """Lock a folder, print a line, and keep the lock for as long as a line of input comes in each lease.
 
-    A busy lock fails in silence; a device without flock complains, and goes unguarded. There is a lease because
-    adbd may never notice that a Wi-Fi connection has died. dash's read has no -t.
+    A busy lock fails in silence. There is a lease because adbd may never notice that a Wi-Fi connection has died.
+    dash's read has no -t, but an SSH link has a lease of its own.
     """
     path = quote(folder)
-    wait = (
-        f"echo held; while read -r -t {LEASE_SECONDS} _; ended=$?; [ $ended = 0 ]; do :; done; [ $ended != 2 ] || cat"
-    )
-    # A user's name is in the environment of the shell that waits, so it cannot outlast the lock.
-    named = f"{_USER_VARIABLE}={quote(f'{folder}|{user}')} " if user else ""
+    # Without flock, as on many a BusyBox, a holder names its lock in its environment, and then looks for a rival's.
+    # Two that come at once may both give way, but never both hold it.
+    shared, exclusive = (f"{_LOCK_VARIABLE}={kind}{folder}|" for kind in "sx")
+    rivals = f"-e {quote(exclusive)}" if user else f"-e {quote(exclusive)} -e {quote(shared)}"
+    wait = f"""unset {_LOCK_VARIABLE}
+[ -z "$1" ] || for rival in $(exec grep -alszF {rivals} /proc/[0-9]*/environ); do
+  [ $rival = /proc/$$/environ ] || exit 0
+done
+echo held; while read -r -t {LEASE_SECONDS} _ 2>/dev/null; ended=$?; [ $ended = 0 ]; do :; done
+[ $ended != 2 ] || cat >/dev/null"""
+    # A user's name is in the environment of the shell that waits too, so it cannot outlast the lock.
+    settings = [shared, f"{_USER_VARIABLE}={folder}|{user}"] if user else [exclusive]
     return f"""{f"mkdir -p {path}" if make else f"[ -d {path} ]"} && {{
   complaint=$(flock -n {"-s" if user else "-x"} 0 2>&1 <&9) || [ "$complaint" ] || exit 0
-  [ /proc/self/fd/9 -ef {path} ] && {named}sh -c {quote(wait)}
+  [ /proc/self/fd/9 -ef {path} ] && env {join(settings)} sh -c {quote(wait)} sh "$complaint"
 }} 9<{path}"""
 
 
