@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.bench.runs import outcome
+from tests.bench.runs import bench, outcome
 from tests.rig.rig import wait_until
 from workbench.bench import history
-from workbench.bench.chart import configurations
+from workbench.bench.records import summarise
 from workbench.findings import Finding, Severity
 
 VERSION_1 = (
@@ -44,12 +44,13 @@ def test_version_1_opens_whole_however_it_was_saved(cli, encoding):
     keep(VERSION_1.replace("\n", "\r\n"), encoding)
     assert history.record(outcome())
     first, second = json.loads(cli("history", "--json").stdout)
-    assert first == json.loads(VERSION_1)
+    assert first.items() >= json.loads(VERSION_1).items()
+    assert (first["fingerprint"], len(second["fingerprint"])) == (None, 16)
     assert second.keys() == first.keys()
 
 
 def test_repeats_become_one_run_with_no_prompt_or_answer():
-    history.record(outcome(10), outcome(30, throttled=True, temperature=70), outcome(11), kind="bench")
+    history.keep(summarise([outcome(10), outcome(30, throttled=True, temperature=70), outcome(11)], "bench"))
     (run,) = history.load().runs
     assert (run.decode_tps, run.repeats, run.throttled, run.temperature) == (11, 3, True, 70)
     assert (run.device, run.build, run.model, run.threads) == ("Phone", "9222", "llama-1b", 4)
@@ -66,7 +67,25 @@ def test_runs_with_other_arguments_are_kept_apart_and_without_their_text():
         history.record(outcome(args=args))
     runs = history.load().runs
     assert [run.options for run in runs] == ["-ctk q8_0", "-ctk q4_0", "-sys … --api-key=… -t 2"]
-    assert len(configurations(runs, "decode")) == 3
+    assert len(history.pooled(runs)) == 3
+
+
+def test_only_runs_of_equal_files_settings_and_workloads_are_pooled(cli):
+    history.keep(bench(29.8), bench(29.8))
+    for each in (outcome(4.4, prompt_tokens=1900), outcome(15, lib="b"), outcome(16, generated_tokens=2000)):
+        for _ in range(3):
+            history.record(each)
+    for pattern, speed in (("ffn=CPU", 8), ("attn=CPU", 9), ("ffn=CPU", 8)):
+        history.record(outcome(speed, args=("-ot", pattern)))
+    rows = [line.split()[-2:] for line in cli("history").stdout.splitlines() if "━" in line]
+    assert rows == [["29.8", "10"], ["16.0", "3"], ["15.0", "3"], ["9.0", "1"], ["8.0", "2"], ["4.4", "3"]]
+
+
+def test_a_setup_is_shown_over_time_with_what_changed(cli):
+    history.keep(bench(10, label="first"), bench(11), bench(20, lib="b"), bench(25, lib="b", threads=6))
+    rows = [line for line in cli("history", "--over-time").stdout.splitlines() if "━" in line]
+    assert "first" in rows[0]
+    assert [row.partition("→ ")[2][:10] for row in rows] == ["", "", "build 9222", "CPU, 6 thr"]
 
 
 def test_simulated_failed_and_unmeasured_runs_are_not_kept():

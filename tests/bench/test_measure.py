@@ -6,8 +6,11 @@ from tests.bench.runs import outcome
 from workbench.artifacts.identify import identify
 from workbench.artifacts.source import HostFile
 from workbench.bench.bandwidth import bytes_per_token
-from workbench.bench.figures import Spread
 from workbench.bench.measure import Measurement
+from workbench.bench.records import summarise
+from workbench.bench.stats import Spread, spread
+from workbench.bench.workload import Workload
+from workbench.setups.setup import Setup
 from workbench.simulator.builders import write_gguf
 
 TABLE, LAYER = ("F16", (32, 100)), ("F16", (32, 32))
@@ -24,13 +27,13 @@ TABLE, LAYER = ("F16", (32, 100)), ("F16", (32, 32))
 def test_a_token_reads_each_weight_once_but_for_lookups_and_experts(tmp_path, tensors, expected):
     plan = replace(outcome().plan, artifact=identify(HostFile(write_gguf(tmp_path / "m.gguf", tensors=tensors))))
     assert bytes_per_token(plan) == expected
-    assert Measurement((replace(outcome(10), plan=plan),)).bandwidth == (expected and 10 * expected)
+    assert summarise([replace(outcome(10), plan=plan)], "bench").bandwidth == (expected and 10 * expected)
     assert bytes_per_token(replace(plan, draft_model="/draft.gguf")) is None
 
 
 def test_spread():
-    assert Measurement(tuple(map(outcome, (12, 10, 14)))).decode == Spread(12, 10, 14, 2)
-    assert Measurement((outcome(12),)).decode.stdev is None
+    assert spread((12, 10, None, 14)) == Spread(12, 10, 14, 2)
+    assert spread([12]).stdev is None
 
 
 @pytest.mark.parametrize(
@@ -38,4 +41,4 @@ def test_spread():
     [((20, 20, 18, 15, 15), 0.25), ((20, 14, 19, 15, 15), None), ((20, 20, 19, 19), None), ((20, 10), None)],
 )
 def test_only_a_steady_fall_counts_as_slowing_down(speeds, lost):
-    assert Measurement(tuple(map(outcome, speeds))).slowdown == lost
+    assert Measurement(Setup(), Workload(), record=summarise(list(map(outcome, speeds)), "bench")).slowdown == lost

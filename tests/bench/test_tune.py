@@ -1,52 +1,72 @@
 """The search, on practice devices that are passed off as real so that their made-up speeds count."""
 
+import json
 from dataclasses import replace
 
-from workbench.bench import history
-from workbench.bench.tune import core_choices, fastest, tune
+import pytest
+
+from tests.bench.runs import bench
+from workbench.bench import history, tune
+from workbench.bench.measure import Batch, Measurement
+from workbench.bench.tune import Trial, Tune, core_choices, fastest, winners
+from workbench.bench.workload import Workload
 from workbench.inventory.facts import Cluster, Fact, Facts
 from workbench.job import Job
 from workbench.runtimes.cores import Cores
-from workbench.simulator.hub import PracticeHub, serial_for
-from workbench.simulator.kit import practice_setups
+from workbench.session import Session
+from workbench.setups.setup import Backend, Setup
+
+pytestmark = pytest.mark.usefixtures("as_if_real")
 
 
-def tuned(name, model=None):
-    device, setup = PracticeHub(paced=False).open(serial_for(name)), practice_setups()[name]
-    device.simulated = False
+def tuned(name, model=None, backends=tune.BACKENDS):
+    session = Session(simulate=True)
+    setup = session.setups.open(name)
     if model:
         setup = replace(setup, model=setup.model.with_name(model))
-    return tune(device, setup, Job())
+    device = session.open(f"simulated-{name.partition('-')[0]}")
+    search = Tune(device, setup, session.setups, replace(tune.WORKLOAD, repeats=1), backends, Batch(cooling_seconds=0))
+    search.run(Job())
+    return search
 
 
-def rejections(trials):
-    return {trial.backend: trial.rejection.cause for trial in trials if trial.rejection}
+def rejections(search):
+    return {trial.backend: trial.rejection.cause for trial in search.trials if trial.rejection}
 
 
-def test_the_fastest_wins_and_its_cores_are_varied():
-    trials = tuned("phone")
-    best = fastest(trials)
-    assert best.decode_tps == max(trial.measurement.decode.median for trial in trials if trial.measurement)
-    for backend in (best.backend, "cpu"):
-        cores = [trial.cores for trial in trials if trial.backend == backend]
+def test_the_whole_answer_decides_and_the_winner_changes_with_the_prompt():
+    def trial(backend, prefill, decode):
+        record = bench(decode, prefill_tps=prefill)
+        return Trial(Backend(backend), Cores(), Measurement(Setup(), Workload(), record=record))
+
+    cpu, npu = trials = trial("cpu", 100, 25), trial("npu", 500, 20)
+    assert (fastest(trials, 512, 128), fastest(trials, 32, 128), fastest(trials, 512, 2000)) == (npu, cpu, cpu)
+    # The NPU loses 1.3 s on 130 tokens of answer, and gains 8 ms on each token of prompt.
+    assert winners(trials, 130) == [(1, "cpu"), (168, "npu")]
+
+
+def test_the_best_backend_and_the_cpu_get_other_cores():
+    search = tuned("phone")
+    assert search.answer_seconds(search.best) == min(filter(None, map(search.answer_seconds, search.trials)))
+    for backend in (search.best.backend, "cpu"):
+        cores = [trial.cores for trial in search.trials if trial.backend == backend]
         assert len(set(cores)) == len(cores) > 3
     assert {run.kind for run in history.load().runs} == {"tune"}
 
 
 def test_gibberish_never_wins():
-    trials = tuned("headset")
-    assert rejections(trials)["vulkan"] == "garbled-output"
-    assert fastest(trials).backend != "vulkan"
+    search = tuned("headset", backends=[Backend.VULKAN])
+    assert (rejections(search), search.best, search.saved) == ({"vulkan": "garbled-output"}, None, None)
 
 
 def test_a_fallback_never_wins():
-    assert rejections(tuned("phone", "practice-q4_k_m.gguf"))["npu"] == "cpu-fallback"
+    assert rejections(tuned("phone", "practice-q4_k_m.gguf", [Backend.NPU])) == {"npu": "cpu-fallback"}
 
 
-def test_powerserve_is_not_pinned():
-    trials = tuned("phone-powerserve")
-    assert fastest(trials)
-    assert {trial.cores.mask for trial in trials} == {None}
+def test_a_runtime_that_cannot_pin_is_only_given_thread_counts():
+    search = tuned("phone-powerserve", backends=[Backend.NPU])
+    assert search.best
+    assert {trial.cores.mask for trial in search.trials} == {None}
 
 
 def test_cores_are_taken_from_the_fastest_cluster_down():
@@ -54,3 +74,22 @@ def test_cores_are_taken_from_the_fastest_cluster_down():
     pinned = [Cores(6, "0xfc"), Cores(8, "0xff")]
     assert core_choices(Facts(cpu_clusters=Fact(clusters, "test"))) == [Cores(4), Cores(6), Cores(8), *pinned]
     assert core_choices(Facts()) == [Cores(2), Cores(4)]
+
+
+def test_only_what_was_tuned_is_saved_into_the_file_as_it_is_by_then(cli, monkeypatch):
+    setups = Session(simulate=True).setups
+    setups.save(replace(setups.open("phone"), name="mine"))
+
+    def stage_while_the_user_edits(*arguments):
+        setups.path.write_text(setups.path.read_text() + "top_k = 7  # mine\n")
+        return stage(*arguments)
+
+    stage = tune.stage
+    monkeypatch.setattr(tune, "stage", stage_while_the_user_edits)
+    flags = ("--tune", "--backend", "cpu", "-r", 1, "--cool", 0, "--env", "HF_TOKEN=hf_abc", "--env", "DEBUG=1")
+    result = cli("--simulate", "-s", "simulated-phone", "bench", "mine", *flags, "--json")
+    saved, text = Session(simulate=True).setups.open("mine"), setups.path.read_text()
+    best = json.loads(result.stdout)["best"]
+    assert (saved.backend, saved.threads, saved.env, saved.seed) == ("cpu", best["threads"], {}, None)
+    assert "top_k = 7  # mine" in text
+    assert "hf_abc" not in text + result.stdout + history.path().read_text()

@@ -6,13 +6,13 @@ from tests.bench.runs import outcome
 from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
 from workbench import storage
 from workbench.bench import history
+from workbench.bench.records import summarise
 
 
 def rows():
     for count in (10, 1_000, 10_000):
         runs = (
-            history.summary([outcome(10 + n % 7, model=f"model-{n % 40}", threads=1 + n % 6)], "run")
-            for n in range(count)
+            summarise([outcome(10 + n % 7, model=f"model-{n % 40}", threads=1 + n % 6)], "run") for n in range(count)
         )
         storage.write_whole(history.path(), msgspec.json.Encoder().encode_lines(runs))
         yield Row(f"history, {count:,} runs", seconds(command(WORKBENCH, "history")))

@@ -16,7 +16,7 @@ def test_tune_saves_the_fastest_and_bench_measures_it(rig, cli, llama_package, s
     ran = [trial for trial in tuned["trials"] if not trial["rejected"]]
     assert {trial["backend"] for trial in ran} == {"cpu"}
     assert len(ran) > 1
-    best = max(ran, key=lambda trial: trial["decode_tps"])
+    best = min(ran, key=lambda trial: trial["answer_seconds"])
     saved = Session().setup("smol")
     assert (saved.backend, saved.threads, saved.cpu_mask) == ("cpu", best["threads"], best["cpu_mask"])
     assert (saved.max_tokens, saved.seed) == (None, None)
@@ -31,3 +31,8 @@ def test_tune_saves_the_fastest_and_bench_measures_it(rig, cli, llama_package, s
     kept = json.loads(cli("history", "--json").stdout)
     assert [run["kind"] for run in kept] == ["tune"] * len(ran) + ["bench"]
     assert (kept[-1]["decode_tps"], kept[-1]["model"], bool(kept[-1]["build"])) == (speeds[1], "smol", True)
+    assert kept[-1]["fingerprint"] == measured["fingerprint"] is not None
+    assert (measured["first_token_seconds"] > 0, measured["peak_memory"] > 10**7) == (True, True)
+
+    sized = json.loads(cli("bench", "smol", "-r", 1, "-n", 2, "--prompt-tokens", 64, "--threads", 1, "--json").stdout)
+    assert sized["prompt_tokens"] == 64

@@ -1,72 +1,65 @@
-"""Run one setup several times, and say how fast it was and how steady."""
+"""Measure one setup or several. Several run by turns, so that heat and other work weigh on all alike."""
 
+import os
+import re
 import statistics
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+import msgspec
 
 from workbench.bench import history
-from workbench.bench.bandwidth import bytes_per_token
-from workbench.bench.figures import Spread, spread
+from workbench.bench.combinations import check_count
+from workbench.bench.records import Kind, Run, summarise
+from workbench.bench.workload import Workload, made_up_prompt
 from workbench.device.protocol import Device
+from workbench.device.telemetry import sample
+from workbench.errors import BadInput, Cancelled, NoDevice, WorkbenchError
 from workbench.findings import Finding, worst_first
-from workbench.job import Job
+from workbench.job import Job, Progress
 from workbench.running.generate import generate_staged
-from workbench.running.stage import stage
+from workbench.running.stage import StagedSetup, in_use
 from workbench.runtimes.events import Outcome
 from workbench.setups.setup import Setup
+from workbench.staging.locks import FolderTaken
+from workbench.text import duration
 
-PROMPT = (
-    "A small town on the coast has one lighthouse, one school and a fleet of twelve fishing boats. One winter, "
-    "a storm cuts the only road, and the power fails for nine days. The keeper of the lighthouse, a teacher "
-    "who has just arrived, and the oldest captain in the harbour must find a way to keep the lamp burning, "
-    "bring the last boat home and feed four hundred people. Write a long, detailed story about those nine "
-    "days, with one chapter for each day. Describe the weather, the people and what they say to each other."
-)
+COOLING_SECONDS = 30.0
+_WARMER_DEGREES = 5
 _SLOWDOWN = 0.1
 """Less than this is within the usual noise of a phone."""
 
 
-@dataclass(frozen=True)
-class Workload:
-    repeats: int = 5
-    tokens: int = 128
-    prompt: str = PROMPT
-    warm_up: bool = True
-    """A first run reads the model from flash and compiles kernels, so it is not counted."""
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Measurement:
-    repeats: tuple[Outcome, ...]
-    """It ends at the first that failed. A simulated device's have no speeds."""
+    """The runs of one setup on one workload. A Bench fills it in."""
+
+    setup: Setup
+    workload: Workload
+    outcomes: list[Outcome] = field(default_factory=list)
+    """The runs that count. A failed one is the last."""
+    record: Run | None = None
+    """What those runs come to. It is None until there is one."""
+    error: WorkbenchError | None = None
+    """Why the setup could not be tried, as when its model does not exist."""
 
     @property
-    def last(self) -> Outcome:
-        return self.repeats[-1]
+    def failure(self) -> str | None:
+        """The headline of what stopped this measurement, if anything did."""
+        if self.error:
+            return self.error.title
+        return next((each.findings[0].title for each in self.outcomes if not each.ok), None)
 
     @property
     def findings(self) -> list[Finding]:
-        by_cause = {(f.cause, f.severity, f.title): f for each in self.repeats for f in each.findings}
-        return worst_first(by_cause.values())
-
-    @property
-    def prefill(self) -> Spread | None:
-        return spread(each.prefill_tps for each in self.repeats if self.last.ok)
-
-    @property
-    def decode(self) -> Spread | None:
-        return spread(each.decode_tps for each in self.repeats if self.last.ok)
-
-    @property
-    def bandwidth(self) -> float | None:
-        weights = bytes_per_token(self.last.plan)
-        return weights * self.decode.median if weights and self.decode else None
+        return _distinct(finding for each in self.outcomes for finding in each.findings)
 
     @property
     def slowdown(self) -> float | None:
         """The share of speed lost, if every run of the second half was clearly slower than all of the first."""
-        speeds = [each.decode_tps for each in self.repeats if each.decode_tps]
+        speeds = [each.decode_tps for each in self.record.runs if each.decode_tps] if self.record else []
         if len(speeds) < 4:
             return None
         early, late = speeds[: len(speeds) // 2], speeds[-(len(speeds) // 2) :]
@@ -74,28 +67,159 @@ class Measurement:
         return lost if lost >= _SLOWDOWN and max(late) < min(early) else None
 
 
-def measure(device: Device, setup: Setup, job: Job, workload: Workload, kind: str = "bench") -> Measurement:
-    """Stages the setup, and adds the result to the history. Each run is a new process, so none has a cache."""
-    seed = 1 if setup.seed is None else setup.seed
-    launch = stage(device, replace(setup, max_tokens=workload.tokens, seed=seed), job)
-    repeats: list[Outcome] = []
-    for number in range(0 if workload.warm_up else 1, workload.repeats + 1):
-        with step(job, f"Run {number} of {workload.repeats}" if number else "Warming up") as part:
-            outcome = generate_staged(device, launch, workload.prompt, part)
-        if outcome.simulated:
-            outcome = replace(outcome, prefill_tps=None, decode_tps=None, first_token_seconds=None)
-        if number or not outcome.ok:
-            repeats.append(outcome)
-        if not outcome.ok:
-            break
-    history.record(*repeats, kind=kind)
-    return Measurement(tuple(repeats))
+@dataclass(frozen=True)
+class Batch:
+    """What the records of one command share."""
+
+    kind: Kind = "bench"
+    label: str | None = None
+    cooling_seconds: float = COOLING_SECONDS
+    """The longest wait before each run, when there are several setups."""
+    id: str = field(default_factory=lambda: os.urandom(4).hex())
+
+    def __post_init__(self) -> None:
+        if self.label is not None and not (re.fullmatch(r"\S(.{0,62}\S)?", self.label) and self.label.isprintable()):
+            raise BadInput(f"The label cannot be {self.label!r}", "It takes 1 to 64 characters on one line.")
+
+    def record(self, outcomes: Sequence[Outcome], setup: Setup, start_temperature: float | None) -> Run:
+        """Make the record of a setup's runs."""
+        shared = {"label": self.label, "batch": self.id, "start_temperature": start_temperature}
+        return msgspec.structs.replace(summarise(outcomes, self.kind), setup=setup.name, **shared)
+
+
+class Bench:
+    """Every setup on every workload, on one device. What was measured stays here, however `run` ends."""
+
+    def __init__(self, device: Device, setups: Sequence[Setup], workloads: Sequence[Workload], batch: Batch) -> None:
+        check_count(len(setups) * len(workloads))
+        self.device, self.batch = device, batch
+        self.measurements = [Measurement(setup, workload) for setup in setups for workload in workloads]
+        self._ready: dict[Measurement, tuple[StagedSetup, str]] = {}
+        self._prompts: dict[object, str] = {}
+        self._start_temperature: float | None = None
+        self._cool: float | None = None
+
+    @property
+    def records(self) -> list[Run]:
+        """The records that have speeds."""
+        return [each.record for each in self.measurements if each.record and each.record.decode_tps]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return _distinct(finding for each in self.measurements for finding in each.findings)
+
+    def run(self, job: Job, on_change: Callable[[], object] = lambda: None) -> None:
+        """Stage and hold every setup, measure them, and keep the results in the history, even if cancelled.
+
+        Each run is a new process, so no prompt cache flatters the prefill.
+        """
+        self._start_temperature = self._cool = None if self.device.simulated else sample(self.device).temperature
+        try:
+            with ExitStack() as held:
+                for number, measurement in enumerate(self.measurements, 1):
+                    with self._attempt(measurement, job, self._titled("Warming up", number)) as part:
+                        self._prepare(measurement, self._hold(measurement, number, held, job), part)
+                    on_change()
+                self._take_turns(job, on_change)
+        finally:
+            history.keep(*self.records)
+
+    def _hold(self, measurement: Measurement, number: int, held: ExitStack, job: Job) -> StagedSetup:
+        """Stage a setup, and keep others from changing its files until the bench ends."""
+        setup = for_measuring(measurement.setup, measurement.workload)
+        try:
+            return held.enter_context(in_use(self.device, setup, job, purpose="bench"))
+        except FolderTaken:
+            # An earlier setup of this bench has the same name and other files.
+            apart = replace(setup, name=f"{setup.label[:50]}.bench-{number}")
+            return held.enter_context(in_use(self.device, apart, job, purpose="bench"))
+
+    def _prepare(self, measurement: Measurement, staged: StagedSetup, job: Job) -> None:
+        """Run once without counting it, since a first run reads the model from flash and compiles kernels."""
+        workload, length = measurement.workload, measurement.workload.prompt_tokens
+        warmed = (staged.plan.folder, staged.plan.backend, workload)
+        if not (prompt := self._prompts.get(warmed)) or not staged.staged:
+            prompt = made_up_prompt(length) if length else workload.prompt
+            outcome = generate_staged(self.device, staged, prompt, job)
+            if not outcome.ok:
+                self._add(measurement, outcome)
+                return
+            if length and outcome.prompt_tokens:
+                # The chat template adds tokens, and only the runtime knows how many.
+                prompt = made_up_prompt(2 * length - outcome.prompt_tokens)
+            self._prompts[warmed] = prompt
+        self._ready[measurement] = staged, prompt
+
+    def _take_turns(self, job: Job, on_change: Callable[[], object]) -> None:
+        order = list(self.measurements)
+        turns: list[Measurement] = []
+        for round_ in range(max(each.workload.repeats for each in order)):
+            turns += [each for each in order if round_ < each.workload.repeats]
+            # Going back and forth cancels a steady loss of speed, which one fixed order would charge to the last.
+            order.reverse()
+        started, done = time.monotonic(), 0
+        while turns := [each for each in turns if not each.failure]:
+            title = f"Run {done + 1} of {done + len(turns)}"
+            if done:
+                title += f" · {duration(max(1, (time.monotonic() - started) / done * len(turns)))} left"
+            measurement = turns.pop(0)
+            with self._attempt(measurement, job, title) as part:
+                if len(self.measurements) > 1:
+                    self._cool_down(part)
+                self._add(measurement, generate_staged(self.device, *self._ready[measurement], part))
+            done += 1
+            on_change()
+
+    def _add(self, measurement: Measurement, outcome: Outcome) -> None:
+        measurement.outcomes.append(outcome)
+        measurement.record = self.batch.record(measurement.outcomes, measurement.setup, self._start_temperature)
+
+    def _cool_down(self, job: Job) -> None:
+        """Wait until the device is about as cool as it was at the start."""
+        give_up = time.monotonic() + self.batch.cooling_seconds
+        while self._cool and (now := sample(self.device).temperature) and now > self._cool + _WARMER_DEGREES:
+            if time.monotonic() >= give_up:
+                # It gets no cooler than this, so later runs need not wait in vain.
+                self._cool = now
+                return
+            job.report(f"Cooling from {now:.0f} °C to {self._cool + _WARMER_DEGREES:.0f} °C")
+            job.sleep(1)
+
+    @contextmanager
+    def _attempt(self, measurement: Measurement, job: Job, title: str) -> Iterator[Job]:
+        """Run a step of one measurement. Among several, its error is noted, and the others go on."""
+        try:
+            with step(job, title) as part:
+                yield part
+        except WorkbenchError as error:
+            if isinstance(error, Cancelled | NoDevice) or len(self.measurements) == 1:
+                raise
+            measurement.error = error
+
+    def _titled(self, title: str, number: int) -> str:
+        return f"{title} {number} of {len(self.measurements)}" if len(self.measurements) > 1 else title
+
+
+def _distinct(findings: Iterable[Finding]) -> list[Finding]:
+    return worst_first({(each.cause, each.severity, each.title): each for each in findings}.values())
+
+
+def for_measuring(setup: Setup, workload: Workload) -> Setup:
+    """Give a setup the workload's length of answer, and a fixed seed so that each run writes the same one."""
+    return replace(setup, max_tokens=workload.tokens, seed=1 if setup.seed is None else setup.seed)
 
 
 @contextmanager
-def step(job: Job, name: str) -> Iterator[Job]:
-    """A Job whose progress shows under a name of its own."""
-    part = Job(lambda now: job.report(" · ".join(filter(None, (name, now.label))), now.done, now.total))
-    job.report(name)
+def step(job: Job, title: str) -> Iterator[Job]:
+    """Make a Job whose progress shows under a title of its own."""
+
+    def pass_on(now: Progress) -> None:
+        if now.waiting:
+            job.wait(now.label, 0)
+        else:
+            job.report(" · ".join(filter(None, (title, now.label))), now.done, now.total)
+
+    part = Job(pass_on)
+    job.report(title)
     with job.on_cancel(part.cancel):
         yield part

@@ -35,9 +35,10 @@ COMMANDS = {
         "downloads": "List what was downloaded, or remove some",
     },
     "Measuring": {
-        "bench": "Measure a setup, or find its fastest settings",
+        "bench": "Measure a setup, sweep its settings, or find the fastest",
         "profile": "Where the time goes, op by op",
-        "history": "Compare past runs",
+        "compare": "Did a change make it faster?",
+        "history": "Show past runs",
     },
     "When it fails": {
         "logs": "Follow the device's log",

@@ -119,30 +119,59 @@ _SETUP_FLAGS: dict[str, dict[str, Any]] = {
     "top_p": {"metavar": "P", "help": "Sample from the likeliest tokens that add up to P."},
     "seed": {"metavar": "N", "help": "Seed for sampling."},
 }
-_setup_flags = _together(
-    click.argument("words", nargs=-1, metavar="[SETUP] [-- RUNTIME_ARGS]", shell_complete=saved_names),
-    *(click.option(f"--{key.replace('_', '-')}", **details) for key, details in _SETUP_FLAGS.items()),
-    click.option(
-        "-y",
-        "--yes",
-        is_flag=True,
-        expose_value=False,
-        callback=lambda ctx, _, agreed: ctx.meta.update({_YES: agreed}),
-        help="Download the runtime and model that Workbench chooses, without asking.",
-    ),
-)
+_SWEPT = ("runtime", "model", "backend", "threads")
+"""The flags that `bench` takes more than once."""
+
+
+def _setup_flags(words: str, repeatable: Sequence[str] = ()) -> Callable[[Callback], Callback]:
+    flags = _SETUP_FLAGS | {key: _SETUP_FLAGS[key] | {"multiple": True} for key in repeatable}
+    return _together(
+        click.argument("words", nargs=-1, metavar=f"{words} [-- RUNTIME_ARGS]", shell_complete=saved_names),
+        *(click.option(f"--{key.replace('_', '-')}", **details) for key, details in flags.items()),
+        click.option(
+            "-y",
+            "--yes",
+            is_flag=True,
+            expose_value=False,
+            callback=lambda ctx, _, agreed: ctx.meta.update({_YES: agreed}),
+            help="Download the runtime and model that Workbench chooses, without asking.",
+        ),
+    )
 
 
 def partial_setup_options(command: Callback) -> Callback:
     """Passes `session` and `fields`: Setup's keywords, as far as they were given. Flags beat a saved setup."""
 
-    @_setup_flags
+    @_setup_flags("[SETUP]")
     @device_options
     @functools.wraps(command)
     def wrapper(*, session: Session, words: tuple[str, ...], **rest: Any) -> Any:
-        name, extra = _name_and_extra(words)
+        names, extra = _names_and_extra(words)
+        if len(names) > 1:
+            raise click.UsageError(f"Unexpected argument {names[1]!r}. The runtime's own arguments go after --.")
+        name = names[0] if names else None
         typed = {key: rest.pop(key) for key in _SETUP_FLAGS}
         return command(session=session, fields=merged_fields(session, name, typed, extra), **rest)
+
+    return wrapper
+
+
+def sweep_options(command: Callback) -> Callback:
+    """Passes `session` and `sweep`: Setup's keywords for each combination of the named setups and repeated flags."""
+
+    @_setup_flags("[SETUP]...", _SWEPT)
+    @device_options
+    @functools.wraps(command)
+    def wrapper(*, session: Session, words: tuple[str, ...], **rest: Any) -> Any:
+        from workbench.bench.combinations import combinations
+        from workbench.bench.workload import read_counts
+
+        names, extra = _names_and_extra(words)
+        typed = {key: rest.pop(key) for key in _SETUP_FLAGS}
+        choices = {key: typed.pop(key) for key in _SWEPT}
+        choices["threads"] = choices["threads"] and read_counts(",".join(choices["threads"]), "--threads", 1024)
+        setups = [merged_fields(session, name, typed, extra) for name in dict.fromkeys(names) or [None]]
+        return command(session=session, sweep=combinations(setups, choices), **rest)
 
     return wrapper
 
@@ -212,11 +241,8 @@ def chosen_devices(session: Session) -> list[Device]:
     return [session.device()]
 
 
-def _name_and_extra(words: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-    """click drops the `--` that parts a setup's name from the runtime's own arguments."""
+def _names_and_extra(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Split the names of setups from the runtime's own arguments. click drops the `--` between them."""
     typed: tuple[str, ...] = click.get_current_context().meta.get(ARGUMENTS, ())
-    if not words or typed[-len(words) - 1 :] == ("--", *words):
-        return None, words
-    if len(words) == 1 or typed[-len(words) :] == ("--", *words[1:]):
-        return words[0], words[1:]
-    raise click.UsageError(f"Unexpected argument {words[1]!r}. The runtime's own arguments go after --.")
+    count = next((n for n in range(len(words)) if typed[n - len(words) - 1 :] == ("--", *words[n:])), len(words))
+    return words[:count], words[count:]

@@ -38,6 +38,14 @@ def err() -> Console:
     return _console(stderr=True)
 
 
+def only_flag(**flags: bool) -> str | None:
+    """Return the name of whichever of these flags was given. Two together are refused."""
+    given = [name for name, is_set in flags.items() if is_set]
+    if len(given) > 1:
+        raise click.UsageError(f"Choose --{given[0]} or --{given[1]}, not both.".replace("_", "-"))
+    return given[0] if given else None
+
+
 def emit_json(value: object) -> None:
     """Takes dataclasses, paths and enums too. Control characters come out escaped."""
     import msgspec

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from workbench.bench.measure import PROMPT
+from workbench.bench.workload import STANDARD_PROMPT
 from workbench.device.protocol import Device
 from workbench.errors import BadInput
 from workbench.findings import Finding
@@ -35,7 +35,7 @@ def measure(
     """Stage a setup and profile one answer. Logging slows the run, so its speed is not kept in the history."""
     if device.simulated:
         raise BadInput("A simulated device has no times to profile", "Use a real one, or read a saved log.")
-    prompt = PROMPT if prompt is None else prompt
+    prompt = STANDARD_PROMPT if prompt is None else prompt
     check_prompt(prompt)
     lines: list[str] = []
 

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.bench.chart import Metric, configurations, faults_of, median_of, settings_of, subject_of
-from workbench.bench.figures import processor_of
-from workbench.bench.history import Run
+from workbench.bench.chart import Metric, build_of, latest_groups, settings_of, speed_of, subject_of
+from workbench.bench.records import Run, processor_of
 from workbench.inventory.facts import Facts
 
-MOST_BARS = 20
 _TITLES: dict[Metric, str] = {"decode": "Writing the answer", "prefill": "Reading the prompt"}
 
 
@@ -39,12 +37,12 @@ def charts(runs: Sequence[Run], facts: Facts) -> list[Chart]:
 
 
 def _chart(runs: Sequence[Run], metric: Metric) -> Chart:
-    medians = [(median_of(same, metric), same) for same in configurations(runs, metric)[:MOST_BARS]]
+    medians = [(speed_of(same, metric), same) for same in latest_groups(runs, metric)[0]]
     medians.sort(key=lambda pair: -pair[0])
     groups: dict[str, list[Bar]] = {}
     for speed, same in medians:
         run = same[0]
-        colour = "faulty" if faults_of(run) else processor_of(run.backend)
-        bar = Bar(settings_of(run), run.build or "", speed, speed / medians[0][0], len(same), colour)
-        groups.setdefault(subject_of(run), []).append(bar)
+        colour = "faulty" if run.faults else processor_of(run.backend)
+        bar = Bar(settings_of(run), build_of(run), speed, speed / medians[0][0], len(same), colour)
+        groups.setdefault(" · ".join(filter(None, (subject_of(run), run.workload_text))), []).append(bar)
     return Chart(_TITLES[metric], groups)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from workbench.inventory.facts import Cluster, Facts
+from workbench.planning.plan import Plan
 from workbench.setups.setup import Setup
 
 _EFFICIENCY_CORE = re.compile(r"A(35|53|55|510|520)\b|Silver", re.IGNORECASE)
@@ -34,6 +35,14 @@ def choose_cores(facts: Facts, setup: Setup) -> Cores:
     if len(fast) in (0, len(every)):
         return Cores(len(every))
     return Cores(len(fast), hex(sum(1 << core for core in fast)))
+
+
+def cores_used(plan: Plan) -> Cores:
+    """The threads and cores that a plan's runtime is told to use. Unknown if the user's own arguments set them."""
+    runtime, setup = plan.runtime, plan.setup
+    if runtime and not set(runtime.core_flags).isdisjoint(setup.args):
+        return Cores()
+    return choose_cores(plan.facts, setup) if runtime and runtime.pins_cores else Cores(setup.threads)
 
 
 def _is_little(cluster: Cluster, clusters: tuple[Cluster, ...]) -> bool:

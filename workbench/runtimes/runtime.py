@@ -63,6 +63,8 @@ class Runtime(ABC):
     """Its programs are in the SDK, so a setup with one of its models needs no runtime folder."""
     pins_cores = False
     """It can keep its threads on chosen CPU cores."""
+    core_flags: tuple[str, ...] = ()
+    """Its own arguments that choose threads or cores, and so overrule the setup's."""
 
     def read_model(self, folder: Folder) -> ModelFolder | None:
         """Read a folder as a model of this runtime. None if it is not one."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -25,7 +26,7 @@ def results_of(futures: Sequence[Future[T]]) -> list[T]:
 
 
 def on_each(devices: Sequence[Device], work: Callable[[Device, Job], T], job: Job) -> list[T | WorkbenchError]:
-    """One that fails does not stop the rest. Their progress is added up."""
+    """Do some work on each device at once. One that fails does not stop the rest, and their transfers are added up."""
     counts: dict[int, Progress] = {}
     reporting = threading.Lock()
 
@@ -34,10 +35,18 @@ def on_each(devices: Sequence[Device], work: Callable[[Device, Job], T], job: Jo
             if now.waiting:
                 job.wait(f"{devices[number].serial}: {now.label}", 0)
                 return
+            if len(devices) == 1:
+                job.report(now.label, now.done, now.total)
+                return
             if now.total:
                 counts[number] = now
+            elif number in counts:
+                counts[number] = replace(counts[number], done=counts[number].total)
             done, total = sum(p.done for p in counts.values()), sum(p.total for p in counts.values())
-            job.report(f"Staging on {counted(len(devices), 'device')}", done, total)
+            if done < total:
+                job.report(f"Staging on {counted(len(devices), 'device')}", done, total)
+            else:
+                job.report(f"{devices[number].serial}: {now.label}")
 
     def attempt(device: Device, part: Job) -> T | WorkbenchError:
         try:

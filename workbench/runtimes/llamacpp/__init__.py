@@ -26,6 +26,7 @@ class LlamaCpp(Runtime):
     program_names = ("llama-completion", "llama-cli", "llama", "llama-server", "llama-bench")
     model_kinds = ("gguf",)
     pins_cores = True
+    core_flags = ("-t", "--threads", "-C", "--cpu-mask", "-Cr", "--cpu-range")
 
     def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
         from workbench.runtimes.llamacpp.layout import find_programs

@@ -1,0 +1,107 @@
+"""Several combinations in one bench, on practice devices."""
+
+import csv
+import io
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from workbench.bench import history, measure
+from workbench.bench.measure import Batch, Bench
+from workbench.bench.workload import Workload
+from workbench.device.telemetry import Sample
+from workbench.job import Job
+from workbench.simulator.hub import PracticeHub, serial_for
+from workbench.simulator.kit import practice_setups
+
+pytestmark = pytest.mark.usefixtures("as_if_real")
+BENCH = ("--simulate", "bench", "phone", "-n", 8, "--cool", 0)
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The thread count of each run so far. Set `runs.stop_at` to press Ctrl+C during that run."""
+
+    class Runs(list):
+        stop_at = None
+
+    def generate_staged(device, staged, *rest):
+        seen.append(staged.plan.setup.threads)
+        if len(seen) == seen.stop_at:
+            raise KeyboardInterrupt
+        return real(device, staged, *rest)
+
+    seen, real = Runs(), measure.generate_staged
+    monkeypatch.setattr(measure, "generate_staged", generate_staged)
+    return seen
+
+
+def test_every_combination_is_measured_and_named(cli):
+    flags = ("--backend", "npu", "--backend", "cpu", "--prompt-tokens", "64,300", "-r", 1)
+    results = json.loads(cli(*BENCH, *flags, "--json").stdout)
+    assert [each["backend"] for each in results] == ["npu", "npu", "cpu", "cpu"]
+    assert [each["prompt_tokens"] for each in results] == pytest.approx([64, 300, 64, 300], rel=0.05)
+    assert all(each["device"] and each["model"] and each["decode_tps"] and each["fingerprint"] for each in results)
+    assert [run.decode_tps for run in history.load().runs] == [each["decode_tps"] for each in results]
+
+
+def test_runs_go_back_and_forth_after_one_warm_up(cli, runs):
+    shown = cli(*BENCH, "--threads", "1,2", "--threads", "3", "-r", 3).stdout
+    assert runs == [1, *(1, 2, 3), *(3, 2, 1), *(1, 2, 3)]
+    assert all(text in shown for text in ("#3 3 threads", "no difference", "━"))
+
+
+def test_a_failed_combination_does_not_stop_the_rest(cli, tmp_path):
+    model = practice_setups()["phone"].model
+    other = shutil.copy(model, tmp_path / "other.gguf")
+    flags = ("--model", "absent.gguf", "--model", model, "--model", other, "-r", 1)
+    result = cli(*BENCH, *flags, "--csv")
+    rows = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert [(row["model"], row["setup"], bool(row["decode_tps"])) for row in rows] == [
+        ("absent", "phone", False),
+        (model.stem, "phone", True),
+        ("other", "phone", True),
+    ]
+    assert (result.exit_code, "absent.gguf" in rows[0]["failure"]) == (1, True)
+    assert "| absent | " in cli(*BENCH, *flags, "--markdown").stdout
+
+
+def test_ctrl_c_keeps_and_prints_what_was_measured(cli, runs):
+    runs.stop_at = 5
+    result = cli(*BENCH, "--threads", "1,2", "--json")
+    assert (result.exit_code, [len(each["runs"]) for each in json.loads(result.stdout)]) == (130, [1, 2])
+    assert [run.repeats for run in history.load().runs] == [1, 2]
+
+
+def test_each_turn_waits_for_the_device_to_cool(monkeypatch, runs):
+    degrees = iter([40, 60, 50, 44, 70, 45])
+    monkeypatch.setattr(measure, "sample", lambda device: Sample(temperature=next(degrees)))
+    monkeypatch.setattr(Job, "sleep", lambda job, seconds: seconds == 1 and runs.append("wait"))
+    setups = [replace(practice_setups()["phone"], threads=threads) for threads in (1, 2)]
+    bench = Bench(PracticeHub(paced=False).open(serial_for("phone")), setups, [Workload(1, 8)], Batch())
+    bench.run(Job())
+    assert runs == [1, "wait", "wait", 1, "wait", 2]
+    assert [run.start_temperature for run in bench.records] == [40, 40]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--threads", "2,x"),
+        ("--prompt-tokens", "0"),
+        ("--threads", ",".join(map(str, range(1, 300)))),
+        ("-p", "Hi", "--prompt-tokens", 64),
+        ("--tolerance", 5),
+        ("--tune", "--threads", 4),
+        ("--tune", "--prompt-tokens", "64,128"),
+        ("--minutes", "nan"),
+        ("--minutes", 1, "-r", 2),
+        ("--label", "two\nlines"),
+        ("--csv", "--markdown"),
+        ("--model", ""),
+    ],
+)
+def test_a_flag_that_cannot_be_followed_is_refused(cli, flags):
+    assert cli("--simulate", "bench", "phone", *flags).exit_code == 2

@@ -1,0 +1,110 @@
+"""The words for results, which the terminal, the app and Markdown share."""
+
+from collections.abc import Callable, Sequence
+
+from workbench.bench.baseline import Gate
+from workbench.bench.compare import FIGURES, Change, Comparison, Verdict
+from workbench.bench.measure import Measurement
+from workbench.bench.records import Run, backend_text
+from workbench.bench.stats import FEWEST_RUNS
+from workbench.setups.setup import Backend
+from workbench.text import counted, duration, size
+
+SIMULATED = "SIMULATED: a practice device has no speeds to show, compare or keep."
+BETTER = (Verdict.FASTER, Verdict.SMALLER)
+WORSE = (Verdict.SLOWER, Verdict.LARGER)
+_WIDE_INTERVAL = 1.2
+
+
+def figure_text(figure: str, value: float | None) -> str:
+    """Format one of compare's FIGURES. A speed comes without its unit, tokens/s."""
+    if not value:
+        return "–"
+    return {"first_token_seconds": duration, "peak_memory": size}.get(figure, "{:,.1f}".format)(value)
+
+
+def figure_cells(run: Run) -> list[str]:
+    return [figure_text(figure, getattr(run, figure)) for figure in FIGURES]
+
+
+def ratio_text(change: Change) -> str:
+    """Such as "0.80× (0.72–0.89)"."""
+    if change.ratio is None:
+        return ""
+    interval = f" ({change.low:.2f}–{change.high:.2f})" if change.low is not None and change.high else ""
+    return f"{change.ratio:.2f}×{interval}"
+
+
+def verdict_text(change: Change) -> str:
+    symbol = "✓" if change.verdict in BETTER else "✗" if change.verdict in WORSE else "="
+    return f"{symbol if change.high else '?'} {change.verdict}"
+
+
+def side_text(run: Run) -> str:
+    """Name one side of a comparison."""
+    when = f"{run.time.astimezone():%b %d %H:%M}" if run.device else ""
+    names = dict.fromkeys((run.label, run.setup or run.model, backend_text(run.backend), run.device_text, when))
+    return " · ".join(filter(None, (*names, counted(len(run.runs) or run.repeats, "run"))))
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    """Say what the intervals mean, and what to do if they cannot answer."""
+    decode = comparison.changes["decode_tps"]
+    if decode.high is None or decode.ratio is None:
+        return [f"A verdict needs at least {FEWEST_RUNS} runs on each side. Bench again with more (-r)."]
+    if comparison.drift is None:
+        return ["The two ran by turns, so drift fell on both alike. Intervals are 95%."]
+    notes = ["Intervals are 95%, and allow for drift between benches."]
+    if decode.verdict is Verdict.SAME:
+        factor = decode.high / decode.ratio
+        noisy = "The runs were noisy: a" if factor > _WIDE_INTERVAL else "A"
+        notes.append(f"{noisy} slowdown under {1 - 1 / factor:.0%} could hide here.")
+        notes.append("To see smaller changes, give both to one bench.")
+    return notes
+
+
+def gate_text(gate: Gate, tolerance_percent: float) -> str:
+    if gate.obstacle:
+        return f"✗ {gate.obstacle}"
+    if gate.regressions:
+        names = " and ".join(FIGURES[figure].lower() for figure in gate.regressions)
+        return f"✗ Regression: {names} fell by more than the noise and the {tolerance_percent:g}% tolerance"
+    return f"✓ No regression beyond the noise and the {tolerance_percent:g}% tolerance"
+
+
+def names_of(measurements: Sequence[Measurement]) -> tuple[str, list[str]]:
+    """Return what a sweep's measurements have in common, and for each the name that tells it from the others."""
+    shared: list[str] = []
+    names: list[list[str]] = [[] for _ in measurements]
+    for describe in _AXES:
+        texts = [describe(each) for each in measurements]
+        if len(set(texts)) == 1:
+            shared.append(texts[0])
+        else:
+            for name, text in zip(names, texts, strict=True):
+                name.append(text)
+    common = " · ".join(filter(None, dict.fromkeys(shared)))
+    return common, [", ".join(filter(None, dict.fromkeys(name))) or measurements[0].setup.label for name in names]
+
+
+def _runtime(measurement: Measurement) -> str:
+    runtime = measurement.setup.runtime
+    # Packages are often all called llama.cpp or bin, so the folder above is named too.
+    return "/".join(str(runtime).replace("\\", "/").split("/")[-2:]) if runtime else ""
+
+
+def _backend(measurement: Measurement) -> str:
+    backend = measurement.setup.backend
+    if backend is Backend.AUTO and measurement.outcomes:
+        backend = measurement.outcomes[-1].plan.backend
+    return "" if backend is Backend.AUTO else backend_text(backend)
+
+
+_AXES: tuple[Callable[[Measurement], str], ...] = (
+    lambda each: each.setup.name or "",
+    lambda each: each.setup.model_name,
+    _runtime,
+    _backend,
+    lambda each: counted(each.setup.threads, "thread") if each.setup.threads else "",
+    lambda each: f"prompt {each.workload.prompt_tokens:,}" if each.workload.prompt_tokens else "",
+)
