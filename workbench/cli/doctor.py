@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
-from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
+from workbench.cli.output import COLOURS, show_findings
+from workbench.cli.several import all_option, on_chosen_devices
 from workbench.device.protocol import Device
 from workbench.doctor.check import audit, check
 from workbench.errors import BadInput
-from workbench.findings import Remedy, Severity, faults
+from workbench.findings import Remedy, Severity, faults, has_error
 from workbench.planning.plan import Dependency, Plan, outline
 from workbench.secrets import hide_env
 from workbench.session import Session
@@ -21,9 +22,12 @@ from workbench.text import counted, sanitize
 @click.command()
 @click.option("--on-device", "folder", metavar="DIR", help="Check a folder that was staged by hand, in place.")
 @click.option("-v", "--verbose", is_flag=True, help="Show the system's libraries too, and the environment.")
+@all_option
 @json_option
 @partial_setup_options
-def doctor(session: Session, fields: dict[str, Any], folder: str | None, verbose: bool, as_json: bool) -> None:
+def doctor(
+    session: Session, fields: dict[str, Any], folder: str | None, verbose: bool, everywhere: bool, as_json: bool
+) -> None:
     """Will this setup load? Follows the device's loaders, and reports all that would stop them.
 
     It changes nothing on the device, and runs none of your programs. With --on-device, give the variables
@@ -32,14 +36,15 @@ def doctor(session: Session, fields: dict[str, Any], folder: str | None, verbose
     if folder and "runtime" in fields:
         raise BadInput("--on-device checks the runtime in that folder", "Leave out the setup or --runtime.")
     setup = None if folder else ready_setup(session, fields)
-    device = session.device()
-    with progress() as job:
-        plan = check(device, setup, job) if setup else audit(device, str(folder), job, **fields)
-    if as_json:
-        emit_json(_record(device, plan))
-    else:
-        _show(device, plan, verbose)
-    exit_for(plan.findings)
+    on_chosen_devices(
+        session,
+        everywhere,
+        lambda device, job: check(device, setup, job) if setup else audit(device, str(folder), job, **fields),
+        as_json=as_json,
+        record=_record,
+        show=lambda device, plan: _show(device, plan, verbose),
+        failed=lambda plan: has_error(plan.findings),
+    )
 
 
 def _record(device: Device, plan: Plan) -> dict[str, object]:

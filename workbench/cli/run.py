@@ -1,14 +1,17 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
+from workbench.cli.several import all_option, on_chosen_devices, wants_several
 from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated, verbose_option
 from workbench.errors import BadInput
+from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from workbench.runtimes.events import Outcome
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--raw", is_flag=True, help="Send the prompt as it is, without the model's chat template.")
 @force_option
 @verbose_option
+@all_option
 @json_option
 @partial_setup_options
 def run(
@@ -35,6 +39,7 @@ def run(
     raw: bool,
     force: bool,
     verbose: bool,
+    everywhere: bool,
     as_json: bool,
 ) -> None:
     """Stage a setup, generate an answer, and say how fast and where the model ran."""
@@ -46,17 +51,30 @@ def run(
     prompt = _prompt(prompt, file)
     setup = ready_setup(session, fields)
     setup = dataclasses.replace(setup, max_tokens=max_tokens or setup.max_tokens)
+    answer = functools.partial(generate_and_record, setup=setup, prompt=prompt, force=force, check=check, raw=raw)
+    if wants_several(session, everywhere):
+        if verbose:
+            raise BadInput("--verbose takes one device", "The logs of several would be mixed. Choose one with -s.")
+        on_chosen_devices(
+            session,
+            everywhere,
+            lambda device, job: answer(device, job=job),
+            as_json=as_json,
+            record=lambda _, outcome: _record(outcome),
+            show=lambda _, outcome: _show_whole(outcome, check),
+            failed=lambda outcome: not outcome.ok,
+        )
     device = session.device()
     label_if_simulated(device.simulated)
     with progress() as job:
         watcher = Watcher(job, show_log=verbose, show_answer=not as_json)
         try:
-            outcome = generate_and_record(device, setup, prompt, job, watcher, force=force, check=check, raw=raw)
+            outcome = answer(device, job=job, listener=watcher)
         finally:
             watcher.end_line()
 
     if as_json:
-        emit_json(_record(outcome))
+        emit_json({"serial": device.serial} | _record(outcome))
     else:
         _show(outcome, check)
     exit_for(outcome.findings)
@@ -93,7 +111,17 @@ def _record(outcome: Outcome) -> dict[str, object]:
         "throttled": outcome.throttled,
         "runtime": outcome.plan.runtime_name,
         "backend": outcome.plan.backend,
+        "device": outcome.plan.facts.model.value,
+        "model": outcome.plan.setup.model_name,
+        "fingerprint": outcome.staged.fingerprint if outcome.staged else None,
     }
+
+
+def _show_whole(outcome: Outcome, checked: bool) -> None:
+    """Show an answer that was not streamed, since several devices wrote theirs at once."""
+    label_if_simulated(outcome.simulated)
+    click.echo(sanitize(outcome.text))
+    _show(outcome, checked)
 
 
 def _show(outcome: Outcome, checked: bool) -> None:

@@ -9,6 +9,7 @@ import click
 
 from workbench.cli.output import emit_json, progress, show_error
 from workbench.errors import WorkbenchError
+from workbench.staging.parallel import on_each
 from workbench.text import sanitize
 
 if TYPE_CHECKING:
@@ -33,8 +34,9 @@ def error_json(device: Device, error: WorkbenchError) -> dict[str, object]:
     return {"serial": device.serial, "error": {"title": error.title, "remedy": error.remedy}}
 
 
-def on_every_device(
+def on_chosen_devices(
     session: Session,
+    everywhere: bool,
     work: Callable[[Device, Job], T],
     *,
     as_json: bool,
@@ -42,15 +44,17 @@ def on_every_device(
     show: Callable[[Device, T], object],
     failed: Callable[[T], bool],
 ) -> NoReturn:
-    """Do some work on each device in parallel, print each result, and exit with the worst of their codes."""
-    from workbench.staging.parallel import on_each
+    """Do some work on the one device that is meant, or on several in parallel. Print it, and exit with the worst code.
 
-    devices = session.every_device()
+    Among several, one device's error does not stop the others, and the JSON is a list.
+    """
+    several = wants_several(session, everywhere)
+    devices = session.every_device() if several else [session.device()]
     with progress() as job:
-        results = on_each(devices, work, job)
+        results = on_each(devices, work, job) if several else [work(devices[0], job)]
     records, codes = [], []
     for device, result in zip(devices, results, strict=True):
-        if not as_json:
+        if several and not as_json:
             show_heading(device)
         if isinstance(result, WorkbenchError):
             show_error(result)
@@ -61,5 +65,5 @@ def on_every_device(
             show(device, result)
         codes.append(result.exit_code if isinstance(result, WorkbenchError) else int(failed(result)))
     if as_json:
-        emit_json(records)
+        emit_json(records if several else records[0])
     raise click.exceptions.Exit(max(codes))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import click
 
 from workbench.cli.options import json_option, setup_options
-from workbench.cli.output import emit_json, progress, show_error, show_findings
+from workbench.cli.output import show_findings
+from workbench.cli.several import all_option, on_chosen_devices
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
-from workbench.errors import WorkbenchError
 from workbench.findings import has_error
 from workbench.job import Job
 from workbench.planning.plan import Placement, Plan
@@ -17,7 +17,6 @@ from workbench.secrets import hide_env
 from workbench.session import Session
 from workbench.setups.setup import Setup
 from workbench.staging.host_files import source_path
-from workbench.staging.parallel import on_each
 from workbench.staging.transfer import Pending, Staged, pending
 from workbench.text import counted, sanitize, size
 
@@ -32,10 +31,6 @@ class _Result:
     waiting: Pending | None = None
     """For a dry run."""
 
-    @property
-    def exit_code(self) -> int:
-        return int(has_error(self.plan.findings))
-
     def state(self, file: Placement) -> str:
         if self.waiting:
             return "pending" if file.destination in self.waiting.files else "unchanged"
@@ -49,7 +44,7 @@ class _Result:
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, and change nothing.")
 @click.option("--force", is_flag=True, help="Stage even if the check finds an error.")
-@click.option("--all", "everywhere", is_flag=True, help="Stage on every usable device at once.")
+@all_option
 @json_option
 @setup_options
 def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere: bool, as_json: bool) -> None:
@@ -65,25 +60,15 @@ def stage(session: Session, setup: Setup, dry_run: bool, force: bool, everywhere
         ready = running.stage(device, setup, job, force)
         return _Result(device, ready.plan, ready.staged)
 
-    several = everywhere or len(session.serials) > 1
-    devices = session.every_device() if several else [session.device()]
-    with progress() as job:
-        results = on_each(devices, stage_on, job) if several else [stage_on(devices[0], job)]
-
-    records: list[dict[str, object]] = []
-    for device, result in zip(devices, results, strict=True):
-        if several and not as_json:
-            click.secho(f"── {sanitize(device.serial)}", bold=True)
-        if isinstance(result, WorkbenchError):
-            show_error(result)
-            records.append({"serial": device.serial, "error": {"title": result.title, "remedy": result.remedy}})
-        elif as_json:
-            records.append(_record(result))
-        else:
-            _show(result)
-    if as_json:
-        emit_json(records if several else records[0])
-    raise click.exceptions.Exit(max(result.exit_code for result in results))
+    on_chosen_devices(
+        session,
+        everywhere,
+        stage_on,
+        as_json=as_json,
+        record=lambda _, result: _record(result),
+        show=lambda _, result: _show(result),
+        failed=lambda result: has_error(result.plan.findings),
+    )
 
 
 def _record(result: _Result) -> dict[str, object]:
