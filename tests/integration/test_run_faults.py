@@ -198,3 +198,15 @@ def test_a_cable_pulled_at_any_point_leaves_nothing_and_the_next_run_works(bench
         assert answer() == expected
         assert not prompts_left(bench)
     assert lost >= 12
+
+
+def test_a_run_is_ended_before_the_device_runs_out_of_memory(bench):
+    def use_up_memory(event):
+        if isinstance(event, Loaded):
+            (bench.root() / "proc/meminfo").write_text("MemTotal: 12000000 kB\nMemFree: 1 kB\nMemAvailable: 97700 kB\n")
+
+    outcome = run(bench, STUBBORN, listener=use_up_memory)
+    assert causes(outcome)[0] == ("out-of-memory", "error")
+    assert "Workbench ended the program" in outcome.findings[0].title
+    assert "100 MB left" in outcome.findings[0].evidence[0]
+    wait_until(lambda: not bench.processes())

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.runtimes.plans import FOLDER, HELP, make_plan
+from workbench.artifacts.kinds import Gguf
 from workbench.errors import BadInput
 from workbench.inventory.facts import Cluster
 from workbench.runtimes.base import PromptFile
@@ -174,3 +175,14 @@ def test_any_text_can_be_read_as_help(text):
 def test_the_servers_context_grows_for_a_long_first_prompt():
     launcher = LlamaLauncher(make_plan(programs={"llama-server": "/s"}), Answering(HELP))
     assert "-c 8192" in " ".join(launcher.server(20001, prompt_bytes=21_000).argv)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "listed", "expected"),
+    [("llama", "none,draft-simple", ["draft-simple"]), ("llama", "none,ngram-mod", []), ("dflash", "draft-simple", [])],
+)
+def test_a_draft_model_is_switched_on_where_the_build_needs_that(architecture, listed, expected):
+    draft = Gguf(source=None, parts=(), architecture=architecture)
+    plan = make_plan(programs={"llama-server": "/s"}, draft_model="/d.gguf", draft_artifact=draft)
+    words = LlamaLauncher(plan, Answering(f"{HELP}--spec-type {listed}\n")).server(20001).argv
+    assert re.findall(r"--spec-type (\S+)", " ".join(words)) == expected

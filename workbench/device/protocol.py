@@ -30,6 +30,8 @@ class Command:
     """A terminal makes C programs flush each line. It also merges stderr into stdout, with CRLF line ends."""
     temporary: tuple[str, ...] = ()
     """Files in the work folder that go when the command ends, even if its connection was lost."""
+    guard_memory: bool = False
+    """End it if the device is about to run out of memory."""
 
     def __str__(self) -> str:
         """The command as it would be typed into the device's shell, with each Secret hidden."""

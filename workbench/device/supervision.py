@@ -8,7 +8,7 @@ from contextlib import suppress
 from shlex import join, quote
 from typing import Self
 
-from workbench.device import scripts, strays
+from workbench.device import memory_guard, scripts, strays
 from workbench.device.channel import POLL_SECONDS, Transport
 from workbench.device.protocol import Command, Output
 from workbench.device.requests import require_inside
@@ -46,9 +46,10 @@ def supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
 def _launch_script(command: Command, owner: str) -> str:
     settings = [f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()]
     # adbd's children begin nearly immune to the kernel's killer, which would then take the system's services.
+    guard = memory_guard.SCRIPT if command.guard_memory else ""
     launch = (
-        f"unset launch; echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; cd {quote(command.cwd or '.')} && "
-        f"export {join(settings)} && exec {join(command.argv)}"
+        f"unset launch; echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; {guard}"
+        f"cd {quote(command.cwd or '.')} && export {join(settings)} && exec {join(command.argv)}"
     )
     if len(launch.encode(errors="surrogateescape")) > _LONGEST_COMMAND:
         raise BadInput(f"The command is longer than {size(_LONGEST_COMMAND)}", "Put long text in a file.")

@@ -95,6 +95,7 @@ class Plan:
     model: str = ""
     """On the device: a GGUF file (the first, if it is split), or a model folder."""
     draft_model: str | None = None
+    draft_artifact: Gguf | None = None
     artifact: Gguf | ModelFolder | None = None
     """What the model is, if it could be read."""
     model_bytes: int = 0

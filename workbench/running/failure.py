@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from workbench.device import memory_guard
 from workbench.device.protocol import Device
 from workbench.diagnosis.catalogue import causes
 from workbench.diagnosis.settle import settle
@@ -15,6 +16,7 @@ _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7
 _SIGNALS |= {9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 31: "SIGSYS"}
 _SIGNAL_BASE = 128
 _LAST_LINES = 4
+_ENDED_FOR_MEMORY = "The device was about to run out of memory, so Workbench ended the program"
 _ALSO_SUSPECTS = {"dsp-memory": ("powerserve-build-options",)}
 """PowerServe's dummy buffer takes the DSP's memory before any model does."""
 _CHECKED_DSP_FILES = {"skel-not-found", "dsp-dependency-missing", "stub-skel-mismatch"}
@@ -41,7 +43,7 @@ def explain(
     )
     for index, finding in enumerate(findings):
         if finding.cause == ending.cause:
-            findings[index] = replace(finding, severity=Severity.ERROR)
+            findings[index] = ending if ending.title == _ENDED_FOR_MEMORY else replace(finding, severity=Severity.ERROR)
     named = {finding.cause for finding in findings}
     if ending.cause not in named and (ending.cause != "runtime-failed" or not has_error(findings)):
         findings.append(ending)
@@ -74,13 +76,16 @@ def _narrowed(finding: Finding, plan: Plan) -> Finding:
 
 def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
     signal = _SIGNALS.get((exit_code or 0) - _SIGNAL_BASE)
+    smaller = "Use a smaller model, quantisation or context, or close other apps."
+    if signal == "SIGKILL" and (said := tuple(line for line in last_lines if memory_guard.MESSAGE in line)):
+        return Finding("out-of-memory", Severity.ERROR, _ENDED_FOR_MEMORY, said, smaller)
     if signal == "SIGKILL":
         return Finding(
             "out-of-memory",
             Severity.ERROR,
             "The program was killed, probably for lack of memory",
             ("It ended with SIGKILL, which Workbench did not send. The kernel sends it when memory runs out.",),
-            "Use a smaller model, quantisation or context, or close other apps.",
+            smaller,
             candidates=("out-of-memory", "runtime-failed"),
         )
     if signal == "SIGILL":

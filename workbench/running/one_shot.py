@@ -76,7 +76,7 @@ class _Run:
         self._started_at = time.monotonic()
         with (
             suppress(Cancelled),
-            device.start(command) as process,
+            device.start(replace(command, guard_memory=True)) as process,
             recording.watching(process),
             job.on_cancel(process.stop),
         ):

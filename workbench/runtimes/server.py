@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
@@ -75,7 +76,7 @@ class Server:
         self.authorization = {"Authorization": f"Bearer {key}"} if key else {}
         self._device, self._port = device, port
         self._lost: DeviceLost | None = None
-        self.process = device.start(command)
+        self.process = device.start(replace(command, guard_memory=True))
         self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
 

@@ -54,12 +54,22 @@ def model_options(plan: Plan, help_: Help, tokens_needed: int = 0) -> list[Optio
     ]
 
 
-def draft_options(plan: Plan, draft_model: str) -> Iterator[Option]:
+def draft_options(plan: Plan, draft_model: str, help_: Help) -> Iterator[Option]:
     """The draft runs where the model does. Left alone, it would be spread over every accelerator."""
     yield "--model-draft", draft_model
+    # Recent builds load a draft model and leave it idle, unless they are told how to use it.
+    if (kind := _draft_kind(plan.draft_artifact)) and kind in help_.about("--spec-type"):
+        yield "--spec-type", kind
     yield "--device-draft", _devices(plan)
     if plan.backend is not Backend.CPU:
         yield "-ngld", "99"
+
+
+def _draft_kind(draft: Gguf | None) -> str | None:
+    """llama.cpp's name for the way to use this draft model. None if it finds that out by itself."""
+    if draft and (draft.architecture == "dflash" or any(".nextn.eh_proj." in each.name for each in draft.tensors)):
+        return None
+    return "draft-eagle3" if draft and draft.architecture == "eagle3" else "draft-simple"
 
 
 def tokens_in(prompt_bytes: int) -> int:

@@ -116,7 +116,7 @@ class LlamaLauncher(ServerLauncher):
         if setup.max_tokens:
             options.append(("-n", str(setup.max_tokens)))
         if self.plan.draft_model:
-            options += draft_options(self.plan, self.plan.draft_model)
+            options += draft_options(self.plan, self.plan.draft_model, self._help(program))
         key = ("--api-key-file", key_file) if key_file else ()
         return self._command(program, options, (*key, "--host", "127.0.0.1", "--port", str(port)))
 

@@ -197,6 +197,7 @@ class _Build:
             env=start.env,
             programs=programs,
             artifact=self.gguf,
+            draft_artifact=inputs.draft_model if isinstance(inputs.draft_model, Gguf) else None,
             model_bytes=self.gguf.size if self.gguf else 0,
             tree=load_check.tree,
             findings=tuple(findings),
