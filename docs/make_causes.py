@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from workbench.diagnosis.advice import all_advice
 from workbench.diagnosis.catalogue import Cause, areas
+from workbench.diagnosis.glossary import samples
 
 PAGE = Path(__file__).with_name("causes.md")
 INTRODUCTION = """\
@@ -28,11 +30,13 @@ def page() -> str:
 def paragraphs(cause: Cause) -> Iterator[str]:
     yield f"### {cause.id}"
     yield f"**{prose(cause.title)}.** {prose(cause.explanation)}"
-    if rules := (cause.evidence + cause.symptom)[:3]:
-        yield "\n".join(["```text", *(rule.samples[0] for rule in rules), "```"])
+    if lines := samples(cause):
+        yield "\n".join(["```text", *lines, "```"])
     if cause.candidates:
         yield f"May be: {', '.join(map(link, cause.candidates))}. {prose(cause.check)}"
     yield f"Fix: {prose(cause.fix)}"
+    if advice := all_advice(cause.id):
+        yield "\n".join(f"- {prose(sentence)}" for sentence in advice)
 
 
 def link(cause_id: str) -> str:

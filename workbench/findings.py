@@ -1,4 +1,4 @@
-"""One shape for all that is wrong, whether it was seen before a run or in a log."""
+"""Findings: what is wrong and how to fix it, whether a check saw it before a run or a log showed it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -54,7 +54,13 @@ class Finding:
     analysis: tuple[str, ...] = ()
     """What Workbench works out from the evidence, such as a crash's trace and arithmetic."""
     unchecked: bool = False
-    """A note that something could not be looked at."""
+    """Whether it is a note that something could not be looked at."""
+    component: str | None = None
+    """Who reported it in a log, such as QNN or llama.cpp."""
+    stage: str | None = None
+    """How far the run had come: link, session, skel, context or execute."""
+    setting: str | None = None
+    """Where the log shows that the program ran, for which the fix was chosen."""
 
     def details(self) -> list[tuple[str, str]]:
         """The labelled rows under the headline, as every view shows them."""
@@ -72,6 +78,7 @@ class Finding:
 def could_not_check(
     cause: str, what: str, evidence: tuple[str, ...], fix: str = "", command: str | None = None
 ) -> Finding:
+    """A note that `what` could not be looked at. It never blocks: unreadable is not absent."""
     return Finding(cause, Severity.NOTE, f"Could not check {what}", evidence, fix, command, unchecked=True)
 
 

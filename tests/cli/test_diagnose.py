@@ -73,3 +73,15 @@ def test_nothing_heavy_is_imported(words):
     imported = subprocess.run(argv, input=LOG, capture_output=True, encoding="utf-8").stderr
     assert "workbench.diagnosis.catalogue" in imported
     assert [name for name in ("textual", "adbutils", "elftools") if name in imported] == []
+
+
+@pytest.mark.parametrize(
+    ("log", "failed", "exit_code"), [("Aborted\n", True, 1), ("[BEGIN]: Paris[END]\n", False, 0), (NOISE, None, 0)]
+)
+def test_json_says_whether_it_failed(cli, log, failed, exit_code):
+    result = cli("diagnose", "--json", "-", stdin=log)
+    assert (json.loads(result.stdout)["failed"], result.exit_code) == (failed, exit_code)
+
+
+def test_the_setting_can_be_given(cli):
+    assert "In Termux" in cli("diagnose", "--setting", "termux", "-", stdin=CASCADE).stdout

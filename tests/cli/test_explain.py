@@ -34,3 +34,16 @@ def test_an_unknown_word_is_bad_input(cli, word, advice):
     result = cli("explain", word)
     assert result.exit_code == 2
     assert advice in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("fp8", "hvx-fp8-unavailable"),
+        ("output is Gibberish", "garbled-output"),
+        ("vtcm", "vtcm-too-large"),
+        ("ggml-hex: dspqueue_read failed: 0x72", "dsp-crash"),
+    ],
+)
+def test_words_or_a_line_find_a_cause(cli, words, cause):
+    assert json.loads(cli("explain", "--json", *words.split()).stdout)["causes"][0]["id"] == cause

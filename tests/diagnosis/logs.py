@@ -16,8 +16,8 @@ NO_LIBCXX = (
 NOISE = "11-02 09:14:03.120  1000  1010 I ActivityManager: Start proc 4242:com.example.mail/u0a12\n"
 
 
-def logcat(text, tag="runner", level="E"):
-    return "".join(f"11-02 09:14:03.120  4242  4250 {level} {tag}: {line}\n" for line in text.splitlines())
+def logcat(text, tag="runner", level="E", pid=4242):
+    return "".join(f"11-02 09:14:03.120  {pid}  4250 {level} {tag}: {line}\n" for line in text.splitlines())
 
 
 def crash(pc=0x2000_1010, sp=0x3000_8000, fp=0x3000_8040, bad=0, code=0x7003, trace=(("blur", 0x1000, 0x10),)):

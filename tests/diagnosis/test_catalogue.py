@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from workbench.diagnosis import patterns
+from workbench.diagnosis import advice, patterns
 from workbench.diagnosis.catalogue import Role, areas, causes, downstream, rules
+from workbench.diagnosis.context import RUNTIMES, Setting
 from workbench.diagnosis.engine import diagnose
 from workbench.diagnosis.matcher import matcher, tidy
+from workbench.diagnosis.operations import operations
 
 RULES = [pytest.param(*entry, id=f"{entry[0] and entry[0].id}-{entry[1]}") for entry in rules()]
 WRAPPERS = [
@@ -55,6 +57,38 @@ def test_a_rules_wording_uses_only_what_it_captures(cause, role, rule):
     assert bool(rule.note) == (role in (Role.HARMLESS, Role.HINT))
 
 
+@pytest.mark.parametrize("operation", operations(), ids=lambda operation: operation.name)
+def test_an_operations_samples_give_their_causes(operation):
+    assert {*operation.family, *operation.otherwise} <= causes().keys()
+    for cause, samples in operation.samples.items():
+        for sample in samples:
+            assert matcher().match(sample).failure.operation is operation, sample
+            for line in (wrapper.format(sample) for wrapper in WRAPPERS):
+                (finding,) = diagnose(line.encode())
+                assert finding.cause == cause, line
+                assert finding.check or not finding.candidates, line
+
+
+def test_advice_is_for_known_topics_settings_and_runtimes():
+    named = {rule.advice for _, _, rule in rules() if rule.advice}
+    assert named <= advice.topics().keys() <= named | causes().keys()
+    assert {key for texts in advice.topics().values() for key in texts} <= {*Setting, *RUNTIMES}
+
+
+def test_no_advice_adds_the_vendors_folder_to_the_path_except_for_termuxs_opencl():
+    texts = [cause.fix for cause in causes().values()] + [rule.fix or "" for _, _, rule in rules()]
+    texts += [text for topic in advice.topics() for text in advice.all_advice(topic)]
+    (adds,) = [text for text in texts if "/vendor/lib64" in text and "/vendor/lib64 off" not in text]
+    assert adds.startswith("In Termux: ")
+    assert "libOpenCL" in adds
+
+
+def test_a_cause_fix_names_no_runtimes_flags():
+    for cause in causes().values():
+        if cause.evidence or cause.symptom:
+            assert not re.search(r"--device|-ngl|GGML_", cause.fix), cause.id
+
+
 def test_ids_are_unique_and_references_resolve():
     assert len(causes()) == sum(len(area.causes) for area in areas())
     for cause in causes().values():
@@ -95,14 +129,6 @@ def test_every_cause_that_the_code_raises_is_in_the_catalogue():
 )
 def test_an_anchor_is_in_every_match(pattern, anchors):
     assert patterns.anchors(pattern) == anchors
-
-
-@pytest.mark.parametrize(
-    ("anchor", "kept"),
-    [("qnn_open failed for ", "qnn_open"), ("graph prepare failed", "graph prep"), (" not found", " not found")],
-)
-def test_an_anchor_loses_a_common_ending_only_if_it_stays_rare(anchor, kept):
-    assert patterns.without_common_ending(anchor) == kept
 
 
 def test_top_level_alternatives_are_refused():

@@ -40,7 +40,8 @@ def test_the_dlerror_wins_wherever_it_is(log):
 
 def test_separate_failures_stay_separate_and_in_order():
     wrong_arch = "QnnDsp <E> Request feature arch with value 75 unsupported\n"
-    assert causes(CASCADE + wrong_arch + crash()) == ["skel-load-failed", "context-binary-incompatible", "dsp-crash"]
+    runs = logcat(CASCADE, pid=1001) + logcat(wrong_arch, pid=1002) + crash()
+    assert causes(runs) == ["skel-load-failed", "context-binary-incompatible", "dsp-crash"]
     assert causes(NO_LIBCXX + NO_LIBCXX.replace("libc++", "libc++abi")) == ["dsp-dependency-missing"] * 2
 
 
@@ -144,7 +145,7 @@ def test_the_line_that_names_something_gives_the_headline():
 
 
 def test_a_killed_program_is_not_taken_for_the_result_of_an_npu_error():
-    assert causes("<E> Failed to map weights buffer to device!\nKilled\n") == ["dsp-memory", "out-of-memory"]
+    assert causes("<E> Failed to find available PD\nKilled\n") == ["dsp-memory", "out-of-memory"]
 
 
 @pytest.mark.parametrize(

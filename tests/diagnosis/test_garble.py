@@ -1,7 +1,6 @@
 import pytest
 
 from tests.diagnosis.logs import NOISE, logcat
-from workbench.diagnosis.answers import SEARCHED_LINES
 from workbench.diagnosis.engine import Diagnoser, diagnose, diagnose_files
 from workbench.diagnosis.garble import garbled
 from workbench.job import Job
@@ -72,14 +71,16 @@ def test_nonsense_is_seen_at_the_end_of_a_long_log(before):
 def test_output_appended_to_a_very_long_logcat_is_seen():
     diagnoser = Diagnoser()
     diagnoser.feed(NOISE.encode() * 2_001)
-    diagnoser.feed(NOISE.encode() * SEARCHED_LINES)
+    diagnoser.feed(NOISE.encode() * 200_000)
     diagnoser.feed(f"{NOISE}{NONSENSE[4]}\n".encode())
     assert [finding.cause for finding in diagnoser.findings()] == ["garbled-output"]
 
 
 def test_a_saved_answer_of_broken_bytes_is_garbled_not_binary(tmp_path):
     (tmp_path / "run.txt").write_text("Assistant: " + "\ufffd" * 40, "utf-8")
-    assert [finding.cause for finding in diagnose_files([tmp_path / "run.txt"], (), Job())] == ["garbled-output"]
+    assert [finding.cause for finding in diagnose_files([tmp_path / "run.txt"], (), Job()).findings] == [
+        "garbled-output"
+    ]
 
 
 def test_logcat_holds_an_answer_only_where_it_is_called_one():

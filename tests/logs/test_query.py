@@ -88,7 +88,7 @@ def test_a_query_selects(query, expected):
         ("age:5m", "not supported"),
         ("line~:[a", "regular expression"),
         (r"line~:(a)\1", "regular expression"),
-        ("line~:((a{30}){30}){30}", "repeats too much"),
+        ("line~:((a{30}){30}){30}", "invalid repetition size"),
         ("x" * 501, "at most 500"),
     ],
 )

@@ -1,9 +1,12 @@
+"""`workbench diagnose`"""
+
 from pathlib import Path
 
 import click
 
 from workbench.cli.options import global_options, json_option, open_session, saved_names
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
+from workbench.diagnosis.context import Setting
 from workbench.diagnosis.engine import diagnose_files
 from workbench.diagnosis.settle import settle
 from workbench.findings import Finding
@@ -25,6 +28,11 @@ from workbench.text import sanitize
     "--setup", metavar="NAME", shell_complete=saved_names, help="Where the log cannot tell, check this saved setup."
 )
 @click.option("--on-device", metavar="DIR", help="Where the log cannot tell, check this folder on the device.")
+@click.option(
+    "--setting",
+    type=click.Choice(Setting, case_sensitive=False),
+    help="Where the program ran, if the log does not show it. The fix depends on it.",
+)
 @click.option("-v", "--verbose", is_flag=True, help="Show the lines that follow from each cause.")
 @json_option
 @global_options
@@ -33,22 +41,26 @@ def diagnose(
     skel_paths: tuple[Path, ...],
     setup: str | None,
     on_device: str | None,
+    setting: Setting | None,
     verbose: bool,
     as_json: bool,
     **_: object,
 ) -> None:
-    """Find the causes in a saved log. FILE may be compressed, or - for stdin.
+    """Find the causes in a saved log. FILE may be compressed, a zip (`adb bugreport`), a tar, or - for stdin.
 
     Give a program's own output and the logcat of the same run together: logcat often has the reason.
     """
     with progress() as job:
-        findings = diagnose_files(files, skel_paths, job)
+        diagnosis = diagnose_files(files, skel_paths, job, setting)
+        findings = diagnosis.findings
         if (setup or on_device) and any(finding.candidates for finding in findings):
             findings = settle(findings, _check(setup, on_device, job))
     if as_json:
-        emit_json({"findings": findings})
+        emit_json({"failed": diagnosis.failed, "findings": findings})
+    elif not findings and diagnosis.failed is False:
+        click.echo("No known cause of failure in this log, and it shows a run that ended normally.")
     elif not findings:
-        click.echo("No known cause in this log. That does not prove that the run was healthy.")
+        click.echo("No known cause, and no fatal line, in this log. It does not show whether the run was healthy.")
     else:
         for finding in findings:
             show_findings([finding])

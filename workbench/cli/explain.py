@@ -1,3 +1,5 @@
+"""`workbench explain`"""
+
 import shutil
 import textwrap
 
@@ -5,10 +7,12 @@ import click
 
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json
-from workbench.diagnosis import codes
+from workbench.diagnosis import codes, glossary
+from workbench.diagnosis.advice import all_advice
 from workbench.diagnosis.catalogue import Cause, areas, causes
-from workbench.errors import BadInput
-from workbench.text import nearest
+from workbench.text import sanitize
+
+_MOST_SHOWN = 3
 
 
 def _complete(_ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -17,51 +21,33 @@ def _complete(_ctx: click.Context, _parameter: click.Parameter, typed: str) -> l
 
 # A signed code such as -2147482611 looks like an option.
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.argument("word", required=False, metavar="[CODE-OR-CAUSE]", shell_complete=_complete)
+@click.argument("words", nargs=-1, metavar="[CODE, CAUSE OR WORDS]", shell_complete=_complete)
 @json_option
-def explain(word: str | None, as_json: bool) -> None:
-    """What an error code or a cause means: 0x80000406, -2147482611, 1008, AEE_ERPC, dsp-crash.
+def explain(words: tuple[str, ...], as_json: bool) -> None:
+    """What an error code, a cause or a symptom means: 0x80000406, 1008, AEE_ERPC, dsp-crash, fp8, gibberish.
 
     With no argument, lists the causes.
     """
-    found_codes, found_causes = _look_up(word)
+    found_codes, found_causes = glossary.look_up(" ".join(words)) if words else ([], list(causes().values()))
     if as_json:
         emit_json(
             {
                 "codes": [_fields(code, "family name meaning on_dsp forms causes") for code in found_codes],
                 "causes": [
-                    _fields(cause, "id severity title explanation fix candidates check") for cause in found_causes
+                    _fields(cause, "id severity title explanation fix candidates check stage")
+                    | {"advice": all_advice(cause.id)}
+                    for cause in found_causes
                 ],
             }
         )
-    elif word is None:
+    elif not words:
         _list_causes()
     else:
         for code in found_codes:
             _show_code(code)
-        for cause in found_causes:
+        for cause in found_causes[:_MOST_SHOWN]:
             _show_cause(cause)
-
-
-def _look_up(word: str | None) -> tuple[list[codes.Code], list[Cause]]:
-    if word is None:
-        return [], list(causes().values())
-    word = word.strip(" \t\r\n,.:;()[]`'\"")
-    if cause := causes().get(word.lower().replace("_", "-").replace(" ", "-")):
-        return [], [cause]
-    if found := codes.look_up(word):
-        return found, []
-    if word.lstrip("-")[:1].isdigit():
-        raise BadInput(
-            f"{word} is not a FastRPC or QNN error code that Workbench knows",
-            "Try `workbench diagnose` on the whole log.",
-        )
-    choices = [name.lower() for name in codes.names()] if "_" in word else causes()
-    guess = nearest(word, choices)
-    raise BadInput(
-        f"There is no cause or error code {word!r}",
-        guess if guess.startswith("Did") else "`workbench explain` lists the causes.",
-    )
+        _row("see also", ", ".join(cause.id for cause in found_causes[_MOST_SHOWN:]))
 
 
 def _fields(value: object, names: str) -> dict[str, object]:
@@ -89,11 +75,14 @@ def _show_code(code: codes.Code) -> None:
 def _show_cause(cause: Cause) -> None:
     click.echo(f"{click.style(cause.title, bold=True)}  {click.style(f'[{cause.id}]', dim=True)}")
     _row("why", cause.explanation)
-    for index, rule in enumerate((cause.evidence + cause.symptom)[:3]):
-        _row("" if index else "in logs", rule.samples[0])
+    for index, line in enumerate(glossary.samples(cause)):
+        _row("" if index else "in logs", sanitize(line))
     _row("may be", ", ".join(cause.candidates))
     _row("check", cause.check)
     _row("fix", cause.fix)
+    for sentence in all_advice(cause.id):
+        _row("", sentence)
+    click.echo()
 
 
 def _row(label: str, text: str) -> None:

@@ -1,4 +1,4 @@
-"""FastRPC's and QNN's error codes, in every form that logs print them."""
+"""The error codes of FastRPC, QNN, Genie, OpenCL and Vulkan, in every form that logs print them."""
 
 import csv
 import re
@@ -10,18 +10,29 @@ from workbench.storage import asset
 DSP_OFFSET = 0x80000400
 """Code that runs on the DSP adds this to nearly every FastRPC error."""
 
+_LINE_LIMIT = 2_000
 _NO_OFFSET = {0x27, 0x2E, 0x204, 0xFFFFFFFF}
 _NUMBER = re.compile(r"(?<![\w.])(?:0x[0-9a-f]{1,16}|8000[0-9a-f]{4}|f{8}|-?\d{1,10})(?![\w]|\.\d)", re.IGNORECASE)
-_AFTER_A_FAILURE = re.compile(r"(?:err(?:or)?|code|status|fail(?:ed|ure)?|returned|symbols|config|info)\W{0,4}$", re.I)
-_FROM_QNN = re.compile(r"qnn|<[EW]>|context|genie|backend|device|graph|skel", re.IGNORECASE)
-_FROM_FASTRPC = re.compile(r"remote.handle|fastrpc|ggml-hex|dspqueue|qnn_open|rpc status|listener|apps_dev", re.I)
+_NAME = re.compile(r"\b(?:AEE|QNN|GENIE|CL|VK)_[A-Z_]+\b")
+_AFTER_A_FAILURE = re.compile(
+    r"(?:err(?:or)?|code|status|fail(?:ed|ure)?|returned|ret|result|symbols|config|info|side|(?:create|execute|open)\w*)\W{0,4}$",
+    re.IGNORECASE,
+)
+_ENDS_A_FAILURE = re.compile(r"(?=.*fail).*(?<!size)(?<!length)(?<!fd): ?[-\w]+\W*", re.IGNORECASE)
+_PRINTED_BY = {
+    "FastRPC": re.compile(r"remote.handle|fastrpc|ggml-hex|dspqueue|qnn_open|rpc status|listener|apps_dev", re.I),
+    "QNN": re.compile(r"qnn|<[EW]>|context|genie|backend|device|graph|skel", re.IGNORECASE),
+    "Genie": re.compile(r"genie", re.IGNORECASE),
+    "OpenCL": re.compile(r"(?i:opencl)|\bCL ERROR|\bcl[A-Z]"),
+    "Vulkan": re.compile(r"(?i:vulkan)|\bvk[A-Z:]"),
+}
 _PRINTS_ERRNO = re.compile(r"apps_std|mod_table|open_shell")
 
 
 @dataclass(frozen=True)
 class Code:
     family: str
-    """FastRPC or QNN."""
+    """The component whose code it is."""
     value: int
     name: str
     meaning: str
@@ -37,8 +48,9 @@ class Code:
 
     @property
     def forms(self) -> list[str]:
+        """The ways in which logs print it."""
         signed = [str(self.value - 2**32)] if self.value >= 2**31 else []
-        return [hex(self.value), str(self.value), *signed]
+        return [hex(self.value), str(self.value), *signed] if self.value >= 0 else [str(self.value)]
 
 
 @cache
@@ -65,38 +77,53 @@ def names() -> list[str]:
     return [code.name for code in _table()]
 
 
+@cache
+def _by_name() -> dict[str, Code]:
+    return {code.name: code for code in _table()}
+
+
 def look_up(word: str) -> list[Code]:
-    """By name, or by number in hex, decimal or signed form. A number may have several meanings."""
-    named = [code for code in _table() if code.name == word.upper()]
-    return named or [code for value in _readings(word) for code in _by_value().get(value, ())]
+    """The codes with this name, or this number in hex, decimal or signed form. A number may have several meanings."""
+    if named := _by_name().get(word.upper()):
+        return [named]
+    return [code for value in _readings(word) for code in _by_value().get(value, ())]
+
+
+def candidates(line: str) -> list[Code]:
+    """Every meaning of the error codes in a line. A small number counts only where the line calls it an error."""
+    found = [
+        replace(_by_name()[name[0]], start=name.start(), end=name.end())
+        for name in _NAME.finditer(line, 0, _LINE_LIMIT)
+        if name[0] in _by_name() and _by_name()[name[0]].value
+    ]
+    for number in _NUMBER.finditer(line, 0, _LINE_LIMIT):
+        found += (replace(code, start=number.start(), end=number.end()) for code in _meanings(number, line))
+    return found
 
 
 def annotate(line: str) -> list[Code]:
-    """The error codes in a log line. A small number counts only where the line says it is an error."""
-    codes = []
-    for number in _NUMBER.finditer(line, 0, 2_000):
-        if code := _meant(number, line):
-            codes.append(replace(code, start=number.start(), end=number.end()))
-    return codes
+    """The error codes that a line gives by number, each in the meaning of the component that printed the line."""
+    by_place: dict[int, Code] = {}
+    for code in candidates(line):
+        if line[code.start : code.end] != code.name and (code.on_dsp or _PRINTED_BY[code.family].search(line)):
+            by_place.setdefault(code.start, code)
+    return list(by_place.values())
 
 
-def _meant(number: re.Match[str], line: str) -> Code | None:
-    value = next(iter(_readings(number[0])), 0)
-    if not value or value not in _by_value():
-        return None
-    code = _by_value()[value][0]
-    if code.on_dsp:
-        return code
-    if not _AFTER_A_FAILURE.search(line, max(number.start() - 16, 0), number.start()):
-        return None
-    if code.family == "QNN":
-        return code if _FROM_QNN.search(line) else None
-    in_hex = number[0].lower().startswith(("0x", "ff"))
-    return code if in_hex and _FROM_FASTRPC.search(line) and not _PRINTS_ERRNO.search(line) else None
+def _meanings(number: re.Match[str], line: str) -> list[Code]:
+    codes = [code for value in _readings(number[0])[:2] if value for code in _by_value().get(value, ())]
+    if not codes or codes[0].on_dsp:
+        return codes[:1]
+    ends_a_failure = _ENDS_A_FAILURE.fullmatch(line) and not line[number.end() :].strip('". ')
+    if not (ends_a_failure or _AFTER_A_FAILURE.search(line, max(number.start() - 24, 0), number.start())):
+        return []
+    # FastRPC prints its own codes in hex, and in some messages an errno in their place.
+    from_fastrpc = number[0].lower().startswith(("0x", "ff")) and not _PRINTS_ERRNO.search(line)
+    return [code for code in codes if from_fastrpc or code.family != "FastRPC"]
 
 
 def _readings(word: str) -> list[int]:
-    """Old FastRPC prints hex with no 0x, so digits alone are tried both ways, likelier first."""
+    """The values that a number may have, likeliest first. Old FastRPC prints hex with no 0x."""
     word = word.lower()
     values = []
     if re.fullmatch(r"-?\d{1,20}", word, re.ASCII) and not re.fullmatch(r"8000\d{4}", word):
@@ -105,4 +132,4 @@ def _readings(word: str) -> list[int]:
         values.append(int(word, 16))
     # A negative code may have been widened to 64 bits on its way to the log.
     fitting = (value for value in values if -(2**31) <= value < 2**32 or value >> 31 == 2**33 - 1)
-    return list(dict.fromkeys(value & 0xFFFFFFFF for value in fitting))
+    return list(dict.fromkeys([*(value & 0xFFFFFFFF for value in fitting), *(value for value in values if value < 0)]))

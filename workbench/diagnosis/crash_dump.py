@@ -41,7 +41,7 @@ class Shell:
 
 @dataclass
 class Dump:
-    """A log may hold any part of one."""
+    """One crash report from the DSP. A log may hold any part of one."""
 
     reason: str | None = None
     library: str | None = None

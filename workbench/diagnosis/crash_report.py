@@ -12,8 +12,6 @@ from workbench.findings import Finding
 if TYPE_CHECKING:
     from workbench.diagnosis.symbols import Skel
 
-CRASH = "dsp-crash"
-
 _DEFAULT_STACK = 16 * 1024
 _LARGEST_STACK = 8 * 1024 * 1024
 _PAGE = 4096
@@ -73,7 +71,7 @@ class _Reason:
 
 
 def describe(dump: Dump, general: Finding, skels: Sequence[Skel]) -> Finding:
-    """`general` is what the catalogue says of any crash."""
+    """The finding for one crash. `general` is what the catalogue says of any crash."""
     reason = _stack_overflow(dump) or _stated_fault(dump)
     skel = _skel_for(dump, skels)
     trace = [_frame_line(dump, frame, skel) for frame in _frames(dump)]
@@ -143,14 +141,14 @@ def _in_shell(dump: Dump) -> Iterator[str]:
 
 
 def _frames(dump: Dump) -> list[Frame]:
-    """Without a trace, the two registers that hold code addresses stand in for it."""
+    """The trace. Without one, the two registers that hold code addresses stand in for it."""
     addresses = filter(None, map(dump.registers.get, ("fault pc", "lr")))
     shell = range(dump.shell.start, dump.shell.start + dump.shell.size) if dump.shell else range(0)
     return dump.frames or [Frame(address, "", 0, dump.library or "") for address in addresses if address not in shell]
 
 
 def _offset(dump: Dump, frame: Frame) -> int | None:
-    """Where in the crashed library's file, if the frame is in that one."""
+    """The frame's offset into the crashed library, if it is in that library."""
     if dump.load_address is None or frame.library != dump.library or frame.address < dump.load_address:
         return None
     return frame.address - dump.load_address
@@ -192,7 +190,7 @@ def _skel_for(dump: Dump, skels: Sequence[Skel]) -> Skel | None:
 
 
 def _is_the_build(dump: Dump, skel: Skel) -> bool:
-    """Another build would give wrong lines. It must have the trace's symbols where the trace has them."""
+    """Whether the skel has the trace's symbols where the trace has them. Another build would give wrong lines."""
     starts = [
         (skel.address_of(frame.symbol), offset - frame.offset)
         for frame in dump.frames

@@ -1,236 +1,271 @@
-"""Diagnosis of a log that is read in pieces: live, after a run or from a file."""
+"""Diagnoses a log that is read in pieces: live, after a run or from a file."""
 
-import itertools
-import re
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from workbench.diagnosis.answers import AnswerReader
-from workbench.diagnosis.cascade import Sighting, fold, withdraws
-from workbench.diagnosis.catalogue import Cause, Role, Rule, causes
+from workbench.diagnosis import context
+from workbench.diagnosis.answers import garbled_answer
+from workbench.diagnosis.cascade import Incident, Sighting, fold, withdraws
+from workbench.diagnosis.catalogue import CRASH, UNKNOWN, Role, Rule, Scope, Stage, causes
+from workbench.diagnosis.context import Setting
 from workbench.diagnosis.crash_dump import CrashReader
-from workbench.diagnosis.crash_report import CRASH, describe
+from workbench.diagnosis.crash_report import describe
 from workbench.diagnosis.matcher import Match, matcher
-from workbench.diagnosis.placement import LITERALS, PlacementReader
-from workbench.findings import Finding
+from workbench.diagnosis.placement import PlacementReader
+from workbench.diagnosis.reading import Reader, Reading, read_line, within_reach
+from workbench.diagnosis.wording import finding_for
+from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import SIMULATED, parse
-from workbench.logs.lines import count_lines
+from workbench.logs.patterns import Pattern
 from workbench.text import sanitize
 
 if TYPE_CHECKING:
     from workbench.diagnosis.symbols import Skel
 
-LINE_REACH = 1_000
-"""Of a longer line, only this many bytes on either side of a known message are read."""
+OUTPUT_LIMIT = 20_000
+"""After this many different lines, a program's own output is read only where it holds a known word, as logcat is."""
+
 _LABEL_REACH = 4_096
-_FLOOD = 200
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
-_MOST_REMEMBERED = 4_096
-_PLACEMENT = re.compile("|".join(LITERALS).encode())
-_STAMP = b"0123456789-:.[] "
+_MOST_PROCESSES = 4_096
+_NOT_AS_ASKED = ("cpu-fallback", "garbled-output")
+"""The run ended normally with these, but did not do what it was asked to."""
 
-_Line = tuple[int, int, bytes]
-"""Its number, where it starts in its chunk, and its text."""
+_Kind = tuple[str, str | None, int | None]
+"""Lines are of a kind if they meet one pattern, about one file, in one process."""
 
 
 @dataclass(frozen=True)
 class Mark:
+    """What a line means for the findings."""
+
     kind: Literal["evidence", "consequence", "harmless"]
     note: str
 
 
-class _Floods:
-    """Gives lines that differ only in handles and addresses one key, so that they are matched once."""
+@dataclass
+class _Process:
+    """What the log has shown of one process. Lines with no pid count as one process."""
 
-    _ERROR_CODE = re.compile(rb"(?:rror|err|ailed|code)[ :=,]+(-?[0-9]\w*)")
+    runtimes: set[str] = field(default_factory=set)
+    settings: set[Setting] = field(default_factory=set)
+    stage: Stage | None = None
 
-    def __init__(self) -> None:
-        self._counts: dict[bytes, int] = {}
 
-    def key(self, line: bytes) -> Hashable | None:
-        """None until the wording has become a flood. From then on no number matters but the error code."""
-        wording = line.translate(None, b"0123456789abcdef ")
-        count = self._counts.get(wording, 0)
-        if count >= _FLOOD:
-            return wording, *self._ERROR_CODE.findall(line)
-        if len(self._counts) >= _MOST_REMEMBERED:
-            self._counts.clear()
-        self._counts[wording] = count + 1
-        return None
+@dataclass
+class _Result:
+    findings: list[Finding] = field(default_factory=list)
+    last_lines: list[int] = field(default_factory=list)
+    """Where each finding was last seen."""
+    marks: dict[int, Mark] = field(default_factory=dict)
 
 
 class Diagnoser:
-    """Its memory is bounded, however much it is fed. One thread may feed it while others read."""
+    """Turns lines into findings, in bounded memory. One thread may feed it while others read."""
 
-    def __init__(self, skels: Sequence["Skel"] = ()) -> None:
-        self._matcher = matcher()
+    def __init__(self, skels: Sequence["Skel"] = (), setting: Setting | None = None) -> None:
+        """`skels` give a crash its source lines. `setting` is for a caller that knows where the program ran."""
+        self.simulated = False
+        """Whether the log says that it comes from a practice device."""
+        self._skels, self._setting = skels, setting
         self._lock = threading.Lock()
+        self._reader = Reader()
         self._line_number = 1
-        self._floods = _Floods()
-        self._flooded = False
-        self._remembered: dict[Hashable, tuple[Match, list[Sighting]] | None] = {}
-        self._sightings: dict[Rule, dict[tuple[str, ...], list[Sighting]]] = {}
+        self._different_lines = 0
+        self._processes: dict[int | None, _Process] = defaultdict(_Process)
+        self._sightings: dict[Rule, dict[_Kind | None, list[Sighting]]] = {}
+        self._withdrawable: dict[str, set[Rule]] = defaultdict(set)
         self._crashes = CrashReader()
         self._crash_rules = set(causes()[CRASH].evidence)
         self._placement = PlacementReader()
-        self._answers = AnswerReader()
-        self.simulated = False
-        """Whether the log says that it comes from a practice device."""
-        self._skels = skels
-        self._outcome: tuple[list[Finding], dict[int, Mark]] | None = None
+        self._garbled: Finding | None = None
+        self._finished = False
+        self._result: _Result | None = None
 
-    def feed(self, chunk: bytes) -> None:
-        """Take the next whole lines, as UTF-8."""
+    def feed(self, chunk: bytes) -> list[int]:
+        """Take the next whole lines, as UTF-8. Returns the numbers of those that belong in the default view."""
+        chunk = chunk if chunk.endswith(b"\n") or not chunk else chunk + b"\n"
         with self._lock:
             self.simulated = self.simulated or SIMULATED in chunk[:_LABEL_REACH]
-            if self._answers.feed(chunk, self._line_number):
-                self._outcome = None
             if self._crashes.resume(chunk, self._line_number):
-                self._outcome = None
-            first, matched = self._line_number, 0
-            for number, start, line in self._every_line(chunk) if self._flooded else self._candidate_lines(chunk):
-                match = self._read(number, line)
-                if match is None:
-                    self._read_placement(number, line)
-                    continue
-                matched += 1
-                if match.rule in self._crash_rules:
-                    self._crashes.begin(chunk, start, number)
-            self._flooded = matched > max(_FLOOD, 0.9 * (self._line_number - first))
+                self._result = None
+            shown = []
+            for number, start, line in self._lines_to_read(chunk):
+                reading, fresh = self._reader.read(line)
+                if fresh:
+                    self._learn(reading, number, line)
+                if reading.shown:
+                    shown.append(number)
+                if reading.places_weights:
+                    self._placement.read(number, _message(line))
+                    self._result = None
+                if reading.match:
+                    self._take(reading, reading.match, number, line)
+                    if reading.match.rule in self._crash_rules:
+                        self._crashes.begin(chunk, start, number)
+            return shown
 
     def findings(self) -> list[Finding]:
-        """Root causes, worst first."""
-        return self._resolved()[0]
+        """The root causes, worst first."""
+        return self._resolved().findings
+
+    def newest_first(self) -> list[Finding]:
+        """The root causes, starting with the one that the log showed last."""
+        result = self._resolved()
+        pairs = sorted(zip(result.last_lines, result.findings, strict=True), key=lambda pair: -pair[0])
+        return [finding for _, finding in pairs]
+
+    def failed(self) -> bool | None:
+        """Whether the log shows a run that failed, or one that ended well. None if it shows neither."""
+        findings = self.findings()
+        if has_error(findings) or any(finding.cause in _NOT_AS_ASKED for finding in findings):
+            return True
+        return False if self._finished else None
 
     def mark(self, number: int, line: str) -> Mark | None:
         """What the line with this number, counted from 1, means for the findings."""
-        marks = self._resolved()[1]
+        marks = self._resolved().marks
         if number in marks:
             return marks[number]
-        match = self._matcher.match(line[: 2 * LINE_REACH])
-        if match is None:
+        reading = read_line(within_reach(line.encode(errors="replace")).decode(errors="replace"))
+        if (match := reading.match) is None:
             return None
         # Repeats are counted and not kept. The last of them stands for the rest.
-        alike = self._sightings.get(match.rule, {}).get(_kind(match))
+        alike = self._sightings.get(match.rule, {}).get((match.pattern, match.subject, reading.pid))
         if alike and alike[-1].since and (alike[-1].since <= number <= alike[-1].number):
             return marks.get(alike[-1].number) or _harmless(match)
         return _harmless(match)
 
-    def _every_line(self, chunk: bytes) -> Iterator[_Line]:
-        """In a flood, searching for the lines that matter takes longer than reading them all."""
-        *lines, unfinished = chunk.split(b"\n")
-        if unfinished or max(map(len, lines), default=0) > LINE_REACH:
-            return self._candidate_lines(chunk)
-        first, self._line_number = self._line_number, self._line_number + len(lines)
-        starts = itertools.accumulate((len(line) + 1 for line in lines), initial=0)
-        return zip(itertools.count(first), starts, lines)
+    def _lines_to_read(self, chunk: bytes) -> Iterator[tuple[int, int, bytes]]:
+        """The number, offset and text of each line that is worth reading."""
+        counted_to = 0
+        for start, end in self._worth_reading().stretches(chunk):
+            self._line_number += chunk.count(b"\n", counted_to, start)
+            for line in chunk[start : end - 1].split(b"\n"):
+                yield self._line_number, start, line
+                self._line_number += 1
+                start += len(line) + 1
+            counted_to = end
+        self._line_number += chunk.count(b"\n", counted_to)
 
-    def _candidate_lines(self, chunk: bytes) -> Iterator[_Line]:
-        view, counted_to, end = memoryview(chunk), 0, -1
-        for offset in self._matcher.candidates(chunk):
-            if offset < end:
-                continue
-            earliest = max(offset - LINE_REACH, 0)
-            start = chunk.rfind(b"\n", earliest, offset) + 1 or earliest
-            end = chunk.find(b"\n", offset, offset + LINE_REACH)
-            end = end if end >= 0 else offset + LINE_REACH
-            self._line_number += count_lines(view[counted_to:start])
-            counted_to = start
-            yield self._line_number, start, chunk[start:end]
-        self._line_number += count_lines(view[counted_to:])
+    def _worth_reading(self) -> Pattern:
+        return matcher().known_words_or_output if self._different_lines < OUTPUT_LIMIT else matcher().known_words
 
-    def _read(self, number: int, line: bytes) -> Match | None:
-        message: Hashable = line.lstrip(_STAMP)
-        if message not in self._remembered:
-            message = self._floods.key(line) or message
-        if message not in self._remembered:
-            if len(self._remembered) >= _MOST_REMEMBERED:
-                self._remembered.clear()
-            match = self._matcher.match(line.decode(errors="replace"))
-            wanted = match and match.role is not Role.HARMLESS
-            self._remembered[message] = (match, self._alike(match)) if match and wanted else None
-        if not (known := self._remembered[message]):
-            return None
-        match, alike = known
-        if match.role is Role.RECOVERY:
-            self._withdraw(match, number)
-            return match
-        self._outcome = None
+    def _learn(self, reading: Reading, number: int, line: bytes) -> None:
+        """Take what a line tells that its repeats would not add to."""
+        if reading.pid is None:
+            self._different_lines += 1
+        if reading.runtime is not None or reading.settings:
+            if len(self._processes) >= _MOST_PROCESSES:
+                del self._processes[next(iter(self._processes))]
+            process = self._processes[reading.pid]
+            process.runtimes.update([] if reading.runtime is None else [reading.runtime])
+            process.settings.update(reading.settings)
+            self._result = None
+        if not self._garbled and (found := garbled_answer(line, number, reading.from_runtime)):
+            self._garbled, self._result = found, None
+
+    def _take(self, reading: Reading, match: Match, number: int, line: bytes) -> None:
+        process = self._processes.get(reading.pid)
+        in_a_runtime = reading.from_runtime or (reading.pid is not None and process and process.runtimes)
+        if match.role is Role.HARMLESS or (match.rule.scope is Scope.RUNTIME and not in_a_runtime):
+            return
+        if match.role in (Role.PROGRESS, Role.RECOVERY):
+            if match.rule.stage and (process or reading.pid is None):
+                self._processes[reading.pid].stage = match.rule.stage
+            if match.role is Role.RECOVERY:
+                self._withdraw(match, number)
+            return
+        self._result = None
+        alike = self._alike(match, reading.pid)
         if len(alike) < _KEPT_OF_EACH:
-            alike.append(Sighting(match, number, _message(line)))
+            stage = match.rule.stage or (process.stage if process else None)
+            alike.append(Sighting(match, number, _message(within_reach(line)), reading.pid, reading.runtime, stage))
         else:
             last = alike[-1]
             last.count, last.since, last.number = last.count + 1, last.since or last.number, number
-        return match
 
-    def _read_placement(self, number: int, line: bytes) -> None:
-        if _PLACEMENT.search(line):
-            self._placement.read(number, _message(line))
-            self._outcome = None
+    def _alike(self, match: Match, pid: int | None) -> list[Sighting]:
+        """The kept lines of this kind. Past a limit, a rule has one list for all further kinds."""
+        kinds, kind = self._sightings.setdefault(match.rule, {}), (match.pattern, match.subject, pid)
+        if match.cause and match.role in (Role.SYMPTOM, Role.HINT):
+            self._withdrawable[match.cause.id].add(match.rule)
+        return kinds.setdefault(kind if kind in kinds or len(kinds) < _MOST_KINDS_FOR_A_RULE else None, [])
 
     def _withdraw(self, recovery: Match, number: int) -> None:
+        """Forget the first tries that this success makes good."""
         assert recovery.cause
-        for rule in self._sightings.keys() & _withdrawn_by(recovery.cause, recovery.rule):
-            for alike in filter(None, self._sightings[rule].values()):
-                alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
-                self._outcome = None
+        self._finished = self._finished or recovery.cause.id == UNKNOWN
+        for cause in (recovery.cause.id, *(recovery.rule.explains or ())):
+            for rule in self._withdrawable[cause]:
+                for alike in filter(None, self._sightings[rule].values()):
+                    alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
+                    self._result = None
 
-    def _alike(self, match: Match) -> list[Sighting]:
-        kinds = self._sightings.setdefault(match.rule, {})
-        full = len(kinds) >= _MOST_KINDS_FOR_A_RULE and _kind(match) not in kinds
-        return kinds.setdefault(() if full else _kind(match), [])
-
-    def _resolved(self) -> tuple[list[Finding], dict[int, Mark]]:
+    def _resolved(self) -> _Result:
         with self._lock:
-            if self._outcome is None:
-                self._outcome = self._resolve()
-            return self._outcome
+            if self._result is None:
+                self._result = self._resolve()
+            return self._result
 
-    def _resolve(self) -> tuple[list[Finding], dict[int, Mark]]:
-        findings: list[Finding] = []
-        marks: dict[int, Mark] = {}
+    def _resolve(self) -> _Result:
+        result = _Result()
         for incident in fold(seen for kinds in self._sightings.values() for alike in kinds.values() for seen in alike):
-            finding = incident.finding()
+            finding = finding_for(incident, *self._surroundings(incident))
             crashes = self._crashes.distinct() if finding.cause == CRASH else []
             found = [describe(crash, finding, self._skels) for crash in crashes] or [finding]
             follows = Mark("consequence", f"Follows from: {found[0].title}")
-            marks |= {seen.number: follows for seen in incident.followed_by}
-            marks |= {seen.number: Mark("evidence", found[0].title) for seen in incident.shown_by}
-            findings += found
-        for extra in (self._placement.finding(), self._answers.finding):
-            if extra and all(extra.cause != other.cause for other in findings):
-                findings.append(extra)
-        marks |= {number: Mark("evidence", finding.title) for finding in findings for number in finding.lines}
-        return findings, marks
+            result.marks |= {seen.number: follows for seen in incident.followed_by}
+            result.marks |= {seen.number: Mark("evidence", found[0].title) for seen in incident.shown_by}
+            result.findings += found
+            last = max(seen.number for seen in incident.shown_by)
+            result.last_lines += [max(each.lines) for each in found] if len(found) > 1 else [last]
+        for extra in (self._placement.finding(), self._garbled):
+            if extra and all(extra.cause != other.cause for other in result.findings):
+                result.findings.append(extra)
+                result.last_lines.append(max(extra.lines))
+        for finding in result.findings:
+            result.marks |= dict.fromkeys(finding.lines, Mark("evidence", finding.title))
+        return result
+
+    def _surroundings(self, incident: Incident) -> tuple[Setting | None, str | None]:
+        """The setting and the runtime of the processes that an incident's lines are about."""
+        processes = [self._processes[pid] for pid in {None, *incident.pids} if pid in self._processes]
+        setting = next((each for each in Setting if any(each in process.settings for process in processes)), None)
+        named = {name for process in processes for name in process.runtimes}
+        return self._setting or setting, next((name for name in context.RUNTIMES if name in named), None)
 
 
-def diagnose(data: bytes) -> list[Finding]:
-    diagnoser = Diagnoser()
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]
+    failed: bool | None
+
+
+def diagnose(data: bytes, setting: Setting | None = None) -> list[Finding]:
+    diagnoser = Diagnoser(setting=setting)
     diagnoser.feed(data)
     return diagnoser.findings()
 
 
-def diagnose_files(paths: Iterable[Path | str], skels: Sequence[Path], job: Job) -> list[Finding]:
-    """The files count as one log, so that a logcat can explain a program's output. "-" is stdin."""
-    diagnoser = Diagnoser([_open_skel(path) for path in skels])
+def diagnose_files(
+    paths: Iterable[Path | str], skels: Sequence[Path], job: Job, setting: Setting | None = None
+) -> Diagnosis:
+    """Diagnose some files as one log, so that a logcat can explain a program's output. "-" is stdin."""
+    diagnoser = Diagnoser([_open_skel(path) for path in skels], setting)
     for path in paths:
         for chunk in read_chunks(path, job):
             diagnoser.feed(chunk)
     label = causes()["simulated-log"]
-    return diagnoser.findings() + [Finding(label.id, label.severity, label.title)] * diagnoser.simulated
-
-
-@cache
-def _withdrawn_by(cause: Cause, recovery: Rule) -> frozenset[Rule]:
-    cleared = [cause, *(causes()[other] for other in recovery.explains or ())]
-    return frozenset(rule for cause in cleared for rule in cause.symptom + cause.hint)
+    labels = [Finding(label.id, Severity.NOTE, label.title)] if diagnoser.simulated else []
+    return Diagnosis(diagnoser.findings() + labels, diagnoser.failed())
 
 
 def _open_skel(path: Path) -> "Skel":
@@ -240,13 +275,9 @@ def _open_skel(path: Path) -> "Skel":
 
 
 def _harmless(match: Match) -> Mark | None:
-    """A hint that no failure has confirmed is harmless too."""
+    """The mark of a harmless line, or of a hint that no failure has confirmed."""
     return Mark("harmless", match.rule.note) if match.rule.note else None
 
 
 def _message(line: bytes) -> str:
     return parse(sanitize(line.decode(errors="replace"))).message.strip()
-
-
-def _kind(match: Match) -> tuple[str, ...]:
-    return (match.pattern, match.subject or "")

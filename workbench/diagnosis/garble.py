@@ -32,12 +32,17 @@ def garbled(text: str) -> str | None:
 
 
 def garbled_line(line: str) -> str | None:
-    """The same for a line of a log, which may also be a rule, a table or a hex dump."""
+    """What is wrong with a line of a log, which may also be a rule, a table or a hex dump."""
     line = line.strip()[:_SAMPLE]
     if len(_BROKEN.findall(line)) > max(3, len(line) / 20):
         return None
-    unit = _loop(line)
-    return _repeats(None if unit and _NOT_SPEECH.fullmatch(unit) else unit) or _jumbled(line)
+    return looping_line(line) or _jumbled(line)
+
+
+def looping_line(line: str) -> str | None:
+    """What a line of a log repeats, as the end of a sentence, or None if it is no loop of words."""
+    unit = _loop(line.strip()[:_SAMPLE])
+    return _repeats(None if unit and _NOT_SPEECH.fullmatch(unit) else unit)
 
 
 def _repeats(unit: str | None) -> str | None:
@@ -69,7 +74,7 @@ def _jumbled(text: str) -> str | None:
 
 
 def _mixes_scripts(text: str) -> bool:
-    """A list of translations has many scripts too, but it has separators, and no word changes script."""
+    """Whether words change script. A list of translations has many scripts too, but separators between them."""
     if text.isascii():
         return False
     seen, splices = set(), 0
@@ -87,7 +92,7 @@ def _script(letter: str) -> str:
 
 
 def _is_salad(line: str) -> bool:
-    """Latin words with hardly any of the short ones that hold a sentence together, and joined where none are."""
+    """Whether a line is Latin words, oddly joined, with hardly any of the short ones that hold a sentence together."""
     words = line.split()
     if len(words) < 20 or len(re.findall(r"[.,] ", line)) > len(words) / 5:
         return False

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from workbench.device.protocol import Device
+from workbench.diagnosis import relevance
 from workbench.diagnosis.engine import Diagnoser
 from workbench.errors import Cancelled
 from workbench.findings import Finding
@@ -31,12 +32,18 @@ class Diagnosed:
 
     def append(self, chunk: bytes) -> None:
         with self._lock:
-            self.diagnoser.feed(chunk)
+            first, shown = self.store.end, self.diagnoser.feed(chunk)
             self.store.append(chunk)
+            for block in self.store.blocks(first):
+                if block.first >= first:
+                    relevance.remember(block, shown)
 
 
 class LiveLog:
-    """Any thread may call any method. Each device has its own lines, which wait while another is followed."""
+    """The log that the app shows. Each device has its own lines, which wait while another is followed.
+
+    Any thread may call any method.
+    """
 
     def __init__(self) -> None:
         self.serial = ""
@@ -58,7 +65,7 @@ class LiveLog:
         return self.current.diagnoser.findings()
 
     def follow(self, device: Device | None) -> None:
-        """Returns at once. None stops following."""
+        """Start capturing a device's log in the background. None stops following."""
         with self._switching:
             if device and device.serial == self.serial and self.state:
                 return

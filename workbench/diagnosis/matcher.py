@@ -1,29 +1,34 @@
-"""Which rule, if any, a log line meets. One Hyperscan pass over the bytes finds the few lines worth reading."""
+"""Decides what one log line means: which rule of the catalogue it meets, or which operation it reports as failed."""
 
 import html
 import re
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-import hyperscan
-
-from workbench.diagnosis import patterns, placement
-from workbench.diagnosis.catalogue import Cause, Role, Rule, downstream, rules
-from workbench.logs.formats import RUN_TAG, parse
+from workbench.diagnosis import answers, context, patterns, placement
+from workbench.diagnosis.catalogue import UNKNOWN, Cause, Role, Rule, causes, downstream, rules
+from workbench.diagnosis.codes import Code
+from workbench.diagnosis.operations import Failure, Operation, failure_in
+from workbench.logs.formats import NOTICE, RUN_TAG, Record, parse
+from workbench.logs.patterns import Literals, Pattern, escape
 from workbench.text import sanitize
 
-# With no literal this short, Hyperscan strides over bytes, which on English text halves its speed.
-_NEVER_IN_UTF8 = b"\xff\xfe\xfd"
 _MARKDOWN = "> `*"
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[_\[\]<>*])")
-_NAMES_A_RUNTIME = re.compile(
-    r"qnn|htp|ggml|gguf|llama|\bllm|whisper|powerserve|genie|snpe|hexagon|[ac]dsprpc|executorch|torch|onnx"
-    r"|tflite|tensorflow|litert|\bmnn|libmnn|ncnn|\bmlc|tvm|mediapipe|sherpa|paddle|libmace|opencl|libomp"
-    r"|c\+\+_shared|/data/local/tmp|termux",
-    re.IGNORECASE,
+_SOURCE_CODE = re.compile(
+    r"""
+    "[^"]*%[-\d.]*[lz]{0,2}[sdux]\b[^"]*"\s*,       # a format string, and its arguments
+    | ^(?!.*(?:rror|ailed|ssert\w*):\ )(?:[\w./-]+[:-]\d+[:-]\ ?|\d+[\ |:]+|[-+]\ ?)?(?:
+        [\w:.>\ =*&-]+\(.*\);(?:\ ?//.*)?$          # a call
+        | (?:\}\ else\ )?(?:if|while|switch)\ ?\(.*[{)]$
+        | (?:case\ \w+:|return\ .*;$|\#\ ?define\ |raise\ \w+\(|throw\ .*;$|std::c(?:out|err)\ <<|//\ )
+        | [\w.]+\((?:[\w.]+,\ )?f?["'].*["'].*\)$   # a call in Python or Kotlin
+    )""",
+    re.VERBOSE,
 )
+_UNSTAMPED = r"^(?:[^\n 0-9VDIWEF\[]| +[^\n 0-9]|[VDIWEF][^\n/(]|\[ *[^\n 0-9]|\d+[^\n\d .:-]|\d+\.\d+ms|\d\.\d\d\.\d)"
+"""The start of a line that logcat or the kernel did not write: a program's own output."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,28 @@ class Match:
     rule: Rule
     pattern: str
     fields: Mapping[str, str]
+    """What the pattern captured."""
+    failure: Failure | None = None
+    """Set if the line was read as an operation, and not by a rule."""
 
     @cached_property
     def subject(self) -> str | None:
         """The file that the line is about. Lines about different files are different failures."""
         return self.fields.get("library")
 
+    @property
+    def code(self) -> Code | None:
+        """The error code that an operation failed with."""
+        return self.failure.code if self.failure else None
+
+    @property
+    def unexplained(self) -> bool:
+        """Whether the line shows a failure, and nothing about its cause."""
+        return self.cause is not None and self.cause.id == UNKNOWN and self.role in (Role.EVIDENCE, Role.SYMPTOM)
+
 
 @dataclass(frozen=True, eq=False)
-class _Pattern:
+class _RulePattern:
     cause: Cause | None
     role: Role
     rule: Rule
@@ -53,78 +71,100 @@ class _Pattern:
         return patterns.regex(self.source)
 
     @cached_property
-    def rank(self) -> tuple[int, int, int]:
+    def is_last_resort(self) -> bool:
+        """Whether an operation says more than this pattern does."""
+        if self.cause is None:
+            return self.role is not Role.HARMLESS
+        return self.cause.id in (UNKNOWN, "cpu-fallback") and self.role in (Role.EVIDENCE, Role.SYMPTOM)
+
+    @cached_property
+    def rank(self) -> tuple[bool, bool, int, int, int]:
         depth = len(downstream(self.cause.id)) if self.cause else 0
-        return list(Role).index(self.role), -depth, self.position
+        names_no_cause = self.is_last_resort and (self.cause is None or self.cause.id == UNKNOWN)
+        return self.is_last_resort, names_no_cause, list(Role).index(self.role), -depth, self.position
 
-    def excused(self, text: str, line: str) -> bool:
-        """`line` is as it was logged, since Android Studio's columns are told apart by their padding."""
-        if self.rule.unless and re.search(self.rule.unless, text, re.IGNORECASE):
-            return True
-        return self.rule.everyday and _from_a_bystander(sanitize(line).lstrip(_MARKDOWN))
-
-
-class _Anchors:
-    """Finds many literals at once, in any letter case."""
-
-    def __init__(self, literals: list[str]) -> None:
-        self._database = hyperscan.Database()
-        self._database.compile(
-            [*map(str.encode, literals), _NEVER_IN_UTF8], flags=hyperscan.HS_FLAG_CASELESS, literal=True
-        )
-        self._scratch_lock = threading.Lock()
-
-    def find(self, data: bytes) -> list[tuple[int, int]]:
-        """Each literal's index and where it ends, in order of position."""
-        found: list[tuple[int, int]] = []
-        with self._scratch_lock:
-            self._database.scan(data, lambda index, _start, end, _flags, _context: found.append((index, end)))
-        return found
+    def match(self, text: str) -> Match | None:
+        found = self.regex.search(text)
+        if not found or (self.rule.unless and re.search(self.rule.unless, text, re.IGNORECASE)):
+            return None
+        fields = {name: value for name, value in found.groupdict().items() if value}
+        if "library" in fields:
+            fields["library"] = fields["library"].rpartition("/")[2]
+        return Match(self.cause, self.role, self.rule, self.source, fields)
 
 
 class Matcher:
+    """Each pattern has an anchor, a piece of plain text. Only the patterns whose anchors a line holds are tried."""
+
     def __init__(self) -> None:
         listed = [(cause, role, rule, source) for cause, role, rule in rules() for source in rule.match]
-        by_anchor: dict[str, list[_Pattern]] = {text.lower(): [] for text in placement.LITERALS}
+        by_anchor: dict[str, list[_RulePattern]] = {text.lower(): [] for text in placement.LITERALS}
         for position, entry in enumerate(listed):
-            pattern = _Pattern(*entry, position)
+            pattern = _RulePattern(*entry, position)
             for text in patterns.anchors(pattern.source):
-                by_anchor.setdefault(patterns.without_common_ending(text.lower()), []).append(pattern)
+                by_anchor.setdefault(text.lower(), []).append(pattern)
         self._patterns = list(by_anchor.values())
-        self._anchors = _Anchors(list(by_anchor))
+        self._anchors = Literals(list(by_anchor))
+        words = sorted([*map(escape, by_anchor), *context.NPU_AND_GPU_WORDS, answers.LABEL])
+        self.known_words = Pattern(*words)
+        """Finds the lines of a logcat that are worth reading."""
+        self.known_words_or_output = Pattern(*words, _UNSTAMPED)
+        """Finds those, and all that a program printed itself."""
 
-    def candidates(self, chunk: bytes) -> list[int]:
-        """Offsets that lie in the lines which may meet a rule."""
-        return [end - 1 for _, end in self._anchors.find(chunk)]
+    def has_anchor(self, line: str) -> bool:
+        return bool(self._anchors.in_line(line))
 
     def match(self, line: str) -> Match | None:
-        """Of the rules that match, the strongest role wins, then the deepest cause, then the first listed."""
-        text = tidy(line)
-        if f" {RUN_TAG} : " in text and (record := parse(text)).tag == RUN_TAG:
-            text = line = record.message
-        possible = {pattern for index, _ in self._anchors.find(text.encode()) for pattern in self._patterns[index]}
+        """What the line means, whoever logged it.
+
+        Of the rules that match, the strongest role wins, then the deepest cause, then the first listed.
+        """
+        text, record = tidy(line), record_of(line)
+        message = tidy(record.message)
+        if is_echo(record) or line.startswith(NOTICE) or _SOURCE_CODE.search(message):
+            return None
+        if record.tag == RUN_TAG:
+            text, record = message, parse(message)
+        possible = {pattern for index in self._anchors.in_line(text) for pattern in self._patterns[index]}
+        found = None
         for pattern in sorted(possible, key=lambda pattern: pattern.rank):
-            if (found := pattern.regex.search(text)) and not pattern.excused(text, line):
-                return Match(pattern.cause, pattern.role, pattern.rule, pattern.source, _fields(found))
-        return None
+            if found := pattern.match(text):
+                if not pattern.is_last_resort:
+                    return found
+                break
+        failure = failure_in(record._replace(message=tidy(record.message)))
+        if failure and not (found and found.cause and failure.causes[0] == UNKNOWN):
+            rule = _rule_for(failure.operation, failure.causes)
+            return Match(causes()[failure.causes[0]], Role.SYMPTOM, rule, failure.operation.name, {}, failure)
+        return found
 
 
-def _fields(found: re.Match[str]) -> dict[str, str]:
-    fields = {name: value for name, value in found.groupdict().items() if value}
-    if "library" in fields:
-        fields["library"] = fields["library"].rpartition("/")[2]
-    return fields
+@cache
+def _rule_for(operation: Operation, likely: tuple[str, ...]) -> Rule:
+    """A failed operation counts as a symptom of the likeliest of its causes."""
+    undecided = len(likely) > 1 and not causes()[likely[0]].candidates
+    return Rule(
+        match=(),
+        samples=(),
+        scope=operation.scope,
+        stage=operation.stage,
+        candidates=likely if undecided else None,
+        check=operation.check if undecided else None,
+    )
 
 
-def _from_a_bystander(line: str) -> bool:
-    """Logged by something that neither runs models nor died of it."""
-    record = parse(line)
-    died = record.level == "F" or record.tag == "AndroidRuntime"
-    return bool(record.tag) and not died and not _NAMES_A_RUNTIME.search(line)
+def record_of(line: str) -> Record:
+    """Take apart a line that may be quoted. Its padding stays, since that divides Android Studio's columns."""
+    return parse((line if line.isprintable() else sanitize(line)).lstrip(_MARKDOWN))
+
+
+def is_echo(record: Record) -> bool:
+    """Whether adbd logged the line. It repeats each command that it is sent, whatever words that holds."""
+    return record.tag == "adbd"
 
 
 def tidy(line: str) -> str:
-    """Without colour codes, padding, a line ending, or the Markdown and HTML that quote it."""
+    """The line without colour codes, padding, a line ending, or the Markdown and HTML that quote it."""
     line = _MARKDOWN_ESCAPE.sub("", html.unescape(line))
     return " ".join((line if line.isprintable() else sanitize(line)).split()).lstrip(_MARKDOWN).rstrip("`*")
 

@@ -16,13 +16,10 @@ _REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
 _ATOM_AND_REPEAT = re.compile(rf"({_TEXT}+(?!{_REPEAT})|{_CHOICE}|\\.|\[(?:\\.|[^\]])+\]|\{{[a-z]+\}}|.)({_REPEAT})?")
 _LITERAL = re.compile(rf'{_TEXT}+|[^.^$"()|]')
 _RARE_ENOUGH = 14
-_COMMON_WORDS = "fail|failed|error|for|to|of|in|on|the|with|from|not|found|buffer|session|received"
-_COMMON_ENDING = re.compile(rf"(?:\W+(?:{_COMMON_WORDS}))*\W*$")
-_LONG_ENOUGH = 12
-_REST_OF_LAST_WORD = re.compile(r"(?<=[a-z]{4}[ _][a-z]{4})[a-z]+$")
 
 
 def regex(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern, with its placeholders and quotes written out."""
     expanded = re.sub(
         r"\{([a-z]+)\}",
         lambda name: _PLACEHOLDERS.get(name[1], f"(?P<{name[1]}>{_WORD})"),
@@ -32,21 +29,10 @@ def regex(pattern: str) -> re.Pattern[str]:
 
 
 def anchors(pattern: str) -> list[str]:
-    """Pieces of plain text, as long as can be, one of which is in every match."""
+    """The longest pieces of plain text of which every match holds one. Lines with none are never tried."""
     atoms = _ATOM_AND_REPEAT.findall(pattern)
     plain = _longest_run(atoms, spell_out_choices=False)
     return plain if len(plain[0]) >= _RARE_ENOUGH else _longest_run(atoms, spell_out_choices=True)
-
-
-def without_common_ending(anchor: str) -> str:
-    """Hyperscan stops wherever a literal's last few bytes are, so one that ends in "failed" slows it on any log.
-
-    So does any long word, unless it is cut until those bytes reach into the word before.
-    """
-    # A function's name is rare at any length.
-    shortest = 0 if anchor.startswith("fopen") or "_" in anchor else _LONG_ENOUGH
-    ending = _COMMON_ENDING.search(anchor, shortest)
-    return _REST_OF_LAST_WORD.sub("", anchor[: ending.start()] if ending else anchor)
 
 
 def _longest_run(atoms: list[tuple[str, str]], spell_out_choices: bool) -> list[str]:

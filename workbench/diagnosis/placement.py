@@ -24,7 +24,7 @@ _USING_DEVICE = re.compile(r"using device (?:HTP|GPUOpenCL|Vulkan|qnn-[ng]pu|hex
 
 
 def weight_shares(log: Iterable[str]) -> dict[str, float]:
-    """From 0 to 1 for each of "cpu", "gpu" and "npu" that holds any. Empty if the log cannot tell."""
+    """The share of the weights, from 0 to 1, on each of "cpu", "gpu" and "npu". Empty if the log cannot tell."""
     sizes: dict[str, float] = defaultdict(float)
     for found in filter(None, map(_BUFFER.search, log)):
         # Fitting first loads the model without its weights, and prints 0.00 for each buffer.
@@ -64,7 +64,7 @@ class PlacementReader:
         self._device_named = False
 
     def read(self, number: int, line: str) -> None:
-        """A load names its devices, then counts its layers, then lists its buffers."""
+        """Take a line. A load names its devices, then counts its layers, then lists its buffers."""
         if _USING_DEVICE.search(line):
             self._device_named = True
         elif offloaded := _OFFLOADED.search(line):

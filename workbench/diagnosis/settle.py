@@ -7,7 +7,7 @@ from workbench.findings import Finding, Severity, worst_first
 
 
 def settle(from_log: Iterable[Finding], checked: Iterable[Finding]) -> list[Finding]:
-    """Each undecided finding gives way to a checked one that is among its candidates, and folds under it."""
+    """Replace each undecided finding with a checked one that is among its candidates. Its lines fold under that."""
     problems = [finding for finding in worst_first(checked) if finding.severity is not Severity.NOTE]
     return [_settled(finding, problems) for finding in from_log]
 

@@ -17,7 +17,7 @@ SIZE_LIMIT = 1_000_000_000
 
 
 class Skel:
-    """Addresses are offsets from where the library was loaded."""
+    """A skel's symbols and debug data. Addresses are offsets from where the library was loaded."""
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
@@ -44,7 +44,7 @@ class Skel:
         return self._functions[function].start if function in self._functions else None
 
     def function_at(self, address: int) -> tuple[str, int] | None:
-        """Its name, and how far into it the address is."""
+        """The name of the function at an address, and how far into it the address is."""
         inside = ((name, address - span.start) for name, span in self._functions.items() if address in span)
         return next(inside, None)
 

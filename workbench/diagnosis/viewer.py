@@ -19,6 +19,8 @@ _READABLE_ROWS = 200
 
 @dataclass(frozen=True)
 class Lens:
+    """How a log is viewed: the filter, the lines of context around each match, and whether repeats fold."""
+
     query: Query = NPU_AND_GPU
     context: int = 0
     fold: bool = False
@@ -26,6 +28,8 @@ class Lens:
 
 @dataclass(frozen=True)
 class Update:
+    """What the pane should show now. The newest finding is first."""
+
     diagnosed: Diagnosed
     view: View
     findings: list[Finding]
@@ -75,7 +79,7 @@ class Viewer:
                     self._publish(Update(diagnosed, view, findings, None if whole else view.scanned / view.store.end))
             else:
                 whole = True
-                findings = diagnosed.diagnoser.findings()
+                findings = diagnosed.diagnoser.newest_first()
                 self._publish(Update(diagnosed, view, findings))
                 self._index(view)
                 readable = 0 < len(view.rows) - rows_before <= _READABLE_ROWS

@@ -14,7 +14,6 @@ from itertools import accumulate, compress
 from typing import Literal, NamedTuple, TypeAlias
 
 from workbench.logs.formats import parse
-from workbench.logs.lines import count_lines
 
 Mask: TypeAlias = int
 Field: TypeAlias = Literal["pid", "level", "tag", "package"]
@@ -60,7 +59,7 @@ class Block:
         """The store replaces this when it moves the bytes to disk."""
         self.size = len(data)
         self.first = first
-        self.count = count_lines(data) if count is None else count
+        self.count = data.count(b"\n") if count is None else count
 
     @property
     def end(self) -> int:
@@ -91,7 +90,7 @@ class Block:
         return Index({"pid": Column(pids), "level": Column(levels), "tag": tag, "package": package}, irregular)
 
     def tail(self, number: int) -> "Block":
-        """From that line on."""
+        """The part of the block from that line on."""
         if number <= self.first:
             return self
         return Block(self.read()[self.offsets[number - self.first] :], number)
@@ -134,5 +133,5 @@ def blocks(chunk: bytes, first: int = 1) -> Iterator[Block]:
 
 
 def timeless(line: bytes) -> object:
-    """Equal for lines that differ only in their time."""
+    """A key that is equal for lines that differ only in their time."""
     return line[_TIME_WIDTH:] if _THREADTIME.match(line) else parse(line.decode())._replace(time="")

@@ -1,15 +1,16 @@
-"""Logs whose entries span lines, restated so that each line says who logged it and can be filtered alone."""
+"""Restates logs whose entries span lines, so that each line says who logged it and can be filtered alone."""
 
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, repeat
 
 import msgspec
 
 from workbench.errors import BadInput
 from workbench.logs import lines
-from workbench.logs.formats import LEVEL_NAMES, LONG_HEADING, Record, parse, threadtime_prefix
+from workbench.logs.formats import LEVEL_NAMES, LONG_HEADING, TIME, Record, parse, threadtime_prefix
 from workbench.logs.patterns import Pattern
 
 EXPORT_LIMIT = 256_000_000
@@ -18,6 +19,10 @@ EXPORT_LIMIT = 256_000_000
 _LOOK_AHEAD = 65_536
 _EXPORT = re.compile(r'\s*\{\s*"(?:metadata|logcatMessages)"\s*:')
 _LONG_HEADING = re.compile(f"\n{LONG_HEADING}", re.ASCII | re.MULTILINE)  # Much faster to find than ^.
+_LONG_ENTRY = re.compile(rf"\n\[ ++{TIME} (.*\]) *\n", re.ASCII)
+_BUGREPORT = b"== dumpstate: "
+_BUGREPORT_SECTION = re.compile(rb"\n(?=------ .* ------\n)")
+_BUGREPORT_LOGS = (b"------ SYSTEM LOG", b"------ KERNEL LOG")
 _STUDIO_LINE = re.compile(rb"[^\n]{0,200}?\d-\d{1,9} [^\n]{1,120}?  [VDIWEFA]  ")
 _STUDIO_INDENT = " " * 24
 _STUDIO_GAP = Pattern(f"^{_STUDIO_INDENT}", r"\d-\d{1,9} {6}")
@@ -76,9 +81,11 @@ def _exported_lines(entry: _Message) -> str:
 
 
 def restated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Lines keep their numbers. Any log but logcat's long format and a paste from Studio passes untouched."""
+    """Restate a bug report, logcat's long format or a paste from Studio. Lines keep their numbers."""
     first = next(chunks, b"")
     everything = chain([first] if first else [], chunks)
+    if _BUGREPORT in first[:1024]:
+        return _from_bugreport(everything)
     if _LONG_HEADING.search("\n" + first[:_LOOK_AHEAD].decode(errors="ignore")):
         return _from_long(everything)
     if any(map(_STUDIO_LINE.match, first[:_LOOK_AHEAD].split(b"\n")[:50])):
@@ -86,15 +93,37 @@ def restated(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return everything
 
 
+def _from_bugreport(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blank all but the logs. The rest is each service's state, full of old errors."""
+    wanted = False
+    for chunk in chunks:
+        kept = []
+        for index, part in enumerate(_BUGREPORT_SECTION.split(b"\n" + chunk)):
+            wanted = part.startswith(_BUGREPORT_LOGS) if index else wanted
+            kept.append(part if wanted else b"\n" * part.count(b"\n"))
+        yield b"\n".join(kept)[1:]
+
+
 def _from_long(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blank each heading, and start its entry's lines with what it said."""
     prefix = ""
     for chunk in chunks:
-        rest, *parts = _LONG_HEADING.split("\n" + chunk.decode())
-        result = [_prefixed(prefix, rest)]
-        for time, pid, tid, level, tag, text in zip(*[iter(parts)] * 6, strict=True):
-            prefix = threadtime_prefix(time, pid, tid, "F" if level == "A" else level, tag)
-            result.append(_prefixed(prefix, text))
-        yield "\n".join(result)[1:].encode()
+        rest, *parts = _LONG_ENTRY.split("\n" + chunk.decode())
+        rest = _prefixed(prefix, rest)
+        prefixes, texts = list(map(str.__add__, parts[::3], map(_origin, parts[1::3]))), parts[2::3]
+        prefix = prefixes[-1] if prefixes else prefix
+        entries = list(map(str.__add__, prefixes, texts))
+        for index, newlines in enumerate(map(str.count, texts, repeat("\n"))):
+            if newlines != 1:
+                entries[index] = _prefixed(prefixes[index], texts[index])
+        yield "\n\n".join([rest, *entries])[1:].encode()
+
+
+@lru_cache(maxsize=50_000)
+def _origin(heading: str) -> str:
+    """What follows the time in a long heading, as threadtime has it."""
+    record = parse(f"[ 0.000 {heading}")
+    return threadtime_prefix("", record.pid or 0, record.tid or 0, record.level or "I", record.tag)
 
 
 def _prefixed(prefix: str, text: str) -> str:
@@ -102,14 +131,12 @@ def _prefixed(prefix: str, text: str) -> str:
 
 
 def _from_studio(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Studio only indents an entry's later lines, and can leave out a tag that repeats."""
+    """Fill in the columns that Studio leaves out: all of an entry's later lines, and a tag that repeats."""
     above = Record("")
     for chunk in chunks:
         result, copied = [], 0
-        for inside in _STUDIO_GAP.ends(chunk):
-            if inside <= copied:
-                continue
-            start, end = chunk.rfind(b"\n", 0, inside) + 1, chunk.index(b"\n", inside) + 1
+        for end in _STUDIO_GAP.ends(chunk):
+            start = chunk.rfind(b"\n", 0, end - 1) + 1
             result.append(chunk[copied:start])
             line, above = _filled_in(chunk[start : end - 1].decode(), _last_entry(result[-1]) or above)
             result.append(f"{line}\n".encode())

@@ -29,7 +29,7 @@ SIMULATED = f"{NOTICE}this log comes from a simulated device\n".encode()
 
 
 class Record(NamedTuple):
-    """What a line does not say is empty."""
+    """The fields of one line. What the line does not say is empty."""
 
     message: str
     time: str = ""
@@ -41,7 +41,7 @@ class Record(NamedTuple):
     package: str = ""
 
     def threadtime(self) -> str:
-        """As `logcat -v threadtime` prints it."""
+        """The line as `logcat -v threadtime` prints it."""
         return threadtime_prefix(self.time, self.pid or 0, self.tid or 0, self.level or "I", self.tag) + self.message
 
 
@@ -52,7 +52,7 @@ def threadtime_prefix(time: str, pid: int | str, tid: int | str, level: str, tag
 # No prefix is longer than this, which also bounds the time that a line can take.
 _PREFIX_LIMIT = 400
 
-_TIME = r"(?P<time>(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d{3,9}(?: [+-]\d{4})?|\d+\.\d{3,9})"
+TIME = r"(?P<time>(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d{3,9}(?: [+-]\d{4})?|\d+\.\d{3,9})"
 _LEVEL = r"(?P<level>[VDIWEFA])"
 _PID = r"(?P<pid>\d{1,9})"
 _TID = r"(?P<tid>\d{1,9})"
@@ -60,25 +60,25 @@ _UID = r"(?: *+\w+:)?? *+"
 _TAG = r"(?P<tag>.{0,128}?)"
 _COLON = r":(?: |$)"
 
-LONG_HEADING = rf"\[ ++{_TIME} {_UID}{_PID}: *+{_TID} {_LEVEL}/{_TAG} *+\] *$"
+LONG_HEADING = rf"\[ ++{TIME} {_UID}{_PID}: *+{_TID} {_LEVEL}/{_TAG} *+\] *$"
 """In `logcat -v long`, the line above each message."""
 
 _FORMATS = [
     re.compile(pattern, re.ASCII)
     for pattern in (
         # threadtime
-        rf" *+{_TIME} ++(?:\w+:? ++)??{_PID} ++{_TID} {_LEVEL} {_TAG}{_COLON}",
+        rf" *+{TIME} ++(?:\w+:? ++)??{_PID} ++{_TID} {_LEVEL} {_TAG}{_COLON}",
         # Android Studio before 2022
-        rf"(?:{_TIME} )?{_PID}-{_TID}(?:/(?P<package>\S+))? {_LEVEL}/{_TAG}{_COLON}",
+        rf"(?:{TIME} )?{_PID}-{_TID}(?:/(?P<package>\S+))? {_LEVEL}/{_TAG}{_COLON}",
         # time and brief
-        rf"(?: *+{_TIME} )?{_LEVEL}/{_TAG}\({_UID}{_PID}\){_COLON}",
+        rf"(?: *+{TIME} )?{_LEVEL}/{_TAG}\({_UID}{_PID}\){_COLON}",
         # tag
-        rf"(?: *+{_TIME} )?{_LEVEL}/{_TAG}{_COLON}",
+        rf"(?: *+{TIME} )?{_LEVEL}/{_TAG}{_COLON}",
         # thread and process
         rf"{_LEVEL}\((?: *+[a-z]\w*:| *+\d+:(?= *\d+:))? *+{_PID}(?:: *+{_TID})?\) ",
         LONG_HEADING,
         # Android Studio, whose columns can each be switched off
-        rf"(?=\d.*? [VDIWEFA]  |.*?  [VDIWEFA]  )(?:{_TIME} ++)?(?:{_PID}-{_TID} {{1,5}})?"
+        rf"(?=\d.*? [VDIWEFA]  |.*?  [VDIWEFA]  )(?:{TIME} ++)?(?:{_PID}-{_TID} {{1,5}})?"
         rf"(?P<tag>\S.{{0,40}}?)??(?: ++(?P<package>\S++))? *+(?<= ){_LEVEL}  ",
         # kernel
         r"(?:<(?P<priority>\d{1,3})>)?\[ *+(?P<time>\d+\.\d{6})\](?:\[ *+[TC]\d+\])? ?(?P<kernel>)",
@@ -98,7 +98,7 @@ _KERNEL_LEVELS = "FFFEWIID"
 
 @lru_cache(maxsize=256)  # A flood repeats one line.
 def parse(line: str) -> Record:
-    """Never fails: a line in no known format is all message."""
+    """Take a line apart. One in no known format is all message."""
     start = len(line) - len(line.lstrip("> ")) if line.startswith(">") else 0  # Quoted in Markdown.
     for pattern in _FORMATS:
         if found := pattern.match(line, start, _PREFIX_LIMIT):

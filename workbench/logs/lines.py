@@ -1,9 +1,8 @@
-"""Text that arrives in pieces, made into chunks: whole lines of valid UTF-8, each ended by a bare newline."""
+"""Makes text that arrives in pieces into chunks: whole lines of valid UTF-8, each ended by a bare newline."""
 
 import re
 from collections.abc import Iterable, Iterator
 
-import stringzilla
 import webencodings
 
 LINE_LIMIT = 16_384
@@ -31,17 +30,11 @@ def chunks(pieces: Iterable[bytes], *, unfinished: bool = True) -> Iterator[byte
         yield _colourless(_with_newlines(rest if rest.endswith(b"\r") else rest + b"\n"))
 
 
-def count_lines(data: bytes | memoryview) -> int:
-    """Six times as fast as bytes.count."""
-    newlines: int = stringzilla.count(data, b"\n")
-    return newlines
-
-
 def _with_newlines(data: bytes) -> bytes:
-    """Old adb on Windows doubles the carriage return, and a progress bar has only that."""
+    """Make every line ending a newline. Old adb on Windows doubles the return, and a progress bar has only that."""
     if b"\r" not in data:
         return data
-    all_paired = stringzilla.count(data, b"\r") == stringzilla.count(data, b"\r\n")
+    all_paired = data.count(b"\r") == data.count(b"\r\n")
     return (data if all_paired else _LONE_RETURN.sub(b"\n", data)).replace(b"\r", b"")
 
 

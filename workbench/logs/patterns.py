@@ -1,110 +1,105 @@
-"""Searching many lines at once. Hyperscan never backtracks, so no pattern can make a search slow."""
+"""Searches many lines at once, with RE2. It never backtracks, so no expression can make a search slow."""
 
 import re
-import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
-import hyperscan
+import re2
 
 from workbench.errors import BadInput
 
-_FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_MULTILINE
-_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d+,?\d*\}|.", re.DOTALL)
-
-SIZE_LIMIT = 1000
-"""Characters of an expression once its counted repeats are written out. Compiling a huge one takes minutes."""
+_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
 def escape(text: str) -> str:
+    """An expression that matches just this text."""
     return "".join(c if c.isalnum() or not c.isascii() else f"\\x{ord(c):02x}" for c in text)
 
 
 def pieces(expression: str) -> list[str]:
-    """Its escapes, classes, counts and single characters, so that `$` can be told from `\\$` and `[$]`."""
+    """Split an expression into escapes, classes and single characters, so that `^` can be told from `[^a]`."""
     return _PIECE.findall(expression)
 
 
-def _written_out(parts: Iterable[str]) -> int:
-    open_groups, last = [0], 0
-    for part in parts:
-        if part == "(":
-            open_groups.append(0)
-        elif part.startswith("{") and len(part) > 1:
-            count = max(map(int, re.findall(r"\d+", part)))
-            open_groups[-1] += last * max(0, count - 1)
-        else:
-            last = open_groups.pop() if part == ")" and len(open_groups) > 1 else 1
-            open_groups[-1] += last
-    return sum(open_groups)
+def _options(within_a_line: bool = True) -> Any:
+    options = re2.Options()
+    options.case_sensitive = options.log_errors = False
+    options.never_capture = True
+    options.never_nl = within_a_line
+    options.max_mem = 32 * 1024 * 1024
+    return options
 
 
-class _Scanner:
-    def __init__(self, expressions: Sequence[str], flags: int = 0) -> None:
-        self._database = hyperscan.Database()
-        self._database.compile(
-            expressions=[expression.encode(errors="replace") for expression in expressions],
-            flags=[_FLAGS | flags | (0 if e.isascii() else hyperscan.HS_FLAG_UTF8) for e in expressions],
-        )
-        self._lock = threading.Lock()  # A database has scratch space for one scan.
-
-    def ends(self, data: bytes) -> list[int]:
-        found: list[int] = []
-        with self._lock:
-            self._database.scan(data, lambda _id, _start, end, _flags, _context: found.append(end))
-        return found
-
-    def spans(self, data: bytes) -> dict[int, int]:
-        longest: dict[int, int] = {}
-        with self._lock:
-            self._database.scan(data, lambda _id, start, end, _flags, _context: longest.update({start: end}))
-        return longest
+def _compile(expression: str, within_a_line: bool = True) -> Any:
+    return re2.compile(f"(?m){expression}".encode(errors="replace"), _options(within_a_line))
 
 
 class Pattern:
-    """Any of some regular expressions, in any letter case."""
+    """Any of some regular expressions, in any letter case. A match never goes past the end of its line."""
 
     def __init__(self, *expressions: str) -> None:
-        self._expressions = expressions
+        self._expression = "|".join(expressions)
 
     @cached_property
-    def _scanner(self) -> _Scanner:
-        return _Scanner(self._expressions)
-
-    def ends(self, data: bytes) -> list[int]:
-        """Where matches end: at least one place in each line that has any."""
-        return self._scanner.ends(data)
-
-    def spans(self, text: str) -> Iterable[tuple[int, int]]:
-        """What to highlight in a line."""
-        data = text.encode()
-        for start, end in self._highlighter.spans(data).items() if self._highlighter else ():
-            yield len(data[:start].decode(errors="ignore")), len(data[:end].decode(errors="ignore"))
+    def _exact(self) -> Any:
+        return _compile(self._expression)
 
     @cached_property
-    def _highlighter(self) -> _Scanner | None:
-        try:
-            return _Scanner(self._expressions, hyperscan.HS_FLAG_SOM_LEFTMOST)
-        except hyperscan.error:  # It cannot find where every kind of pattern starts.
-            return None
+    def _to_line_end(self) -> Any:
+        return _compile(f"(?:{self._expression}).*")
+
+    @cached_property
+    def _whole_lines(self) -> Any:
+        return _compile(rf"(?:^.*(?:{self._expression}).*\n)+", within_a_line=False)
+
+    def found_in(self, data: bytes) -> bool:
+        return self._exact.search(data) is not None
+
+    def start_in(self, data: bytes) -> int:
+        """Where the first match starts, or 0."""
+        found = self._exact.search(data)
+        return found.start() if found else 0
+
+    def ends(self, chunk: bytes) -> list[int]:
+        """The offset just past each line that has a match."""
+        return [found.end() + 1 for found in self._to_line_end.finditer(chunk, 0, len(chunk) - 1)]
+
+    def stretches(self, chunk: bytes) -> list[tuple[int, int]]:
+        """The start and end of each run of lines that all have a match. Not for expressions that match a newline."""
+        return [found.span() for found in self._whole_lines.finditer(chunk)]
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """The start and end of each match in a line, in characters."""
+        data = text.encode(errors="replace")
+        for start, end in (found.span() for found in self._exact.finditer(data)):
+            if end > start:
+                yield len(data[:start].decode(errors="ignore")), len(data[:end].decode(errors="ignore"))
 
 
-class TypedPattern(Pattern):
-    """What a user typed, which may match each byte. It is reported once a line. Raises BadInput."""
+def typed_pattern(expression: str) -> Pattern:
+    """The pattern for an expression that a user typed. Raises BadInput if RE2 cannot use it."""
+    pattern = Pattern(expression)
+    try:
+        pattern.found_in(b"")
+        pattern.ends(b"\n")
+    except re2.error as error:
+        raise BadInput(
+            f"Cannot use the regular expression {expression}: {error.args[0].decode(errors='replace')}",
+            "Back-references, look-around and counts over 1,000 are not supported. Quote an expression with spaces.",
+        ) from error
+    return pattern
 
-    def __init__(self, expression: str) -> None:
-        super().__init__(expression)
-        parts = pieces(expression)
-        if _written_out(parts) > SIZE_LIMIT:
-            raise BadInput(f"The regular expression {expression} repeats too much", "Use * or + for large counts.")
-        if "$" in parts:  # Hyperscan lets nothing follow it.
-            to_line_end = "".join(r"\n" if part == "$" else part for part in parts)
-        else:
-            to_line_end = rf"(?:{expression})[^\n]*\n"
-        try:
-            self._scanner = _Scanner([to_line_end])
-        except hyperscan.error as error:
-            raise BadInput(
-                f"Cannot use the regular expression {expression}: {error}",
-                "Back-references and look-around are not supported. Quote an expression that has spaces.",
-            ) from error
+
+class Literals:
+    """Tells which of many pieces of plain text a line holds, in any letter case."""
+
+    def __init__(self, literals: list[str]) -> None:
+        self._set = re2.Set.SearchSet(_options())
+        for literal in literals:
+            self._set.Add(escape(literal))
+        self._set.Compile()
+
+    def in_line(self, line: str) -> list[int]:
+        """The indexes of those that it holds."""
+        return self._set.Match(line.encode(errors="replace")) or []

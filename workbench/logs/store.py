@@ -41,7 +41,7 @@ class _Spill:
 
 
 class Store:
-    """One thread at a time may append, while any number read."""
+    """Holds a log's blocks. One thread at a time may append, while any number read."""
 
     def __init__(self) -> None:
         self._blocks: list[Block] = []
@@ -57,7 +57,7 @@ class Store:
         return self.end - 1 - self.dropped
 
     def append(self, chunk: bytes) -> None:
-        """Whole lines, as `lines.chunks` gives them."""
+        """Add whole lines, as `lines.chunks` gives them."""
         for block in blocks(chunk, self.end):
             last = self._blocks[-1] if self._blocks else None
             if last and last.size + block.size <= BLOCK_BYTES:
@@ -78,7 +78,7 @@ class Store:
         return held[bisect_right(held, start, key=attrgetter("end")) :]
 
     def line(self, number: int) -> str:
-        """Empty for a line that has been dropped."""
+        """The text of a line, or nothing if it has been dropped."""
         held = self._blocks
         block = held[bisect_right(held, number, key=attrgetter("end"))]
         return block.lines([number])[0].decode() if number >= block.first else ""
@@ -92,8 +92,8 @@ class Store:
                 yield block.lines(here)
 
     def _spill(self) -> None:
-        model_server = self._blocks[self._spilled :]
-        batch = model_server[: len(model_server) // 2]
+        in_memory = self._blocks[self._spilled :]
+        batch = in_memory[: len(in_memory) // 2]
         try:
             _Spill(batch)
         except OSError:

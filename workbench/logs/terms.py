@@ -1,36 +1,24 @@
 """What each key of the query language selects from a block."""
 
 import operator
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, reduce
-from itertools import compress
+from itertools import compress, repeat
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 from workbench.errors import BadInput
 from workbench.logs.block import BEFORE_MESSAGE, Block, Field, Mask
 from workbench.logs.formats import LEVEL_NAMES, LEVELS, NOTICE, RUN_TAG, parse
-from workbench.logs.patterns import Pattern, TypedPattern, escape, pieces
+from workbench.logs.patterns import Pattern, escape, pieces, typed_pattern
 from workbench.text import nearest
 
 Term: TypeAlias = Callable[[Block], Mask]
 
-_TOMBSTONE = r" F DEBUG +: |[AF]/DEBUG\b| DEBUG +\S+ +[AF]  "
-# By message, because FastRPC logs under each program's own name, and a DSP crash comes from another process.
-_NPU_AND_GPU = (
-    *("qnn", "qairt", "snpe", r"\bgenie", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dsp.?client", r"\bdsp\b"),
-    *("hexagon", r"\bhtp", r"\bhvx", r"\bhmx", "vtcm", r"skel(?:\b|_)", "rpcmem", "remote_handle", "apps_std"),
-    *("remoteproc", "subsys.restart", "ggml", "llama", "gguf", "powerserve", "executorch"),
-    *("opencl", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom.kill", "out of memory"),
-    *("cannot link executable", "dlopen failed", "fatal signal", _TOMBSTONE),
-    f" {RUN_TAG:8}: ",
-)
-_CRASH = ("FATAL EXCEPTION", "Fatal signal", _TOMBSTONE, "Process on .{1,12} CRASHED", " E AndroidRuntime: ")
+TOMBSTONE = r" F DEBUG +: |[AF]/DEBUG\b| DEBUG +\S+ +[AF]  "
+"""In each line of the report that Android writes when a process crashes."""
+_CRASH = ("FATAL EXCEPTION", "Fatal signal", TOMBSTONE, "Process on .{1,12} CRASHED", " E AndroidRuntime: ")
 _STACK_TRACE = (r"[ \t]at [\w$.<>]+\(", r" #\d\d pc [0-9a-f]", r"\[<[0-9a-f]{8}>\]")
-
-# A search of a whole block lets such an expression run on into the next line, so its matches need confirming.
-_MAY_MATCH_NEWLINE = re.compile(r"\\(?![dwbBS])\w|\[[\^:]|\(\?[^:]|\$.|[\0-\n]")
 
 
 def everything(block: Block) -> Mask:
@@ -64,65 +52,69 @@ def in_column(field: Field, test: Callable[[str], bool]) -> Term:
     return lambda block: block.index.columns[field].where(cached_test)
 
 
-def remembered(term: Term) -> Term:
-    masks: WeakKeyDictionary[Block, Mask] = WeakKeyDictionary()
-    return lambda block: masks[block] if block in masks else masks.setdefault(block, term(block))
+class Remembered:
+    """A term that judges each block once."""
+
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self.masks: WeakKeyDictionary[Block, Mask] = WeakKeyDictionary()
+
+    def __call__(self, block: Block) -> Mask:
+        return self.masks[block] if block in self.masks else self.masks.setdefault(block, self._term(block))
 
 
 def text(key: str, relation: str, value: str) -> tuple[Term, Pattern]:
-    """`relation` is "" for a part, "=" for the whole and "~" for a regular expression."""
+    """The term for a text key, and what to highlight. `relation` is "" for a part, "=" for all and "~" for a regex."""
     expression = {"": escape(value), "=": f"^{escape(value)}$", "~": value}[relation]
-    pattern = TypedPattern(expression)
+    pattern = typed_pattern(expression)
     if key in ("tag", "package", "process"):
-        return in_column("tag" if key == "tag" else "package", lambda name: _found(pattern, name.encode())), pattern
-    exact = relation != "~" or not _MAY_MATCH_NEWLINE.search(value)
-    return _in_line(pattern, exact) if key == "line" else _in_message(pattern, expression, exact), pattern
+        return in_column("tag" if key == "tag" else "package", lambda name: pattern.found_in(name.encode())), pattern
+    if key == "message":
+        return _in_message(pattern, expression), pattern
+    return matching(pattern) if relation else _with_text(pattern, value.lower()), pattern
 
 
-def _in_line(pattern: Pattern, exact: bool) -> Term:
-    search = matching(pattern)
-    return search if exact else lambda block: _confirmed(pattern, block, search(block), lambda line: line)
+def _with_text(pattern: Pattern, value: str) -> Term:
+    """Plain text may be in most lines, and a call to RE2 for each of them would be slow."""
+
+    def select(block: Block) -> Mask:
+        data = block.read()
+        if not pattern.found_in(data):
+            return 0
+        return int.from_bytes(bytes(map(operator.contains, data.decode().lower().split("\n")[:-1], repeat(value))))
+
+    return select
 
 
-def _in_message(pattern: Pattern, expression: str, exact: bool) -> Term:
+def _in_message(pattern: Pattern, expression: str) -> Term:
     """Threadtime lines are searched all at once. Any others are parsed, one by one."""
     parts = pieces(expression)
     if "^" not in parts:
-        search, possible = matching(TypedPattern(f": .*(?:{expression})")), matching(pattern)
+        search, possible = matching(typed_pattern(f": .*(?:{expression})")), matching(pattern)
     elif parts[0] == "^" and "^" not in parts[1:] and "|" not in parts:
-        search, possible = matching(TypedPattern(BEFORE_MESSAGE + expression[1:])), everything
+        search, possible = matching(typed_pattern(BEFORE_MESSAGE + expression[1:])), everything
     else:
-        return lambda block: _confirmed(pattern, block, block.everything, _message)
+        return lambda block: _confirmed(pattern, block, block.everything)
 
     def select(block: Block) -> Mask:
         irregular = block.index.irregular
         found = search(block) & ~irregular
-        if not exact:
-            found = _confirmed(pattern, block, found, _message)
         if irregular:
-            found |= _confirmed(pattern, block, irregular & possible(block), _message)
+            found |= _confirmed(pattern, block, irregular & possible(block))
         return found
 
     return select
 
 
-def _confirmed(pattern: Pattern, block: Block, candidates: Mask, part: Callable[[bytes], bytes]) -> Mask:
+def _confirmed(pattern: Pattern, block: Block, candidates: Mask) -> Mask:
+    """Those of some lines whose message has a match."""
     numbers = list(block.numbers(candidates))
-    if not numbers:
-        return 0
-    return block.mask(compress(numbers, (_found(pattern, part(line)) for line in block.lines(numbers))))
-
-
-def _found(pattern: Pattern, subject: bytes) -> bool:
-    return bool(pattern.ends(subject + b"\n"))
-
-
-def _message(line: bytes) -> bytes:
-    return parse(line.decode()).message.encode()
+    messages = (parse(line.decode()).message.encode() for line in block.lines(numbers))
+    return block.mask(compress(numbers, map(pattern.found_in, messages)))
 
 
 def level(name: str) -> Term:
-    """That level and those above it."""
+    """Select the lines of that level and those above it."""
     letters = {letter.lower(): letter for letter in LEVELS} | {"a": "F"} | LEVEL_NAMES
     if name.lower() not in letters:
         raise BadInput(f"There is no level {name}", nearest(name, LEVEL_NAMES))
@@ -149,6 +141,17 @@ KINDS: dict[str, Term] = {
     "crash": matching(Pattern(*_CRASH)),
     "stacktrace": matching(Pattern(*_STACK_TRACE)),
 }
-names_npu_or_gpu = matching(Pattern(*_NPU_AND_GPU))
-notices = remembered(matching(Pattern(f"^{escape(NOTICE)}")))
-blanks = remembered(matching(Pattern(r"^\n")))
+
+
+def _starting(start: bytes) -> Term:
+    def select(block: Block) -> Mask:
+        data = block.read()
+        if not data.startswith(start) and b"\n" + start not in data:
+            return 0
+        return int.from_bytes(bytes(line.startswith(start) for line in data.splitlines(keepends=True)))
+
+    return select
+
+
+notices = Remembered(_starting(NOTICE.encode()))
+blanks = Remembered(_starting(b"\n"))

@@ -15,15 +15,19 @@ from workbench.logs.query import Query
 from workbench.logs.store import Store
 from workbench.text import counted
 
+_BLANK_LINE = Block(b"\n")
+
 
 def shown(block: Block, query: Query) -> Mask:
-    """No filter hides a gap in the capture."""
+    """The lines that a query selects, without blank ones. No filter hides a notice, such as of a gap in the capture."""
     selected = query.select(block)
-    return (selected and selected & ~terms.blanks(block)) | terms.notices(block)
+    if selected and query.select(_BLANK_LINE):
+        selected &= ~terms.blanks(block)
+    return selected | terms.notices(block)
 
 
 class View:
-    """One thread advances it, while others read."""
+    """The numbers of the selected lines. One thread advances it, while others read."""
 
     def __init__(self, store: Store, query: Query, *, context: int = 0, fold: bool = False) -> None:
         self.store, self.query, self.context, self.fold = store, query, context, fold
@@ -61,7 +65,7 @@ class View:
         return self
 
     def matches(self, line: str) -> bool:
-        """False for a row that is only there as context."""
+        """Whether the query selects a line. It does not for a row that is only there as context."""
         return bool(shown(Block(f"{line}\n".encode()), self.query))
 
     def find(self, query: Query, start: int, job: Job, *, backwards: bool = False) -> int | None:

@@ -86,7 +86,7 @@ def gather(
     device: Device | None, job: Job, setup: Setup | None, logs: Sequence[Path | str], last_run: Sequence[Finding]
 ) -> Report:
     # Saved logs come first, so that a wrong path is refused before the device is touched.
-    in_files = diagnose_files(logs, (), job) if logs else []
+    in_files = diagnose_files(logs, (), job).findings if logs else []
     report = Report()
     if device:
         report.inventory = probe_facts(device, job)

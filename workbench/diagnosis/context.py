@@ -1,0 +1,93 @@
+"""What a log's lines say about their surroundings: which runtime printed them, and in what setting it ran."""
+
+import re
+from enum import StrEnum
+from functools import cache
+
+from workbench.logs.formats import RUN_TAG
+from workbench.logs.terms import TOMBSTONE
+
+
+class Setting(StrEnum):
+    """Where a program ran. Where a log has signs of several, the first here wins."""
+
+    TERMUX = "termux"
+    AUTOMOTIVE = "automotive"
+    APP = "app"
+    WINDOWS = "windows"
+    SHELL = "shell"
+    HOST = "host"
+    BOARD = "board"
+
+    @property
+    def phrase(self) -> str:
+        return _SETTINGS[self][0]
+
+
+_SETTINGS = {
+    Setting.TERMUX: ("in Termux", r"com\.termux|\$PREFIX\b|Process completed \(signal"),
+    Setting.AUTOMOTIVE: ("in an automotive guest", r"\bSA8\d\d\d|_gvmq?\b|dsplib/image"),
+    Setting.APP: (
+        "in an Android app",
+        r"/data/app/|base\.apk|namespace \W?clns-|classloader-namespace|java\.lang\.|untrusted_app|AndroidRuntime"
+        r"|(?:^|[ /])(?:com|org)\.[a-z]\w+\.[\w.]+(?:$|[ :/])",
+    ),
+    Setting.WINDOWS: (
+        "on Windows",
+        r"\.dll\b|\.exe\b|DriverStore|RouterWindows|WinError|\b[C-E]:[\\/]|user driver path",
+    ),
+    Setting.SHELL: ("in adb shell", r"/data/local/tmp|u:r:shell:|/system/bin/sh|^\w+:/\S* [$#] |CANNOT LINK EXEC"),
+    Setting.HOST: ("on an x86 host", r"x86_64-linux|RouterX86|Partitioner Op Support|Quantizing the model"),
+    Setting.BOARD: (
+        "on a Linux board",
+        r"remoteproc|qcom_q6v5|/usr/lib/(?:dsp|rfsa)|/usr/share/(?:qcom|hexagon-dsp)|aarch64-(?:oe-|ubuntu-)?linux-g"
+        r"|fastrpc_test|rpcmem_linux",
+    ),
+}
+
+RUNTIMES = {
+    "ExecuTorch": r"executorch",
+    "ONNX Runtime": r"onnxruntime|QNNExecutionProvider|QNN SetupBackend",
+    "Genie": r"libGenie|genie[-_ ](?:t2t|app|dialog|config|status)|GenieDialog|create the dialog|\bgeniex",
+    "PowerServe": r"powerserve|\[Exception\]\[",
+    "LiteRT": r"litert|tflite|tensorflow|mediapipe|delegate application",
+    "llama.cpp": r"ggml|gguf|llama[-_.]|libllama|whisper[-_]",
+    "MLC": r"\bmlc|\btvm|libtvm",
+    "MNN": r"\bmnn|libmnn",
+    "SNPE": r"snpe|error_component=",
+    "QNN": r"qnn|qairt",
+    "": r"ncnn|sherpa|paddle|libmace|pytorch|libtorch|llama",
+}
+"""Each runtime's signs. One that runs on top of another comes before it. The last have no advice of their own."""
+
+# By message, because FastRPC logs under each program's own name, and a DSP crash comes from another process.
+NPU_AND_GPU_WORDS = (
+    *("qnn", "qairt", "snpe", r"\bgenie", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dsp.?client", r"\bdsp\b"),
+    *("hexagon", r"\bhtp", r"\bhvx", r"\bhmx", "vtcm", r"skel(?:\b|_)", "rpcmem", "remote.handle", "apps_std"),
+    *("dsptransport", "apps_dev_init", "from binary", "context binary", "transport layer", "remoteproc"),
+    *("subsys.restart", "ggml", "llama", "gguf", "powerserve", "executorch", "onnxruntime", "litert", "tflite"),
+    *("opencl", "cl error", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom.kill", "out of memory"),
+    *("cannot link executable", "dlopen failed", "fatal signal", TOMBSTONE, f" {RUN_TAG:8}: "),
+)
+"""What the lines of the default view hold, besides the messages that the catalogue knows."""
+
+_NEAR_A_RUNTIME = r"htp|\bllm|whisper|genie|hexagon|[ac]dsprpc|onnx|opencl|libomp|c\+\+_shared|/data/local/tmp|termux"
+
+
+@cache
+def _compiled(expression: str) -> re.Pattern[str]:
+    return re.compile(expression, re.IGNORECASE)
+
+
+def settings_in(line: str) -> frozenset[Setting]:
+    return frozenset(setting for setting, (_, signs) in _SETTINGS.items() if _compiled(signs).search(line))
+
+
+def runtime_in(line: str) -> str | None:
+    """The runtime that a line names: a key of RUNTIMES, or None."""
+    return next((name for name, signs in RUNTIMES.items() if _compiled(signs).search(line)), None)
+
+
+def concerns_a_runtime(line: str) -> bool:
+    """Whether a line names a runtime, or a library or folder that runtimes use."""
+    return runtime_in(line) is not None or bool(_compiled(_NEAR_A_RUNTIME).search(line))
