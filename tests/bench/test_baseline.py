@@ -34,12 +34,16 @@ def gate(before, after, percent=10):
         (bench(18.6), 10, ()),
         (bench(18.4), 3, ("decode_tps",)),
         (bench(30, prefill_tps=70), 10, ("prefill_tps",)),
-        (bench(16, noise=(0.6, 0.8, 1, 1.2, 1.4)), 10, ()),
         (bench(16, noise=(1,)), 10, ("decode_tps",)),
     ],
 )
 def test_a_regression_is_beyond_both_noise_and_tolerance(after, percent, regressions):
     assert gate([bench(20)], after, percent).regressions == regressions
+
+
+def test_a_fall_within_the_noise_passes_with_a_warning():
+    found = gate([bench(20)], bench(16, noise=(0.6, 0.8, 1, 1.2, 1.4)))
+    assert (found.passed, "too noisy" in export.gate_markdown(found, 10)) == (True, True)
 
 
 def test_what_cannot_be_judged_does_not_pass():
@@ -102,4 +106,4 @@ def test_any_edit_of_a_baseline_is_judged_or_refused(edits):
     with suppress(BadInput):
         found = gate(read_results("base.json"), bench())
         views.gate_view(found, 10)
-        assert export.gate_markdown(found, 10).startswith("**✓" if found.passed else "**✗")
+        assert export.gate_markdown(found, 10).startswith("**✗") != found.passed

@@ -19,6 +19,8 @@ class Gate:
     comparison: Comparison | None
     regressions: tuple[str, ...] = ()
     """The figures that fell by more than both the noise and the tolerance."""
+    doubts: tuple[str, ...] = ()
+    """The figures that fell by more than the tolerance, but by less than the noise."""
     obstacle: str | None = None
     """Why it could not be judged, which fails the gate too."""
 
@@ -49,14 +51,10 @@ def _judge(before: Run | None, after: Run, tolerance: float) -> Gate:
     if _other_workload(before, after):
         obstacle = f"The baseline has another workload ({before.workload_text}). Give the same -n and prompt"
         return Gate(comparison, obstacle=obstacle)
-    changes = {figure: comparison.changes[figure] for figure in _GATED}
+    fallen = [figure for figure in _GATED if (comparison.changes[figure].ratio or 1) < 1 - tolerance]
     # With too few runs to know the noise, the tolerance alone decides.
-    fallen = [
-        figure
-        for figure, change in changes.items()
-        if change.verdict in (Verdict.SLOWER, Verdict.TOO_FEW) and (change.ratio or 1) < 1 - tolerance
-    ]
-    return Gate(comparison, tuple(fallen))
+    doubts = tuple(figure for figure in fallen if comparison.changes[figure].verdict is Verdict.SAME)
+    return Gate(comparison, tuple(figure for figure in fallen if figure not in doubts), doubts)
 
 
 def _other_workload(before: Run, after: Run) -> bool:

@@ -181,7 +181,7 @@ def _what_changed(earlier: Run | None, run: Run) -> str:
     if earlier is None:
         return settings_of(run)
     changes = [run.model] if run.model != earlier.model else []
-    if not changes and build_of(run) != build_of(earlier):
+    if run.build != earlier.build or (not changes and run.fingerprint != earlier.fingerprint):
         changes.append(f"build {build_of(run)}")
     if settings_of(run) != settings_of(earlier):
         changes.append(settings_of(run))

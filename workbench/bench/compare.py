@@ -21,6 +21,8 @@ FIGURES = {
     "peak_memory": "Peak RAM",
 }
 """The fields of a Run that are compared, with their labels."""
+_RAM_DRIFT = 0.01
+"""Heat and other work hardly move the peak RAM, but the moment of its last sample does."""
 _RECENT_PAIRS = 10
 _NOTABLE_DEGREES = 3
 _MOST_FILES_NAMED = 6
@@ -156,7 +158,7 @@ def _change(before: Run, after: Run, figure: str, drift: float | None) -> Change
         return Change(old, new, Verdict.UNKNOWN)
     ratio = new / old
     samples = [[value for each in run.runs if (value := getattr(each, figure))] for run in (before, after)]
-    factor = margin(samples[0], samples[1], drift)
+    factor = margin(samples[0], samples[1], _RAM_DRIFT if figure == "peak_memory" else drift)
     if factor is None:
         return Change(old, new, Verdict.TOO_FEW, round(ratio, 4))
     low, high = round(ratio / factor, 4), round(ratio * factor, 4)

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import msgspec
 
@@ -11,7 +12,7 @@ from workbench.bench import wording
 from workbench.bench.baseline import Gate
 from workbench.bench.compare import FIGURES, Comparison, against_first
 from workbench.bench.measure import Bench, Measurement
-from workbench.bench.records import Moment, Run
+from workbench.bench.records import UNKNOWN_DEVICE, Moment, Run
 from workbench.bench.stats import spread
 from workbench.bench.sustain import SustainedRun
 from workbench.bench.tune import Trial, Tune, winners
@@ -34,7 +35,7 @@ def measurement_json(device: Device, measurement: Measurement, gate: Gate | None
         "serial": device.serial,
         "simulated": device.simulated,
         **record,
-        "device": run.device if run else device.serial,
+        "device": run.device if run and run.device != UNKNOWN_DEVICE else device.serial,
         "placement": measurement.outcomes[-1].placement if measurement.outcomes else None,
         "spread": {
             "prefill": spread(each.prefill_tps for each in repeats),
@@ -85,18 +86,18 @@ def comparison_json(comparison: Comparison) -> dict[str, object]:
 
 
 def _gate_json(gate: Gate) -> dict[str, object]:
-    verdict = {"passed": gate.passed, "regressions": gate.regressions, "obstacle": gate.obstacle}
+    verdict = {"passed": gate.passed, "regressions": gate.regressions, "doubts": gate.doubts, "obstacle": gate.obstacle}
     return verdict | (comparison_json(gate.comparison) if gate.comparison else {})
 
 
 def history_csv(runs: Iterable[Run]) -> str:
-    return _csv(_COLUMNS, map(_flat, runs))
+    return _csv(_COLUMNS, (_flat(msgspec.structs.asdict(run)) for run in runs))
 
 
 def benches_csv(benches: Sequence[Bench]) -> str:
     """Give a row for each measurement. One that failed has its reason, and no speeds."""
     rows = (
-        measurement_json(bench.device, each) | (_flat(each.record) if each.record else {}) | {"failure": each.failure}
+        _flat(measurement_json(bench.device, each)) | {"failure": each.failure}
         for bench in benches
         for each in bench.measurements
     )
@@ -167,9 +168,8 @@ def gate_markdown(gate: Gate, tolerance_percent: float) -> str:
     return _paragraphs(verdict, comparison_markdown(gate.comparison).rstrip() if gate.comparison else "")
 
 
-def _flat(run: Run) -> dict[str, object]:
-    fields: dict[str, object] = msgspec.to_builtins({name: getattr(run, name) for name in _COLUMNS})
-    return fields | {"warnings": " ".join(run.warnings)}
+def _flat(record: Mapping[str, Any]) -> dict[str, object]:
+    return {**record, "time": msgspec.to_builtins(record["time"]), "warnings": " ".join(record["warnings"] or ())}
 
 
 def _csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:

@@ -118,21 +118,22 @@ class Bench:
             with ExitStack() as held:
                 for number, measurement in enumerate(self.measurements, 1):
                     with self._attempt(measurement, job, self._titled("Warming up", number)) as part:
-                        self._prepare(measurement, self._hold(measurement, number, held, job), part)
+                        self._prepare(measurement, self._hold(measurement, held, job), part)
                     on_change()
                 self._take_turns(job, on_change)
         finally:
             history.keep(*self.records)
 
-    def _hold(self, measurement: Measurement, number: int, held: ExitStack, job: Job) -> StagedSetup:
+    def _hold(self, measurement: Measurement, held: ExitStack, job: Job) -> StagedSetup:
         """Stage a setup, and keep others from changing its files until the bench ends."""
-        setup = for_measuring(measurement.setup, measurement.workload)
-        try:
-            return held.enter_context(in_use(self.device, setup, job, purpose="bench"))
-        except FolderTaken:
-            # An earlier setup of this bench has the same name and other files.
-            apart = replace(setup, name=f"{setup.label[:50]}.bench-{number}")
-            return held.enter_context(in_use(self.device, apart, job, purpose="bench"))
+        setup, number = for_measuring(measurement.setup, measurement.workload), 1
+        while True:
+            try:
+                return held.enter_context(in_use(self.device, setup, job, purpose="bench"))
+            except FolderTaken:
+                # An earlier setup of this bench holds that folder, with other files.
+                number += 1
+                setup = replace(setup, name=f"{measurement.setup.label[:50]}.bench-{number}")
 
     def _prepare(self, measurement: Measurement, staged: StagedSetup, job: Job) -> None:
         """Run once without counting it, since a first run reads the model from flash and compiles kernels."""

@@ -21,6 +21,7 @@ from workbench.text import counted, size
 
 VERSION = 1
 """Adding a field that has a default needs no new version."""
+UNKNOWN_DEVICE = "unknown device"
 Kind = Literal["run", "bench", "tune", "sustained"]
 Positive = Annotated[float, msgspec.Meta(gt=1e-12, lt=1e18)]
 
@@ -192,7 +193,7 @@ def summarise(outcomes: Sequence[Outcome], kind: Kind) -> Run:
     return Run(
         time=datetime.now(UTC).replace(microsecond=0),
         kind=kind,
-        device=plan.facts.model.value or "unknown device",
+        device=plan.facts.model.value or UNKNOWN_DEVICE,
         soc=plan.facts.soc.value,
         system_build=plan.facts.build.value,
         setup=plan.setup.name,

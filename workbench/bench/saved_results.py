@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from workbench import storage
-from workbench.bench.records import Run
+from workbench.bench.records import UNKNOWN_DEVICE, Run
 from workbench.errors import BadInput
 from workbench.text import size
 
@@ -26,7 +26,7 @@ def read_results(path: Path | str) -> list[Run]:
         found = msgspec.json.decode(storage.decode(data), type=dict[str, Any] | list[dict[str, Any]])
         entries = found if isinstance(found, list) else [found]
         measured = [entry for entry in entries if entry.get("decode_tps") is not None and not entry.get("simulated")]
-        runs = [msgspec.convert(_UNNAMED | _with_token_counts(entry), Run, strict=False) for entry in measured]
+        runs = [msgspec.convert(_as_record(entry), Run, strict=False) for entry in measured]
     except (msgspec.DecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not the output of `bench --json`: {error}", _HOW) from error
     if not runs:
@@ -36,9 +36,13 @@ def read_results(path: Path | str) -> list[Run]:
     return runs
 
 
-def _with_token_counts(entry: dict[str, Any]) -> dict[str, Any]:
-    """Version 0.1 gave the counts only with each run."""
+def _as_record(entry: dict[str, Any]) -> dict[str, Any]:
+    record = _UNNAMED | entry
+    if record["device"] == entry.get("serial"):
+        # The serial stood in for a device that does not know its model.
+        record["device"] = UNKNOWN_DEVICE
     match entry.get("runs"):
         case [*_, {"prompt_tokens": prompt_tokens, "generated_tokens": generated_tokens}]:
-            return {"prompt_tokens": prompt_tokens, "generated_tokens": generated_tokens} | entry
-    return entry
+            # Version 0.1 gave the counts only with each run.
+            return {"prompt_tokens": prompt_tokens, "generated_tokens": generated_tokens} | record
+    return record

@@ -59,7 +59,8 @@ def comparison_view(comparison: Comparison) -> RenderableType:
     sides.add_row("Before", cell(wording.side_text(comparison.before)))
     sides.add_row("After", cell(wording.side_text(comparison.after)))
     table = _table("", "before", "after", "ratio", "", "")
-    table.columns[3].justify = table.columns[4].justify = "left"
+    for column in table.columns[3:]:
+        column.justify = "left"
     table.columns[5].ratio = 1
     ends = [end for change in comparison.changes.values() for end in (change.low, change.high) if end]
     reach = min(4, max([1.25, *ends, *(1 / end for end in ends)]))
@@ -86,14 +87,15 @@ def comparisons_view(comparisons: Sequence[Comparison]) -> RenderableType:
 
 
 def gate_view(gate: Gate, tolerance_percent: float) -> RenderableType:
-    verdict = Text(sanitize(wording.gate_text(gate, tolerance_percent)), "bold green" if gate.passed else "bold red")
+    colour = "red" if not gate.passed else "yellow" if gate.doubts else "green"
+    verdict = Text(sanitize(wording.gate_text(gate, tolerance_percent)), f"bold {colour}")
     return Group(comparison_view(gate.comparison), "", verdict) if gate.comparison else verdict
 
 
 def tune_view(tune: Tune) -> RenderableType:
     best, tokens = tune.best, tune.workload.tokens
     table = _table("", "", "answer", "prefill", "decode")
-    table.columns[1].ratio = 1
+    table.columns[1].ratio, table.columns[1].justify = 1, "left"
     timed = [(seconds, trial) for trial in tune.trials if (seconds := tune.answer_seconds(trial))]
     for seconds, trial in sorted(timed, key=lambda pair: pair[0]):
         assert trial.record
@@ -142,19 +144,20 @@ def _tune_notes(tune: Tune) -> list[str]:
 def _sweep_view(bench: Bench) -> RenderableType:
     common, names = wording.names_of(bench.measurements)
     table = _table("", "prefill", "decode", "1st token", "peak RAM", "decode against #1")
-    table.columns[0].ratio, table.columns[0].no_wrap = 1, False
+    table.expand, table.columns[0].no_wrap, table.columns[0].overflow = False, False, "fold"
     table.columns[-1].justify = "left"
     chart = _table("", "prefill, tokens/s", "decode, tokens/s")
     for column in chart.columns[1:]:
         column.ratio, column.justify = 1, "left"
     records = bench.records
     longest = [max((getattr(run, figure) or 0 for run in records), default=0) for figure in list(FIGURES)[:2]]
-    failures = []
-    rows = zip(names, bench.measurements, against_first([each.record for each in bench.measurements]), strict=True)
+    notes = []
+    comparisons = against_first([each.record for each in bench.measurements])
+    rows = zip(names, bench.measurements, comparisons, strict=True)
     for number, (name, measurement, comparison) in enumerate(rows, 1):
         run, title = measurement.record, sanitize(f"#{number} {name}")
         if measurement.failure:
-            failures.append(Text.assemble((f"✗ {title}", "red"), (f"  {sanitize(measurement.failure)}", "dim")))
+            notes.append(Text.assemble((f"✗ {title}", "red"), (f"  {sanitize(measurement.failure)}", "dim")))
         elif run and run.decode_tps:
             decode = comparison.changes["decode_tps"] if comparison else None
             table.add_row(
@@ -170,7 +173,11 @@ def _sweep_view(bench: Bench) -> RenderableType:
     heading = cell(" · ".join(filter(None, (common, records[0].device_text if records else ""))), "bold")
     parts: list[RenderableType] = [_SIMULATED, heading] if bench.device.simulated else [heading]
     parts += [table] if table.row_count else []
-    parts += failures
+    parts += notes
+    if any(wording.is_noisy(each.changes["decode_tps"]) for each in comparisons if each):
+        parts.append(
+            Text("The runs were noisy, so a real difference may not show. More of them (-r) would help.", "dim")
+        )
     parts += ["", chart] if chart.row_count else []
     return Group(*parts)
 

@@ -1,5 +1,6 @@
 """The words for results, which the terminal, the app and Markdown share."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from workbench.bench.baseline import Gate
@@ -13,7 +14,7 @@ from workbench.text import counted, duration, size
 SIMULATED = "SIMULATED: a practice device has no speeds to show, compare or keep."
 BETTER = (Verdict.FASTER, Verdict.SMALLER)
 WORSE = (Verdict.SLOWER, Verdict.LARGER)
-_WIDE_INTERVAL = 1.2
+_WIDE_INTERVAL = 1.15
 
 
 def figure_text(figure: str, value: float | None) -> str:
@@ -52,15 +53,18 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     decode = comparison.changes["decode_tps"]
     if decode.high is None or decode.ratio is None:
         return [f"A verdict needs at least {FEWEST_RUNS} runs on each side. Bench again with more (-r)."]
-    if comparison.drift is None:
-        return ["The two ran by turns, so drift fell on both alike. Intervals are 95%."]
-    notes = ["Intervals are 95%, and allow for drift between benches."]
+    by_turns = comparison.drift is None
+    notes = [f"Intervals are 95%, {'of runs taken by turns' if by_turns else 'and allow for drift between benches'}."]
     if decode.verdict is Verdict.SAME:
-        factor = decode.high / decode.ratio
-        noisy = "The runs were noisy: a" if factor > _WIDE_INTERVAL else "A"
-        notes.append(f"{noisy} slowdown under {1 - 1 / factor:.0%} could hide here.")
-        notes.append("To see smaller changes, give both to one bench.")
+        noisy = "The runs were noisy: a" if is_noisy(decode) else "A"
+        notes.append(f"{noisy} slowdown under {1 - decode.ratio / decode.high:.0%} could hide here.")
+        notes += [] if by_turns else ["To see smaller changes, give both to one bench."]
     return notes
+
+
+def is_noisy(change: Change) -> bool:
+    """Say whether "no difference" rests on an interval too wide to mean much."""
+    return change.verdict is Verdict.SAME and (change.high or 0) > _WIDE_INTERVAL * (change.ratio or 0)
 
 
 def gate_text(gate: Gate, tolerance_percent: float) -> str:
@@ -69,6 +73,9 @@ def gate_text(gate: Gate, tolerance_percent: float) -> str:
     if gate.regressions:
         names = " and ".join(FIGURES[figure].lower() for figure in gate.regressions)
         return f"✗ Regression: {names} fell by more than the noise and the {tolerance_percent:g}% tolerance"
+    if gate.doubts:
+        names = " and ".join(FIGURES[figure].lower() for figure in gate.doubts)
+        return f"! Passed: {names} fell by more than the tolerance, but the runs were too noisy to be sure of it"
     return f"✓ No regression beyond the noise and the {tolerance_percent:g}% tolerance"
 
 
@@ -78,6 +85,8 @@ def names_of(measurements: Sequence[Measurement]) -> tuple[str, list[str]]:
     names: list[list[str]] = [[] for _ in measurements]
     for describe in _AXES:
         texts = [describe(each) for each in measurements]
+        if describe is _runtime:
+            texts = _shortest_ends(texts)
         if len(set(texts)) == 1:
             shared.append(texts[0])
         else:
@@ -88,9 +97,14 @@ def names_of(measurements: Sequence[Measurement]) -> tuple[str, list[str]]:
 
 
 def _runtime(measurement: Measurement) -> str:
-    runtime = measurement.setup.runtime
-    # Packages are often all called llama.cpp or bin, so the folder above is named too.
-    return "/".join(str(runtime).replace("\\", "/").split("/")[-2:]) if runtime else ""
+    return str(measurement.setup.runtime or "").replace("\\", "/")
+
+
+def _shortest_ends(paths: Sequence[str]) -> list[str]:
+    """Cut paths down to the last folders that tell them apart, since packages often share a name."""
+    parts = [path.split("/") for path in paths]
+    endings = (["/".join(each[-count:]) for each in parts] for count in itertools.count(1))
+    return next(ends for ends in endings if len(set(ends)) == len(set(paths)))
 
 
 def _backend(measurement: Measurement) -> str:

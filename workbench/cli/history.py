@@ -72,4 +72,4 @@ def _show(runs: list[Run], prefill: bool, over_time: bool, timeline: bool) -> No
     else:
         out().print(chart.side_by_side(runs, metric))
         first, latest = (f"{run.time.astimezone():%Y-%m-%d %H:%M}" for run in (runs[0], runs[-1]))
-        click.secho(f"\nMedians, {first} to {latest}. --over-time shows what changed when.", dim=True)
+        click.secho(f"\nMedians, {first} to {latest}. See also --over-time.", dim=True)
