@@ -3,9 +3,11 @@
 import gc
 from collections.abc import Iterable
 from itertools import chain
+from typing import cast
 
 from textual.app import SystemCommand
 from textual.binding import Binding
+from textual.events import Event, Key, Paste
 from textual.screen import Screen
 
 from workbench.session import Session
@@ -15,6 +17,7 @@ from . import themes
 from .actions import actions_of, sections_within
 from .base_app import BaseApp
 from .frame import Frame
+from .key_gate import KeyGate
 
 
 class WorkbenchApp(BaseApp):
@@ -30,9 +33,20 @@ class WorkbenchApp(BaseApp):
         gc.set_threshold(20_000)
         self.frame = Frame()
         self._presenting = presenting
+        self._key_gate = KeyGate(self, lambda: self.say("Ignored some pasted text, because no text field is open."))
+        self.gates_keys = False
+        """Set for a real terminal, the only source of bursts."""
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         self.theme = name if (name := themes.remembered()) in self.available_themes else themes.DARK.name
+
+    async def on_event(self, event: Event) -> None:
+        is_new_input = isinstance(event, Key | Paste) and not event.is_forwarded
+        if not (is_new_input and self.gates_keys and self._key_gate.holds(cast(Key | Paste, event))):
+            await super().on_event(event)
+
+    def on_load(self) -> None:
+        self.gates_keys = not self.is_headless
 
     def on_unmount(self) -> None:
         themes.remember(self.theme)
