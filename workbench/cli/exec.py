@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import posixpath
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,12 +9,15 @@ import click
 
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
-from workbench.cli.watching import Watcher, force_option, label_if_simulated
-from workbench.text import sanitize
+from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated
+from workbench.text import counted, sanitize
 
 if TYPE_CHECKING:
-    from workbench.runtimes.events import Event
     from workbench.session import Session
+
+_LONGEST_JSON_OUTPUT = 100_000_000
+"""In characters."""
+_UNFINISHED_ESCAPE = re.compile(r"\x1b(\[[0-?]{0,32})?\Z")
 
 
 @click.command("exec")
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--libs", type=click.Path(), multiple=True, help="A folder, SDK or archive with its skels.")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="A variable for the program.")
 @click.option("--htp-arch", metavar="vNN", help="The NPU's arch, for a chip that stays unknown.")
+@click.option("-v", "--verbose", is_flag=True, help="Show its command, and what the device logged meanwhile.")
 @force_option
 @json_option
 @device_options
@@ -31,30 +37,71 @@ def exec_(
     libs: tuple[str, ...],
     env: tuple[str, ...],
     htp_arch: str | None,
+    verbose: bool,
     force: bool,
     as_json: bool,
 ) -> None:
-    """Stage any FastRPC program with its skels, run it with DSP logging on, and diagnose the outcome."""
+    """Stage any FastRPC program with its skels, run it with DSP logging on, and diagnose the outcome.
+
+    The libraries, models and configs that ARGS name on this computer are staged too.
+    """
     from workbench.doctor.check import check_program
     from workbench.running.program import execute
-    from workbench.runtimes.events import LogLine
     from workbench.setups.fields import read_fields, split_variables
 
     given = read_fields({"libs": libs, "env": split_variables(env), "htp_arch": htp_arch}, Path.cwd())
     device = session.device()
     label_if_simulated(device.simulated)
+    output = _Output(as_json)
     with progress() as job:
-        watcher = Watcher(job, show_log=False)
-
-        def listener(event: Event) -> None:
-            if isinstance(event, LogLine) and not as_json:
-                click.echo(sanitize(event.text))
-            watcher(event)
-
-        plan = check_program(device, program.absolute(), given.pop("libs", ()), job, **given)
-        ending = execute(device, plan, args, job, listener, force)
+        plan = check_program(device, program.absolute(), given.pop("libs", ()), job, args=args, **given)
+        ending = execute(device, plan, job, output.add, Watcher(job, show_log=verbose), force)
+    output.end_line()
+    if verbose and ending.device_log:
+        aside(f"The device's log:\n{ending.device_log.decode(errors='replace').rstrip()}")
     if as_json:
-        emit_json(vars(ending) | {"simulated": device.simulated})
+        emit_json(
+            {
+                "findings": ending.findings,
+                "output": "".join(output.pieces),
+                "output_cut": output.left_out,
+                "exit_code": ending.exit_code,
+                "command": ending.command,
+                "folder": plan.folder,
+                "left_running": ending.left_running,
+                "simulated": device.simulated,
+            }
+        )
     else:
         show_findings(ending.findings, stderr=True)
+        if pids := ending.left_running:
+            aside(f"It left {counted(len(pids), 'daemon')} running: pid {', '.join(map(str, pids))}.")
+            aside(f"Cleaning its folder ends that: workbench clean {posixpath.basename(plan.folder)}")
     exit_for(ending.findings)
+
+
+class _Output:
+    """Prints a program's output as it comes, or keeps it for the JSON."""
+
+    def __init__(self, keep: bool) -> None:
+        self.pieces: list[str] = []
+        self.left_out = 0
+        """The characters that came after the most that is kept."""
+        self._keep, self._room = keep, _LONGEST_JSON_OUTPUT
+        self._held, self._in_a_line = "", False
+
+    def add(self, piece: str) -> None:
+        if self._keep:
+            self.pieces += [piece[: self._room]] if self._room else []
+            self.left_out += max(0, len(piece) - self._room)
+            self._room = max(0, self._room - len(piece))
+            return
+        text = self._held + piece
+        self._held = unfinished[0] if (unfinished := _UNFINISHED_ESCAPE.search(text)) else ""
+        if shown := sanitize(text.removesuffix(self._held)):
+            click.echo(shown, nl=False)
+            self._in_a_line = not shown.endswith("\n")
+
+    def end_line(self) -> None:
+        if self._in_a_line:
+            click.echo()

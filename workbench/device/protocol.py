@@ -30,6 +30,8 @@ class Command:
     """A terminal makes C programs flush each line. It also merges stderr into stdout, with CRLF line ends."""
     temporary: tuple[str, ...] = ()
     """Files in the work folder that go when the command ends, even if its connection was lost."""
+    owner: str | None = None
+    """Its processes' name in `ListRunning`. With one, a daemon that it starts outlives it, as in a terminal."""
     guard_memory: bool = False
     """End it if the device is about to run out of memory."""
 

@@ -7,11 +7,12 @@ its owner's name in its environment. Another host's processes, and a live Workbe
 import hashlib
 import itertools
 import os
+import secrets
 import socket
 from pathlib import Path
 
 from workbench.device.protocol import Device
-from workbench.device.requests import Kill, ListRunning
+from workbench.device.requests import Kill, ListRunning, Running
 
 _HOST = hashlib.sha256(os.fsencode(f"{socket.gethostname()} {Path.home()}")).hexdigest()[:12]
 _numbers = itertools.count()
@@ -27,6 +28,25 @@ def claim() -> str:
 
 def release(owner: str) -> None:
     _in_use.discard(owner)
+
+
+def daemon_owner(folder: str) -> str:
+    """An owner's name for processes that may outlive Workbench. They are never strays; `end_daemons` ends them."""
+    return f"{_daemon_prefix(folder)}{secrets.token_hex(4)}"
+
+
+def owned_by(device: Device, prefix: str) -> list[Running]:
+    """The processes whose owner's name starts with this."""
+    return [each for each in device.ask(ListRunning()).get(ListRunning()) or [] if each.owner.startswith(prefix)]
+
+
+def end_daemons(device: Device, folder: str) -> None:
+    """End what programs in a setup's folder left running."""
+    device.ask(*map(Kill, owned_by(device, _daemon_prefix(folder))))
+
+
+def _daemon_prefix(folder: str) -> str:
+    return f"daemon-{hashlib.sha256(folder.encode()).hexdigest()[:12]}-"
 
 
 def end_strays(device: Device) -> int:

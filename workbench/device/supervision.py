@@ -1,6 +1,7 @@
 """Commands that cannot outlive their connection, nor leave children behind."""
 
 import re
+import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -28,19 +29,28 @@ exec 3<&0 </dev/null
 (trap '' HUP; trap : USR1; read -r _ <&3; {tidy}{kill_group}) >/dev/null 2>&1 &
 watchdog=$!; exec 3<&-
 {script}
-status=$?; {tidy}exec 2>/dev/null; trap '' TERM; kill -s KILL $watchdog; kill -s TERM -- -$$
+status=$?; {tidy}exec 2>/dev/null; trap '' TERM; kill -s KILL $watchdog
+{ending}
+exit $status"""
+_KILL_THE_REST = """\
+kill -s TERM -- -$$
 for file in $(grep -ls ") . [0-9]* [0-9]* $$ " /proc/[0-9]*/stat); do
-  pid=${{file#/proc/}}; pid=${{pid%/stat}}; [ $pid = $$ ] || kill -s KILL $pid
-done; exit $status"""
+  pid=${file#/proc/}; pid=${pid%/stat}; [ $pid = $$ ] || kill -s KILL $pid
+done"""
+# Hangs up as a terminal does, once `setsid` or `nohup` on a script's last line has had time to act. A daemon may hold
+# the output open for ever, so a mark in the output tells the end and the status.
+_END_MARK = f"\x1f{secrets.token_hex(8)}:".encode()
+_LEAVE_DAEMONS = f"""\
+sleep 0.2; trap '' HUP; kill -s HUP -- -$$; printf '\\037%s%03d' {_END_MARK[1:].decode()} $status"""
 
 
-def supervised(script: str, temporary: tuple[str, ...] = ()) -> str:
+def supervised(script: str, temporary: tuple[str, ...] = (), ending: str = _KILL_THE_REST) -> str:
     """Kill the script and its children when a line, or the connection's end, reaches its input.
 
     adbd itself only sends SIGHUP, to one pid, which a runtime can ignore or never see. An SSH server sends nothing.
     """
     tidy = f"rm -f {join(temporary)}; " if temporary else ""
-    return _SUPERVISOR.format(script=script, tidy=tidy, kill_group=KILL_GROUP)
+    return _SUPERVISOR.format(script=script, tidy=tidy, kill_group=KILL_GROUP, ending=ending)
 
 
 def _launch_script(command: Command, owner: str) -> str:
@@ -54,7 +64,8 @@ def _launch_script(command: Command, owner: str) -> str:
     if len(launch.encode(errors="surrogateescape")) > _LONGEST_COMMAND:
         raise BadInput(f"The command is longer than {size(_LONGEST_COMMAND)}", "Put long text in a file.")
     # In a variable, so that `ps` shows other users none of the settings.
-    return supervised(f"launch={quote(launch)} sh -c 'eval \"$launch\"'", command.temporary)
+    script = f"launch={quote(launch)} sh -c 'eval \"$launch\"'"
+    return supervised(script, command.temporary, _LEAVE_DAEMONS if command.owner else _KILL_THE_REST)
 
 
 class ShellProcess:
@@ -63,11 +74,12 @@ class ShellProcess:
     def __init__(self, serial: str, transport: Transport, command: Command) -> None:
         require_inside(transport.root, *command.temporary)
         self.exit_code: int | None = None
-        self._serial, self._command, self._owner = serial, command, strays.claim()
+        self._serial, self._command, self._owner = serial, command, command.owner or strays.claim()
         self._channel = transport.open_shell(_launch_script(command, self._owner), command.pty)
         self._reading = threading.Lock()
         self._confirm_by = float("inf")
         self._early: list[Output] = []
+        self._held = b""
         try:
             self.pid = self._read_pid()
         except BaseException:
@@ -110,8 +122,22 @@ class ShellProcess:
                 if isinstance(event, int):
                     self.exit_code = event
                     self._close()
+                elif event and event.stream == "stdout" and self._command.owner:
+                    event = self._before_the_end(event.data)
             if isinstance(event, Output):
                 yield event
+
+    def _before_the_end(self, data: bytes) -> Output | None:
+        """The command's own part of some output. At the end mark, this takes the exit code and closes the channel."""
+        data, mark, status = (self._held + data).partition(_END_MARK)
+        if len(status) >= 3:
+            self.exit_code = int(status[:3])
+            self._close()
+        # What is, or may turn out to be, the start of the mark is held back.
+        at = data.rfind(_END_MARK[:1])
+        at = at if not mark and at >= 0 and _END_MARK.startswith(data[at:]) else len(data)
+        self._held = data[at:] + mark + status
+        return Output("stdout", data[:at]) if at else None
 
     def _read_pid(self) -> int:
         """Read the launch script's first line. A terminal's echo before it is dropped, and what follows is kept."""

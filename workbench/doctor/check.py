@@ -2,7 +2,7 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,11 @@ from workbench.inventory.survey import read_facts
 from workbench.job import Job
 from workbench.planning.loadcheck.loaders import SEARCH_PATHS
 from workbench.planning.loadcheck.target import describe
+from workbench.planning.named_files import find_named_files
 from workbench.planning.plan import DevicePath, Plan
 from workbench.planning.wording import listed
 from workbench.runtimes import fastrpc
-from workbench.runtimes.registry import runtime_for
+from workbench.runtimes.registry import RUNTIMES, runtime_for
 from workbench.setups.location import OnDevice
 from workbench.setups.setup import Setup
 from workbench.staging.transfer import check_free_space, pending
@@ -43,8 +44,12 @@ def check_program(
     job: Job,
     env: Mapping[str, str] | None = None,
     htp_arch: str | None = None,
+    args: Sequence[str] = (),
 ) -> Plan:
-    """The plan for any FastRPC program, with the libraries and skels in `libs` or beside it."""
+    """The plan for any FastRPC program, with the libraries and skels in `libs` or beside it.
+
+    It includes the files that `args` name. The plan's setup has the arguments as the program is to get them.
+    """
     file = host_file(program)
     found = identify(file)
     if isinstance(found, Elf) and (found.role is not Role.PROGRAM or found.machine == "hexagon"):
@@ -52,11 +57,19 @@ def check_program(
     if not isinstance(found, Elf) and not is_script(file):
         what = describe(found) if isinstance(found, Broken | WindowsBinary) else "not a program"
         raise BadInput(f"{program} is {what}", "Give a program that was built for the device.")
-    beside = [each for each in HostFolder(program.parent).files().values() if ".so" in each.name]
-    setup = Setup(runtime=program.absolute(), libs=tuple(libs), env=env or {}, htp_arch=htp_arch)
+    named = find_named_files(args, Path.cwd())
+    setup = Setup(runtime=program.absolute(), libs=tuple(libs), env=env or {}, htp_arch=htp_arch, args=named.arguments)
     planner = _planner(device, job)
-    inputs = planner.gather(setup, identify_all([file, *beside], job))
-    return _against_the_disk(device, planner.finish(fastrpc.lay_out(inputs, file)), job)
+    folders = dict.fromkeys(Path(each.path).parent for each in (file, *named.libraries.values()) if each)
+    beside = [each for folder in folders for each in HostFolder(folder).files().values() if ".so" in each.name]
+    package, runtime_plan = identify_all([file, *beside], job), None
+    # llama-quantize is as much a part of its package as llama-cli is.
+    families = {name.partition("-")[0] for runtime in RUNTIMES for name in runtime.program_names}
+    in_family = isinstance(found, Elf) and file.name.partition("-")[0] in families
+    if in_family and (runtime := runtime_for(inputs := planner.gather(setup))):
+        package, runtime_plan = [*package, *inputs.package], runtime.lay_out(inputs)
+    plan = fastrpc.lay_out(planner.gather(setup, package), file, named, runtime_plan)
+    return _against_the_disk(device, planner.finish(plan), job)
 
 
 def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:

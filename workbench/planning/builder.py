@@ -70,11 +70,11 @@ class PlanBuilder:
     def path(self, relative: str) -> str:
         return f"{self.folder}/{relative}"
 
-    def add(self, relative: str, content: Source | bytes, executable: bool = False) -> str:
+    def add(self, relative: str, content: Source | bytes, executable: bool = False, writable: bool = False) -> str:
         """Place a file, and return its path. One on the device is linked to, unless it needs an execute bit."""
         destination = self.path(relative)
         link = DevicePath(content.path) if isinstance(content, DeviceFile) and not executable else None
-        self._files[destination] = Placement(destination, link or content, executable)
+        self._files[destination] = Placement(destination, link or content, executable, writable)
         return destination
 
     def add_elf(self, relative: str, elf: Elf) -> str:
@@ -112,6 +112,16 @@ class PlanBuilder:
             library = self.inputs.view.at(path)
             if isinstance(library, Elf):
                 self.add_elf(f"{folder}/{FASTRPC}", library)
+
+    def add_library(self, folder: str, name: str) -> bool:
+        """Place a CPU library that is opened by name, from as near to the others as can be. Says if one was found."""
+        if _SYSTEMS_OWN.match(name):
+            return False
+        files = self.fitting(name, "ARM", SearchScope.GIVEN) or self.fitting(name, "ARM", SearchScope.USUAL)
+        if files:
+            nearest = max(files, key=lambda each: sorted((closeness(each, elf) for elf in self.elves), reverse=True))
+            self.add_elf(f"{folder}/{name}", nearest)
+        return bool(files)
 
     def add_skel(self, folder: str, name: str, skel: Elf | None = None) -> None:
         """Add a skel and what it needs. With no `skel`, take the one of that name for the newest arch that fits."""

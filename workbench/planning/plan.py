@@ -35,6 +35,8 @@ class Placement:
     """Absolute, and inside the plan's folder."""
     content: Source | bytes | DevicePath
     executable: bool = False
+    writable: bool = False
+    """The program may write to it, so it is a file of its own, and not a link to one that setups share."""
 
     @property
     def origin(self) -> str:

@@ -15,6 +15,7 @@ from workbench.planning.library_index import SearchScope
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
 from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.models import check_contexts, not_the_model
+from workbench.planning.named_files import NamedFiles
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
 from workbench.setups.setup import Backend
@@ -26,8 +27,12 @@ _MOST_MODELS = 64
 _QNN_EXTRAS = (PREPARE, "libQnnHtpNetRunExtensions.so")
 
 
-def lay_out(inputs: PlanInputs, program: Source) -> Plan:
-    """A program that is no ELF file is a script. One that names no skel gets each that fits."""
+def lay_out(inputs: PlanInputs, program: Source, named: NamedFiles, runtime_plan: Plan | None = None) -> Plan:
+    """Place a program with the libraries and skels that it names, and the files that its arguments name.
+
+    A program that is no ELF file is a script, and one that names no skel gets each that fits. If it is part of a
+    runtime, `runtime_plan` is what `run` would stage, and it gets that plan's code and environment too.
+    """
     main = next((elf for elf in inputs.elves if elf.source == program), None)
     strings = program.head(_MOST_SEARCHED)
     mentioned = _names(_LIBRARY_NAME, strings)
@@ -35,18 +40,25 @@ def lay_out(inputs: PlanInputs, program: Source) -> Plan:
     path = builder.add(f"bin/{program.name}", program, executable=True)
     if main:
         builder.add_elf(f"bin/{program.name}", main)
+    if runtime_plan:
+        _add_code_of(builder, runtime_plan)
     builder.add_arm_needs("lib", mentioned)
-    uses_qnn = _add_qnn(builder, program.name)
+    uses_qnn = _add_qnn(builder, program.name.startswith(("qnn-", "genie-")) or BACKEND in named.libraries)
+    # After the QNN set, so that a library of QNN's comes from the same SDK, and a file that is named itself wins.
+    opened = _add_named(builder, named)
     # A stub, which names its skel, may be a library of its own.
     stubs = [elf.source.head(_MOST_SEARCHED) for elf in builder.elves if elf.role is Role.LIBRARY]
     skels = _skels_named_in(b"\0".join([strings, *stubs]), builder)
-    for name in [*skels, *(name for name in mentioned if not name.startswith(("libQnn", "libc.", "libc++")))]:
+    for name in [
+        *skels,
+        *(name for name in (*mentioned, *named.libraries) if not name.startswith(("libQnn", "libc.", "libc++"))),
+    ]:
         builder.add_skel("dsp", name)
     start = LaunchSpec(
         programs=(path,) if main else (),
         cwd=builder.folder,
-        env=builder.environment(["lib"], "dsp"),
-        opens=(BACKEND,) if uses_qnn else (),
+        env=builder.environment(["lib"], "dsp") | dict(runtime_plan.env if runtime_plan else {}),
+        opens=tuple(dict.fromkeys([*([BACKEND] if uses_qnn else []), *opened])),
         skels=tuple(skels),
     )
     plan = _plan(inputs, start, builder.check_loading(start))
@@ -83,10 +95,42 @@ def audit(inputs: PlanInputs) -> Plan:
     return replace(plan, folder=inputs.folder.path, findings=findings)
 
 
-def _add_qnn(builder: PlanBuilder, program_name: str) -> bool:
-    """Many programs can use QNN without having to, so it counts only when there is an SDK to take it from."""
+def _add_code_of(builder: PlanBuilder, plan: Plan) -> None:
+    at_hand = {found.source: found for found in builder.inputs.library_index.given}
+    for file in plan.files:
+        if isinstance(file.content, Source):
+            found = at_hand.get(file.content) or identify(file.content)
+            if isinstance(found, Elf):
+                builder.add_elf(file.destination.removeprefix(f"{plan.folder}/"), found)
+
+
+def _add_named(builder: PlanBuilder, named: NamedFiles) -> list[str]:
+    """Place what the arguments name, and return the CPU's libraries among it.
+
+    A name that matches no file is no fault: it may be of a library that the device has, or that the program writes.
+    """
+    for path, file in named.data.items():
+        builder.add(path, file, writable=True)
+    opened = []
+    for name, given in named.libraries.items():
+        if given and isinstance(found := identify(given), Elf):
+            builder.add_elf(f"lib/{name}", found)
+            opened += [name] if found.machine != "hexagon" else []
+        elif given:
+            builder.add(f"lib/{name}", given)
+        elif name != BACKEND and builder.add_library("lib", name):
+            opened.append(name)
+    builder.add_arm_needs("lib")
+    return opened
+
+
+def _add_qnn(builder: PlanBuilder, asked: bool) -> bool:
+    """Place a QNN set, and say whether that was done.
+
+    Many programs can use QNN without having to, so it counts only when there is an SDK to take it from.
+    """
     inputs, arch = builder.inputs, builder.target.arch
-    can = program_name.startswith(("qnn-", "genie-")) or any(Mark.OPENS_QNN in elf.marks for elf in builder.elves)
+    can = asked or any(Mark.OPENS_QNN in elf.marks for elf in builder.elves)
     if not (can and arch and inputs.facts.has_htp and inputs.library_index.within(SearchScope.USUAL, BACKEND)):
         return False
     builder.target = inputs.target

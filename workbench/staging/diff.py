@@ -46,7 +46,8 @@ class SyncDiff:
             else:
                 content = file.content
                 source = Generated(file.destination, content) if isinstance(content, bytes) else content
-                self.to_send.append(FileToSend(source, file.destination, file.executable, f"{device.root}/{PARTIAL}"))
+                partials = f"{device.root}/{PARTIAL}"
+                self.to_send.append(FileToSend(source, file.destination, file.executable, file.writable, partials))
 
         self._destinations = {file.destination for file in plan.files}
         self._folders = {folder for path in self._destinations for folder in folders_above(path)}
@@ -164,7 +165,8 @@ class SyncDiff:
         return entry.path in self._folders or not self._destinations.isdisjoint(folders_above(entry.path))
 
     def _is_left_over(self, entry: Entry) -> bool:
-        return entry.path in self.remote.manifest.files and not self.remote.borrowers(entry)
+        """Whether only an earlier plan wanted a file. What `exec` was given stays, as it may be given again."""
+        return bool(self.plan.runtime) and entry.path in self.remote.manifest.files and not self.remote.borrowers(entry)
 
     def _could_be_loaded(self, entry: Entry) -> bool:
         """Whether a library lies on a search path, under a name that this plan's programs may look for."""

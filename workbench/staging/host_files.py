@@ -60,6 +60,7 @@ class FileToSend:
     source: Source
     destination: str
     executable: bool
+    writable: bool
     partial_folder: str
     sha256: str | None = None
     """A large file's may stay unknown until it has been sent."""
@@ -91,7 +92,7 @@ class FileToSend:
     @cached_property
     def shared(self) -> bool:
         """Whether it is kept once, in the store, and linked to. Code is not: $ORIGIN would see through a link."""
-        if self.small or self.executable:
+        if self.small or self.executable or self.writable:
             return False
         with self._reading():
             return self.source.head(4) != b"\x7fELF"

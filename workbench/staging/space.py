@@ -8,6 +8,7 @@ from typing import Literal
 
 from workbench.device.protocol import Device
 from workbench.device.requests import Entry, Remove
+from workbench.device.strays import end_daemons
 from workbench.errors import BadInput, WorkbenchError
 from workbench.job import Job
 from workbench.staging import locks, manifest
@@ -138,10 +139,11 @@ def clean(device: Device, job: Job, selection: Selection, also: Collection[str] 
 
 
 def _clean_setup(device: Device, job: Job, folder: str, going: Collection[str], also: Collection[str]) -> bool:
-    """Empty one setup's folder of what may go. Returns False, having done nothing, if the setup is in use."""
+    """End a setup's daemons and remove what may go. Returns False, having done nothing, if it is in use."""
     with locks.changing(device, job), locks.alone_in(device, folder, job) as alone:
         if alone:
             job.report(f"Removing {posixpath.basename(folder)}")
+            end_daemons(device, folder)
             tree = _list(device, job)
             kept = [file.path for file in _kept_in(tree, folder, going) if file.used_by or file.path not in also]
             device.ask(Remove(_all_but(tree, folder, kept)), deadline=300, job=job).check()
