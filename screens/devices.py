@@ -32,13 +32,16 @@ class DevicesPage(Page):
     What each device is, and which backends will work on it. The highlighted device is the one that every
     page uses.
 
-    Plugging in only reads. **Enter** on a device measures it too: that runs a small probe, which asks the NPU
-    and OpenCL what they are, and `cmd gpu vkjson`. The answers are kept until the system is updated.
+    **Enter** starts a chat on the device. With no setup, it offers a model and a runtime to download.
+
+    Plugging in only reads. Enter, a click or **m** measures the device too: that runs a small probe, which asks the
+    NPU and OpenCL what they are, and `cmd gpu vkjson`. The answers are kept until the system is updated.
 
     Each fact is followed by its source. **✓** should work, **!** has caveats, **✗** will not work, and **?**
     could not be told.
     """
     BINDINGS = [
+        Binding("enter", "chat", "Chat", priority=True, tooltip="Chat with a model on this device"),
         Binding("i", "issues", "Advice", tooltip="Show what to do, and the known issues with their sources"),
         Binding("c", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
         Binding("v", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
@@ -77,7 +80,15 @@ class DevicesPage(Page):
         if event.option.id:
             self.app.fleet.choose(event.option.id)
 
+    async def action_chat(self) -> None:
+        if serial := self.app.fleet.state.serial:
+            self.app.fleet.choose(serial)
+            self.app.state = self.app.fleet.state  # The cursor may have moved a moment ago.
+        await self.app.run_action("chat", self.screen)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "chat" and not self._list.has_focus:
+            return False
         return not self.has_class("-empty") or action in ("connect", "pair")
 
     def action_turn(self, pages: int) -> None:

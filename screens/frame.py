@@ -12,6 +12,8 @@ from textual.events import Show
 from textual.screen import Screen
 from textual.widget import Widget
 
+from workbench.setups.setup import Setup
+
 from .actions import actions_of, sections_within
 from .page import Page, Styled
 from .widgets.bars import ActivityBar, TopBar
@@ -94,6 +96,19 @@ class Frame(Styled, Screen[None]):
             (await self._launch_page()).action_edit_setup()
         else:
             stage(self.app, self.app.setup)
+
+    async def action_chat(self) -> None:
+        """Go to a chat on the selected device, by way of the model picker if there is nothing to chat with yet."""
+        from . import choosing
+
+        async def start() -> None:
+            (await self._launch_page()).start_chat()
+
+        app, then = self.app, lambda: self.call_later(start)
+        if app.session.simulate and app.setup == app.offered:
+            choosing.pick_model(app, Setup(), then)  # Practice shows the path that a bare device takes.
+        else:
+            choosing.make_ready(app, app.setup or Setup(), then)
 
     async def action_run(self) -> None:
         (await self._launch_page()).action_run()

@@ -24,7 +24,7 @@ from workbench.runtimes.events import Event, Loaded, LogLine, Outcome, Shares, S
 from workbench.setups.setup import Setup
 from workbench.text import sanitize
 
-from . import setups
+from . import choosing, setups
 from .dialogs import Ask, ShowText
 from .page import Page
 from .widgets.cells import MUTED
@@ -55,6 +55,7 @@ class LaunchPage(Page):
         Binding("v", "serve", "Serve", tooltip="An OpenAI-style endpoint on this host, for the chat's model"),
         Binding("v", "stop_serving", "Stop serving", tooltip="Close the endpoint"),
         Binding("e", "edit_setup", "Edit setup", tooltip="Pick the runtime, the model and their options"),
+        Binding("M", "pick_model", "Models", False, tooltip="Pick another model: one at hand, or one to download"),
         Binding("n,ctrl+n", "new_chat", "New chat", tooltip="Forget the turns so far"),
         Binding("b", "bench", "Bench", tooltip="Measure or tune the setup, and compare past runs"),
         Binding("o", "open_setup", "Open", tooltip="Open a saved setup"),
@@ -120,7 +121,7 @@ class LaunchPage(Page):
     def start_chat(self) -> None:
         """Go to the prompt, and load the model while the user types."""
         self._input.focus()
-        if self.app.setup and self.app.device and not self._job:
+        if self.app.device and not self._job:
             self._load()
 
     def toggle_log(self) -> bool:
@@ -134,7 +135,13 @@ class LaunchPage(Page):
         self._findings.action_fix()
 
     def action_type(self) -> None:
-        self._input.focus()
+        if choosing.is_ready(self.app) or not self.app.device:
+            self._input.focus()
+        else:
+            choosing.make_ready(self.app, self.app.setup or Setup(), self.start_chat)
+
+    def action_pick_model(self) -> None:
+        choosing.pick_model(self.app, self.app.setup or Setup(), self.start_chat)
 
     def action_scroll_chat(self, pages: int) -> None:
         (self._transcript.scroll_page_up if pages < 0 else self._transcript.scroll_page_down)(animate=False)
@@ -144,7 +151,7 @@ class LaunchPage(Page):
             self._ask(self._input.prompt or self._prompt, self._generate)
 
     def action_edit_setup(self) -> None:
-        setups.edit(self.app)
+        choosing.edit(self.app)
 
     def action_open_setup(self) -> None:
         setups.open_saved(self.app)
@@ -264,8 +271,8 @@ class LaunchPage(Page):
 
     def _device_and_setup(self) -> tuple[Device, Setup] | None:
         """If either is lacking, asks for it."""
-        if self.app.setup is None:
-            self.action_edit_setup()
+        if not (self.app.setup and choosing.is_ready(self.app)):
+            choosing.make_ready(self.app, self.app.setup or Setup(), self.start_chat)
         elif device := self.app.require_device():
             return device, self.app.setup
         return None

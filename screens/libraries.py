@@ -16,7 +16,7 @@ from workbench.inventory.facts import Facts
 from workbench.planning.plan import Plan
 from workbench.text import counted
 
-from . import setups
+from . import choosing, setups
 from .audit import ask_for_audit
 from .browse import Browse
 from .page import Page
@@ -84,7 +84,7 @@ class LibrariesPage(Page):
         self.app.recheck()
 
     def action_edit_setup(self) -> None:
-        setups.edit(self.app)
+        choosing.edit(self.app)
 
     def action_open_setup(self) -> None:
         setups.open_saved(self.app)
@@ -98,7 +98,7 @@ class LibrariesPage(Page):
             self.app.push_screen(Browse("Add an SDK, a folder or an archive"), add)
         else:
             self.app.say("Libraries belong to a setup. Pick its runtime and model too.")
-            setups.edit(self.app)
+            choosing.edit(self.app)
 
     def action_audit(self) -> None:
         ask_for_audit(self.app)

@@ -1,5 +1,6 @@
 """The form in which a setup is picked or changed."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,21 +10,21 @@ from textual.binding import Binding
 from textual.containers import HorizontalGroup, VerticalScroll
 from textual.content import Content
 from textual.suggester import Suggester, SuggestFromList
-from textual.widgets import Button, Input, Label, Static
+from textual.widgets import Button, Collapsible, Input, Label, Static
 
 from workbench.errors import BadInput
 from workbench.setups.fields import make_setup, split_variables, written_fields
 from workbench.setups.setup import Backend, Setup
 from workbench.text import sanitize
 
-from .browse import Browse, PathSuggester
+from .browse import Browse, PathSuggester, completions
 from .dialogs import Dialog
 
 _FIELDS = {
-    "runtime": "a llama.cpp package, or a PowerServe build",
-    "model": "a GGUF file, a PowerServe model folder, or device:PATH",
-    "libs": "SDKs, folders or archives, parted by ;",
+    "runtime": "a folder, an archive or release:latest; empty to have one chosen",
+    "model": "a file, a folder, hf:ORG/REPO or device:PATH; empty for a list",
     "backend": ", ".join(Backend),
+    "libs": "SDKs, folders or archives, parted by ;",
     "name": "to save it by",
     "args": "for the runtime, as in a shell",
     "env": "NAME=VALUE ...",
@@ -38,6 +39,7 @@ _FIELDS = {
     "top_p": "",
     "seed": "",
 }
+_SHOWN = ("runtime", "model", "backend")
 _PATHS = ("runtime", "model", "libs", "draft_model")
 
 
@@ -45,6 +47,7 @@ class SetupForm(Dialog[Setup]):
     AUTO_FOCUS = "#runtime"
     BINDINGS = [
         Binding("ctrl+o", "browse", "Browse", tooltip="Pick this field's path from a list"),
+        Binding("tab", "complete", "Complete", tooltip="Complete this field's path, or go to the next field"),
         Binding("down", "app.focus_next", show=False),
         Binding("up", "app.focus_previous", show=False),
     ]
@@ -55,23 +58,43 @@ class SetupForm(Dialog[Setup]):
 
     def compose(self) -> ComposeResult:
         values = _as_typed(self._before) if self._before else {}
-        with self.box("→ Complete · ^o Browse · enter Use · esc Close"):
+        folded = [key for key in _FIELDS if key not in _SHOWN]
+        in_use = ", ".join(key.replace("_", " ") for key in folded if values.get(key))
+        title = f"More ({in_use} set)" if in_use else "More: libs, name, arguments, threads, sampling…"
+        with self.box("tab Complete · ^o Browse · enter Use · esc Close"):
             with _Fields():
-                for key, hint in _FIELDS.items():
-                    with HorizontalGroup():
-                        yield Label(key.replace("_", " "))
-                        yield Input(values.get(key), hint, suggester=_suggester(key), id=key, compact=True)
-                        if key in _PATHS:
-                            yield _Ellipsis("…", compact=True, action=f"screen.browse('{key}')")
+                yield from (_row(key, values.get(key)) for key in _SHOWN)
+                yield Collapsible(*(_row(key, values.get(key)) for key in folded), title=title)
+            yield Static(id="matches")
             yield Static(id="mistake")
             yield self.buttons("Use")
 
-    def on_input_submitted(self) -> None:
-        empty = [field for field in self.query("#runtime, #model").results(Input) if not field.value.strip()]
-        if empty:
-            empty[0].focus()
+    def on_input_changed(self) -> None:
+        self.query_one("#matches", Static).update()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        model = self.query_one("#model", Input)
+        if event.input.id == "runtime" and not model.value.strip():
+            model.focus()
         else:
             self.action_accept()
+
+    def action_complete(self) -> None:
+        """Complete a path as a shell does: extend it, or else list the matches. Failing both, go to the next field."""
+        field, shown = self.focused, self.query_one("#matches", Static)
+        if isinstance(field, Input) and field.id in _PATHS and field.value and field.selection.is_empty:
+            typed = field.value.rpartition(";")[2].lstrip() if field.id == "libs" else field.value
+            matches = completions(typed) if typed else []
+            shared = os.path.commonprefix(matches)  # noqa: RUF071
+            if len(shared) >= len(typed) and shared != typed:
+                field.value = field.value.removesuffix(typed) + shared
+                field.action_end()
+                return
+            if len(matches) > 1 and not shown.content:
+                shown.update(Content(sanitize("  ".join(Path(match).name for match in matches))))
+                return
+        shown.update()
+        self.focus_next()
 
     def action_browse(self, key: str = "") -> None:
         key = key or (self.focused and self.focused.id) or ""
@@ -86,7 +109,7 @@ class SetupForm(Dialog[Setup]):
                 field.value = f"{field.value}; {path}" if adding else str(path)
                 field.focus()
 
-        self.app.push_screen(Browse(f"Choose {_FIELDS[key].split(',')[0]}", "" if adding else field.value), fill)
+        self.app.push_screen(Browse(f"Choose the {key.replace('_', ' ')}", "" if adding else field.value), fill)
 
     def action_accept(self) -> None:
         typed = {field.id or "": field.value.strip() for field in self.query(Input)}
@@ -97,6 +120,8 @@ class SetupForm(Dialog[Setup]):
         except BadInput as error:
             self.query_one("#mistake", Static).update(Content(sanitize(f"✗ {error.title}. {error.remedy}")))
             if (key := error.title.split()[0]) in _FIELDS:
+                if key not in _SHOWN:
+                    self.query_one(Collapsible).collapsed = False
                 self.query_one(f"#{key}").focus()
 
 
@@ -106,6 +131,12 @@ class _Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
 
 class _Ellipsis(Button, can_focus=False):
     """For the mouse."""
+
+
+def _row(key: str, value: str | None) -> HorizontalGroup:
+    field = Input(value, _FIELDS[key], suggester=_suggester(key), id=key, compact=True)
+    browse = [_Ellipsis("…", compact=True, action=f"screen.browse('{key}')")] if key in _PATHS else []
+    return HorizontalGroup(Label(key.replace("_", " ")), field, *browse)
 
 
 def _suggester(key: str) -> Suggester | None:

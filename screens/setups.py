@@ -1,19 +1,12 @@
-"""Editing, opening and saving the app's setup."""
+"""Opening and saving the app's setup."""
 
 from dataclasses import replace
 
 from workbench.setups.setup import Setup
 
+from . import choosing
 from .base_app import BaseApp
 from .dialogs import Ask, Choose
-from .setup_form import SetupForm
-
-
-def edit(app: BaseApp) -> None:
-    def use(setup: Setup | None) -> None:
-        app.setup = setup or app.setup
-
-    app.push_screen(SetupForm(app.setup), use)
 
 
 def open_saved(app: BaseApp) -> None:
@@ -47,7 +40,7 @@ def save(app: BaseApp) -> None:
             app.tasks.start(None, lambda _: app.session.setups.save(named, with_secrets=True), saved)
 
     if (current := app.setup) is None:
-        edit(app)
+        choosing.edit(app)
     else:
         note = "A saved setup of the same name is updated. Variables and arguments are saved too."
         dialog = Ask("Save the setup", {"Name": current.name or ""}, note, "Save")

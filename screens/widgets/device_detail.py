@@ -142,4 +142,4 @@ def _hint(state: FleetState, inventories: Sequence[Inventory]) -> str:
     if state.serial in state.probing:
         return "Measuring…"
     measured = state.serial in state.chosen or inventories[0].simulated
-    return f"{'' if measured else 'enter Measure the NPU and GPU · '}i Advice · pgdn More"
+    return f"{'' if measured else 'm Measure the NPU and GPU · '}i Advice · pgdn More"

@@ -23,7 +23,11 @@ class SetupSummary(Static):
         if setup is None and isinstance(plan, WorkbenchError):
             self.update(Content.styled(sanitize(f"✗ {plan.title}\n{plan.remedy}"), "$text-error"))
         elif setup is None:
-            self.update(Content.styled("There is no setup yet. Press e to pick a runtime and a model.", MUTED))
+            self.update(
+                Content.styled(
+                    "There is no setup yet. Press Enter to pick a model, or e to name your own files.", MUTED
+                )
+            )
         elif isinstance(plan, Plan):
             weights = f" ({size(plan.model_bytes)})" if plan.model_bytes else ""
             backend = f"{plan.backend}. {plan.why}"

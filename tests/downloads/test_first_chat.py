@@ -42,7 +42,7 @@ def test_real_llama_cpp_answers_and_then_needs_no_network(rig, hub, cli, llama_p
 
     unasked = cli("chat", stdin=QUESTION)
     assert (unasked.exit_code, hub.requests) == (2, [])
-    for said in ("llama.cpp (latest)", "MIT licence", "Llama 3.2 1B", "about 773 MB", "--yes"):
+    for said in ("llama.cpp for the CPU", "licence: MIT", "Llama 3.2 1B", "about 773 MB", "--yes"):
         assert said in unasked.stderr
 
     assert "Paris" in cli("chat", "--yes", "-n", "16", "--temperature", "0", stdin=QUESTION).stdout

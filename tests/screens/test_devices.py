@@ -53,6 +53,8 @@ async def test_a_real_device_is_probed_only_once_chosen_and_its_text_stays_text(
         assert user.screen.count(name) >= 2
         assert list(attached.tmp().iterdir()) == []
         await user.press("enter")
+        await user.sees("Chat on ")
+        await user.press("escape")
         await user.sees("1.3.0, Adreno (TM) 830")
         await user.settle()
         await user.press("m")

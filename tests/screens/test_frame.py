@@ -26,7 +26,7 @@ async def test_the_mouse_and_the_palette_do_what_keys_do():
         await user.press("ctrl+p", *"edit setup")
         await user.sees("Pick the runtime")
         await user.press("enter")
-        await user.sees("draft model")
+        await user.sees("tab Complete")
 
 
 async def test_the_footer_shows_only_keys_that_work_and_takes_clicks():

@@ -156,7 +156,7 @@ async def test_the_form_names_a_mistake_and_browses_to_a_file(tmp_path):
         await user.type(f"{tmp_path}/mo")
         await user.press("ctrl+o", "tab")
         await user.sees("tiny [1].gguf")
-        await user.press("down", "down", "enter", "down", "down")
+        await user.press("down", "down", "enter", "down")
         await user.type("vulcan")
         await user.press("enter")
         await user.sees("Did you mean vulkan?")
@@ -167,11 +167,11 @@ async def test_the_form_names_a_mistake_and_browses_to_a_file(tmp_path):
 async def test_from_nothing_to_a_real_answer_by_keyboard(rig, llama_package, smol_model):
     board = rig("linux-board")
     async with using(simulate=False) as user:
-        await user.press("r")
+        await user.press("3", "e")
         await user.type(str(llama_package))
         await user.press("enter")
         await user.type(str(smol_model))
-        await user.press(*["down"] * 4)
+        await user.press("down", "down", "enter", "down", "down", "down")
         await user.type("-t 1 --temp 0 -n 12")
         await user.press("enter", "r")
         await user.sees("Paris", seconds=200)

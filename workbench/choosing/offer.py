@@ -11,7 +11,7 @@ from pathlib import Path
 from workbench.artifacts.kinds import Artifact, Broken, Gguf, Unknown
 from workbench.choosing.models import catalogue, default_choice, list_models
 from workbench.device.protocol import Device
-from workbench.doctor.planner import Planner
+from workbench.doctor.planner import Planner, with_setups_arch
 from workbench.downloads import hub, releases
 from workbench.downloads.download import Download, require_space
 from workbench.downloads.sites import Sites, sites
@@ -23,7 +23,7 @@ from workbench.job import Job
 from workbench.planning import capacity
 from workbench.planning.inputs import Absent
 from workbench.planning.models import not_the_model
-from workbench.runtimes.registry import publisher, runtime_for
+from workbench.runtimes.registry import publisher
 from workbench.setups.location import HubModel, ModelLocation, Release
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import NotStaged
@@ -48,9 +48,9 @@ class Item:
 
     @property
     def terms(self) -> str:
-        """Such as "about 60 MB · MIT licence"."""
-        amount = "downloaded" if self.is_here else f"about {size(self.bytes)}" if self.bytes else "size not yet known"
-        return f"{amount} · {self.licence} licence" if self.licence else amount
+        """Such as "about 60 MB · licence: MIT"."""
+        amount = "downloaded" if self.is_here else _about(self.bytes) if self.bytes else "size not yet known"
+        return f"{amount} · licence: {self.licence}" if self.licence else amount
 
 
 @dataclass(frozen=True)
@@ -68,40 +68,53 @@ class Offer:
         return [item for item in self.items if not item.is_here]
 
     @property
-    def question(self) -> str:
+    def request(self) -> str:
+        """Such as "Download about 833 MB"."""
         sizes = [item.bytes for item in self.downloads if item.bytes]
-        return f"Download about {size(sum(sizes))}?" if len(sizes) == len(self.downloads) else "Download?"
+        return f"Download {_about(sum(sizes))}" if len(sizes) == len(self.downloads) else "Download"
 
 
 def propose(device: Device, setup: Setup, job: Job) -> Offer:
     """Choose what the setup lacks. A model in a runtime's own format leaves the runtime for the planner to find."""
     job.report("Asking the device what it is")
-    facts, places = read_facts(device, job).facts, sites(device.simulated)
-    planner = Planner(device, facts, job)
-    chosen = set()
-    if not setup.model and _takes_gguf(setup, planner):
+    facts = read_facts(device, job).facts
+    given = setup
+    if not setup.model:
+        if not takes_gguf(device, setup, job):
+            raise BadInput("The setup lacks --model", f"Give a model for the runtime in {setup.runtime}.")
         choice = default_choice(list_models(device, facts, job, device.simulated))
         if not choice:
             raise BadInput("None of the suggested models fits this device", "Name a smaller one with --model.")
         setup = replace(setup, model=choice.model)
-        chosen.add("Model")
-    if not setup.model:
-        raise BadInput("The setup lacks --model", f"Give a model for the runtime in {setup.runtime}.")
-    if not setup.runtime and _is_gguf(setup.model, planner):
-        setup = replace(setup, runtime=Release())
-        chosen.add("Runtime")
+    elif not (setup.runtime or _is_gguf(setup.model, Planner(device, facts, job))):
+        return Offer(setup)
+    offer = offer_for(device, facts, setup)
+    chosen = [role for role, named in (("Runtime", given.runtime), ("Model", given.model)) if not named]
+    return replace(offer, needs_consent=any(item.role in chosen for item in offer.downloads))
 
-    items, note = list(_model_items(setup, places)), ""
-    if isinstance(setup.runtime, Release):
-        maker = publisher()
-        build = maker.build_for(planner.facts_for(setup), setup.backend)
-        tag = releases.pinned(maker, setup.runtime, places).tag
-        left = 0 if releases.folder_of(maker, setup.runtime, build, places).is_dir() else build.usual_bytes
-        title = f"{maker.name} {'(latest)' if tag == 'latest' else tag}, for the {build.runs_on}"
-        items.insert(0, Item("Runtime", title, f"{maker.repo}, {build.kind}", left, maker.licence))
-        note = build.note
-    needs_consent = any(item.role in chosen and not item.is_here for item in items)
-    return Offer(setup, tuple(items), note, needs_consent)
+
+def offer_for(device: Device, facts: Facts, setup: Setup) -> Offer:
+    """Say what a setup with a GGUF model would download. If it has no runtime, it gets the latest release."""
+    places = sites(device.simulated)
+    setup = replace(setup, runtime=setup.runtime or Release())
+    models = tuple(_model_items(setup, places))
+    if not isinstance(setup.runtime, Release):
+        return Offer(setup, models)
+    maker = publisher()
+    build = maker.build_for(with_setups_arch(facts, setup), setup.backend)
+    tag = releases.pinned(maker, setup.runtime, places).tag
+    left = 0 if releases.folder_of(maker, setup.runtime, build, places).is_dir() else build.usual_bytes
+    title = f"{maker.name}{'' if tag == 'latest' else f' {tag}'} for the {build.runs_on}"
+    runtime = Item("Runtime", title, f"{setup.runtime} of {maker.repo}, {build.kind}", left, maker.licence)
+    return Offer(setup, (runtime, *models), build.note)
+
+
+def takes_gguf(device: Device, setup: Setup, job: Job) -> bool:
+    """Whether the setup's runtime, or the one that it would be given, runs the models that Workbench suggests."""
+    if not setup.runtime or isinstance(setup.runtime, Release):
+        return True
+    planner = Planner(device, read_facts(device, job).facts, job)
+    return Gguf.kind in planner.runtime_of(planner.gather(replace(setup, model=None, draft_model=None))).model_kinds
 
 
 def fetch(device: Device, setup: Setup, places: Sites, job: Job, *, force: bool = False, update: bool = False) -> Setup:
@@ -115,7 +128,7 @@ def fetch(device: Device, setup: Setup, places: Sites, job: Job, *, force: bool 
         return setup
     planner = Planner(device, read_facts(device, job).facts, job)
     maker = publisher()
-    build = maker.build_for(planner.facts_for(setup), setup.backend)
+    build = maker.build_for(with_setups_arch(planner.facts, setup), setup.backend)
     if setup.model and not force and not releases.folder_of(maker, setup.runtime, build, places).is_dir():
         findings = _check_model(planner.open_model(setup.model, setup.backend), setup, planner.facts)
         if has_error(findings):
@@ -156,6 +169,10 @@ def finish_models(setup: Setup, places: Sites, job: Job) -> None:
         part.finish(job)
 
 
+def _about(count: int) -> str:
+    return f"about {size(count).replace('.0 ', ' ')}"
+
+
 def _hub_models(setup: Setup) -> list[HubModel]:
     return [model for model in (setup.model, setup.draft_model) if isinstance(model, HubModel)]
 
@@ -170,13 +187,6 @@ def _model_items(setup: Setup, places: Sites) -> Iterator[Item]:
                 left = sum(0 if part.done else max(1, part.size - part.arrived) for part in parts)
             title = f"{entry.title}, {entry.quant}" if entry else model.name.removesuffix(".gguf")
             yield Item(role, title, str(model), left, entry.licence if entry else listing.licence if listing else None)
-
-
-def _takes_gguf(setup: Setup, planner: Planner) -> bool:
-    if not setup.runtime or isinstance(setup.runtime, Release):
-        return True
-    runtime = runtime_for(planner.gather(replace(setup, draft_model=None)))
-    return runtime is not None and Gguf.kind in runtime.model_kinds
 
 
 def _is_gguf(location: ModelLocation, planner: Planner) -> bool:

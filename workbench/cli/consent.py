@@ -55,7 +55,7 @@ def _ask(offer: Offer) -> None:
         raise BadInput("Nothing was downloaded: there is no terminal to ask on", f"Add --yes to agree. {others}")
     click.secho(others, dim=True, err=True)
     try:
-        agreed = click.confirm(offer.question, default=True, err=True)
+        agreed = click.confirm(f"{offer.request}?", default=True, err=True)
     except click.Abort:
         click.echo(err=True)
         agreed = False

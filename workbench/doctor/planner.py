@@ -58,9 +58,7 @@ class Planner:
     def plan(self, setup: Setup) -> Plan:
         """Have the setup's runtime make its plan. Raises BadInput if its folder holds no runtime."""
         inputs = self.gather(setup)
-        runtime = runtime_for(inputs)
-        if not runtime:
-            raise _no_runtime(inputs)
+        runtime = self.runtime_of(inputs)
         if builds := _separate_builds(inputs, runtime):
             plans = {folder: runtime.lay_out(self.gather(setup, files)) for folder, files in builds.items()}
             return self.finish(_best_of(plans))
@@ -68,7 +66,7 @@ class Planner:
 
     def gather(self, setup: Setup, package: list[Found] | None = None) -> PlanInputs:
         """Read the setup's files and the device's library folders. `package` replaces the runtime folder's files."""
-        facts = self.facts_for(setup)
+        facts = with_setups_arch(self.facts, setup)
         runtime = self.runtime_place(setup)
         if package is None:
             package = self._package(runtime) if runtime else []
@@ -101,16 +99,17 @@ class Planner:
             open_model=lambda location: self.open_model(location, setup.backend),
         )
 
-    def facts_for(self, setup: Setup) -> Facts:
-        """The device's facts, with the NPU's arch as the setup gives it."""
-        if setup.htp_arch and setup.htp_arch != self.facts.htp_arch.value:
-            return replace(self.facts, htp_arch=Fact(setup.htp_arch, "the setup"))
-        return self.facts
+    def runtime_of(self, inputs: PlanInputs) -> Runtime:
+        """The runtime that the setup's folder holds. Raises BadInput if it holds none."""
+        runtime = runtime_for(inputs)
+        if not runtime:
+            raise _no_runtime(inputs)
+        return runtime
 
     def runtime_place(self, setup: Setup) -> Path | OnDevice | None:
         """Where the runtime's files lie. An archive is unpacked, and a release must have been downloaded."""
         if isinstance(setup.runtime, Release):
-            build = publisher().build_for(self.facts_for(setup), setup.backend)
+            build = publisher().build_for(with_setups_arch(self.facts, setup), setup.backend)
             return releases.open_release(publisher(), setup.runtime, build, sites(self._device.simulated))
         return archives.unpacked(setup.runtime, self._job) if isinstance(setup.runtime, Path) else setup.runtime
 
@@ -182,6 +181,13 @@ class Planner:
             if path.startswith(("/data/local/", "/sdcard/", "/storage/")):
                 return Absent(error.title, f"If it is on the device, give {OnDevice(path)}")
             return Absent(error.title, error.remedy)
+
+
+def with_setups_arch(facts: Facts, setup: Setup) -> Facts:
+    """Return the facts with the NPU's arch as the setup gives it, if it does."""
+    if setup.htp_arch and setup.htp_arch != facts.htp_arch.value:
+        return replace(facts, htp_arch=Fact(setup.htp_arch, "the setup"))
+    return facts
 
 
 def is_named_as_program(name: str) -> bool:

@@ -60,7 +60,8 @@ class NotDownloaded(BadInput):
     """A setup names something on a server that the user has not yet asked Workbench to get."""
 
     def __init__(self, what: object) -> None:
-        super().__init__(f"{what} has not been downloaded yet", "`workbench get` downloads what a setup needs.")
+        remedy = "In the app, start a chat to download it. On the command line, use `workbench get`."
+        super().__init__(f"{what} has not been downloaded yet", remedy)
 
 
 def _setting(*names: str) -> str:
