@@ -11,7 +11,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Label, Static
 
-from workbench.bench import baseline, chart, export, history, tune, views, wording
+from workbench.bench import baseline, chart, export, history, tune, views
 from workbench.bench.compare import compare_all, compare_named
 from workbench.bench.drawing import cell
 from workbench.bench.measure import Batch, Bench
@@ -22,6 +22,7 @@ from workbench.device.protocol import Device
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 from workbench.findings import Finding
 from workbench.job import Job
+from workbench.running.figures import speed
 from workbench.setups.setup import Setup
 from workbench.staging.parallel import on_each
 from workbench.text import sanitize
@@ -35,8 +36,8 @@ from .widgets.findings import FindingsList
 
 _ACTIONS = (
     Binding("b", "bench", "Bench", tooltip="How fast is this setup, and how steady?"),
-    Binding("w", "sweep", "Sweep", tooltip="Try several models, backends or threads, or label a bench"),
-    Binding("t", "tune", "Tune", tooltip="Find the backend and cores that answer soonest, and save them"),
+    Binding("w", "sweep", "Sweep", tooltip="Try several settings by turns, or label a bench"),
+    Binding("t", "tune", "Tune", tooltip="Find and save the settings that answer soonest"),
     Binding("u", "sustain", "Will it last?", tooltip="Follow speed, heat and energy for some minutes"),
     Binding("c", "compare", "Compare", tooltip="Did a change make it faster? Pick two benches"),
 )
@@ -47,7 +48,7 @@ _HISTORY_ACTIONS = (
     Binding("e", "export", "Copy CSV", tooltip="Copy the whole history as CSV"),
 )
 _VIEWS = ("side by side", "over time", "last sustained run")
-_LAST_TWO = "The last two builds"
+_LAST_TWO = "Last two builds"
 _MOST_CHOICES = 40
 
 
@@ -76,7 +77,9 @@ class BenchScreen(Dialog[None]):
             Content.assemble((each.key, "bold $text-accent"), f" {each.description:14}", (each.tooltip, MUTED))
             for each in _ACTIONS
         )
-        with self.box():
+        with self.box() as box:
+            # The app's own rule for dialogs outranks this screen's style sheet.
+            box.set_styles("width: 120; max-width: 100%; height: 40; max-height: 100%;")
             with VerticalScroll(id="bench-body"):
                 yield Static(Content("\n").join(lines), id="bench-result")
                 yield Static(id="bench-problem")
@@ -86,7 +89,7 @@ class BenchScreen(Dialog[None]):
                     yield from map(_button, _HISTORY_ACTIONS)
                 yield Static(id="bench-history")
             yield ActivityBar()
-            yield Horizontal(*map(_button, (*_ACTIONS, _COPY_RESULT)), classes="buttons")
+            yield Horizontal(*map(_button, (*_ACTIONS, _COPY_RESULT)), id="bench-actions")
 
     def on_mount(self) -> None:
         self.query("FindingsList, #bench-problem").set(display=False)
@@ -139,8 +142,11 @@ class BenchScreen(Dialog[None]):
 
     def action_compare(self) -> None:
         benches = [run for run in reversed(self._runs) if run.kind == "bench"][:_MOST_CHOICES]
-        named = {f"{number:2}": run for number, run in enumerate(benches, 1)}
-        options = {name: f"{run.decode_tps:6.1f} tokens/s  {wording.side_text(run)}" for name, run in named.items()}
+        named = {f"{number}. {run.label or run.setup or run.model}"[:24]: run for number, run in enumerate(benches, 1)}
+        options = {
+            name: f"{run.time.astimezone():%b %d %H:%M}  {speed(run.decode_tps)}  {run.settings_text}"
+            for name, run in named.items()
+        }
 
         def show(before: str, after: str | None) -> None:
             if after is None:
@@ -279,7 +285,7 @@ class BenchScreen(Dialog[None]):
 
     def _follow(self, task: Task | None) -> None:
         self.query_one(ActivityBar).follow(task)
-        self.query_one(".buttons").display = task is None
+        self.query_one("#bench-actions").display = task is None
 
     def _show(
         self, view: RenderableType, findings: Sequence[Finding] = (), markdown: Callable[[], str] | None = None

@@ -15,6 +15,7 @@ from workbench.job import Job
 from workbench.runtimes.cores import Cores
 from workbench.session import Session
 from workbench.setups.setup import Backend, Setup
+from workbench.staging.space import usage
 
 pytestmark = pytest.mark.usefixtures("as_if_real")
 
@@ -52,6 +53,7 @@ def test_the_best_backend_and_the_cpu_get_other_cores():
         cores = [trial.cores for trial in search.trials if trial.backend == backend]
         assert len(set(cores)) == len(cores) > 3
     assert {run.kind for run in history.load().runs} == {"tune"}
+    assert [item.name for item in usage(search.device).items if item.kind == "setup"] == ["phone"]
 
 
 def test_gibberish_never_wins():
@@ -80,12 +82,12 @@ def test_only_what_was_tuned_is_saved_into_the_file_as_it_is_by_then(cli, monkey
     setups = Session(simulate=True).setups
     setups.save(replace(setups.open("phone"), name="mine"))
 
-    def stage_while_the_user_edits(*arguments):
+    def check_while_the_user_edits(*arguments):
         setups.path.write_text(setups.path.read_text() + "top_k = 7  # mine\n")
-        return stage(*arguments)
+        return check(*arguments)
 
-    stage = tune.stage
-    monkeypatch.setattr(tune, "stage", stage_while_the_user_edits)
+    check = tune.check
+    monkeypatch.setattr(tune, "check", check_while_the_user_edits)
     flags = ("--tune", "--backend", "cpu", "-r", 1, "--cool", 0, "--env", "HF_TOKEN=hf_abc", "--env", "DEBUG=1")
     result = cli("--simulate", "-s", "simulated-phone", "bench", "mine", *flags, "--json")
     saved, text = Session(simulate=True).setups.open("mine"), setups.path.read_text()

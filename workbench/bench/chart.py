@@ -20,7 +20,7 @@ _MOST_SINGLE_RUNS = 8
 """Each prompt is a workload of its own, so everyday runs would soon crowd out the benches."""
 _THROTTLING = {
     True: "! the device throttled",
-    False: "the device reported no throttling",
+    False: "no throttling",
     None: "the device does not report throttling",
 }
 
@@ -80,7 +80,7 @@ def side_by_side(runs: Sequence[Run], metric: Metric = "decode") -> RenderableTy
         tables.setdefault(subject_of(run), grid()).add_row(
             Text("  ", no_wrap=True, overflow="ellipsis") + cell(settings_of(run), "yellow" if run.faults else ""),
             cell(build_of(run)),
-            cell(f"{run.minutes:g} min" if run.timeline else _token_counts(run)),
+            cell("sustained" if run.timeline else _token_counts(run)),
             Bar(figure / longest, colour_of(run)),
             cell(f"{figure:,.1f}", "bold"),
             cell(str(sum(each.repeats for each in same))),
@@ -141,8 +141,8 @@ def timeline(run: Run, no_energy_because: str | None = None) -> RenderableType:
 
 
 def temperature_text(run: Run, slowdown: float | None = None) -> str:
-    start = f"from {run.start_temperature:.0f} °C " if run.start_temperature else ""
-    parts = [f"{start}up to {run.temperature:.0f} °C"] if run.temperature else []
+    start = f"from {run.start_temperature:.0f} °C " if run.start_temperature else "up "
+    parts = [f"{start}to {run.temperature:.0f} °C"] if run.temperature else []
     parts.append(_THROTTLING[run.throttled])
     if slowdown:
         parts.append(f"! later runs were {slowdown:.0%} slower, as heat or other work would make them")
@@ -166,9 +166,9 @@ def _curves(run: Run) -> RenderableType:
     add("Decode", lambda moment: moment.decode_tps, "{:,.1f}".format, colour_of(run))
     add("Temperature", lambda moment: moment.temperature, "{:.0f} °C".format, "red")
     add("Throttled", lambda moment: float(bool(moment.throttled)), lambda _: "", "yellow")
-    add("CPU clock", lambda moment: moment.cpu_mhz, lambda mhz: f"{mhz / 1000:.1f} GHz", "blue")
-    add("GPU clock", lambda moment: moment.gpu_mhz, "{:.0f} MHz".format, "magenta")
-    add("RAM used", lambda moment: moment.memory, size, "bright_black")
+    add("CPU clock", lambda moment: moment.cpu_mhz, lambda mhz: f"{mhz / 1000:.1f} GHz", "cyan")
+    add("GPU clock", lambda moment: moment.gpu_mhz, "{:.0f} MHz".format, "blue")
+    add("RAM used", lambda moment: moment.memory, size, "default")
     axis = Table.grid(expand=True)
     axis.add_column()
     axis.add_column(justify="right")

@@ -27,7 +27,7 @@ def facts_table() -> Table:
 
 
 def colour_of(run: Run) -> str:
-    return "yellow" if run.faults else {"npu": "green", "gpu": "magenta", "cpu": "cyan"}[processor_of(run.backend)]
+    return "yellow" if run.faults else {"npu": "green", "gpu": "blue", "cpu": "cyan"}[processor_of(run.backend)]
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,9 @@ class Interval:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         middle = (min(options.max_width, 41) - 1) // 2
 
+        if middle < 4:
+            return  # So few columns would show the interval crossing 1 when it does not.
+
         def place(ratio: float) -> int:
             return middle + round(middle * max(-1, min(1, math.log(max(ratio, 1e-9), self.reach))))
 
@@ -79,8 +82,9 @@ class Curve:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width, end = options.max_width, self.points[-1][0]
         span = max(value or 0 for _, value in self.points) - self.floor or 1
+        tallest = 8 * self.height - 3  # The gap parts one curve from the next.
         times = ((column + 0.5) * end / width for column in range(width))
         values = [next(value for until, value in self.points if until >= time) for time in times]
-        levels = [max(1, round((value - self.floor) / span * 8 * self.height)) if value else 0 for value in values]
+        levels = [max(1, round((value - self.floor) / span * tallest)) if value else 0 for value in values]
         for row in reversed(range(self.height)):
-            yield Text("".join(_EIGHTHS[max(0, min(8, level - 8 * row))] for level in levels), self.colour)
+            yield Text("".join(_EIGHTHS[max(0, min(8, level - 8 * row))] for level in levels), f"dim {self.colour}")

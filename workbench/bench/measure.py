@@ -94,6 +94,8 @@ class Bench:
         check_count(len(setups) * len(workloads))
         self.device, self.batch = device, batch
         self.measurements = [Measurement(setup, workload) for setup in setups for workload in workloads]
+        self.extra_folders: set[str] = set()
+        """The folders that were staged because one setup's combinations need different files."""
         self._ready: dict[Measurement, tuple[StagedSetup, str]] = {}
         self._prompts: dict[object, str] = {}
         self._start_temperature: float | None = None
@@ -129,11 +131,15 @@ class Bench:
         setup, number = for_measuring(measurement.setup, measurement.workload), 1
         while True:
             try:
-                return held.enter_context(in_use(self.device, setup, job, purpose="bench"))
+                staged = held.enter_context(in_use(self.device, setup, job, purpose="bench"))
             except FolderTaken:
                 # An earlier setup of this bench holds that folder, with other files.
                 number += 1
                 setup = replace(setup, name=f"{measurement.setup.label[:50]}.bench-{number}")
+            else:
+                if number > 1:
+                    self.extra_folders.add(staged.plan.folder)
+                return staged
 
     def _prepare(self, measurement: Measurement, staged: StagedSetup, job: Job) -> None:
         """Run once without counting it, since a first run reads the model from flash and compiles kernels."""

@@ -17,7 +17,7 @@ from workbench.runtimes.cores import Cores, cores_used
 from workbench.runtimes.events import Outcome
 from workbench.secrets import HIDDEN, shown_argument, shown_value
 from workbench.setups.setup import Setup
-from workbench.text import counted, size
+from workbench.text import counted, duration, size
 
 VERSION = 1
 """Adding a field that has a default needs no new version."""
@@ -159,7 +159,7 @@ class Run(Versioned, frozen=True, kw_only=True):
     def workload_text(self) -> str:
         """Such as "141 tokens in, 128 out"."""
         if self.timeline:
-            return f"sustained for {self.minutes:g} min"
+            return f"sustained for {duration(self.timeline[-1].seconds)}"
         if self.prompt_tokens is None or self.generated_tokens is None:
             return ""
         return f"{counted(self.prompt_tokens, 'token')} in, {self.generated_tokens:,} out"

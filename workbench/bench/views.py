@@ -143,9 +143,9 @@ def _tune_notes(tune: Tune) -> list[str]:
 
 def _sweep_view(bench: Bench) -> RenderableType:
     common, names = wording.names_of(bench.measurements)
-    table = _table("", "prefill", "decode", "1st token", "peak RAM", "decode against #1")
+    table = _table("", "prefill", "decode", "1st token", "peak RAM", " decode against #1")
     table.expand, table.columns[0].no_wrap, table.columns[0].overflow = False, False, "fold"
-    table.columns[-1].justify = "left"
+    table.columns[-1].justify, table.padding = "left", (0, 1, 0, 0)
     chart = _table("", "prefill, tokens/s", "decode, tokens/s")
     for column in chart.columns[1:]:
         column.ratio, column.justify = 1, "left"
@@ -163,7 +163,7 @@ def _sweep_view(bench: Bench) -> RenderableType:
             table.add_row(
                 Text(title + (f" ! {', '.join(run.faults)}" if run.faults else ""), "yellow" if run.faults else ""),
                 *wording.figure_cells(run),
-                cell(f"{decode.ratio:.2f}× {decode.verdict}", _colour(decode) or "dim") if decode else "",
+                Text(f" {decode.ratio:.2f}× {decode.verdict}", _colour(decode) or "dim") if decode else "",
             )
             speeds = zip((run.prefill_tps, run.decode_tps), longest, strict=True)
             bars = [Bar(speed / most, colour_of(run)) if speed else "" for speed, most in speeds]
