@@ -71,4 +71,4 @@ def test_an_unusable_device_is_listed_with_its_remedy(cli, monkeypatch, state, r
 
 @pytest.mark.parametrize(("flags", "label"), [((), "SIMULATED"), (("--markdown",), "(simulated device)")])
 def test_each_simulated_device_is_labelled(cli, flags, label):
-    assert cli("devices", "--simulate", *flags).stdout.count(label) == 3
+    assert cli("devices", "--simulate", *flags).stdout.count(label) == 4

@@ -349,7 +349,7 @@ def a_library_of_the_package_missing(kit):
     return llama(kit)
 
 
-@case("sm8750", "host-library-missing")
+@case("sm8750", "library-damaged")
 def a_library_of_the_package_cut_short(kit):
     cut_short(kit / "llama.cpp/lib/libggml-base.so")
     return llama(kit)

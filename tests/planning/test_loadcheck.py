@@ -42,7 +42,7 @@ def test_a_decoy_is_named_with_where_to_get_the_right_file(kit):
         ("firmware_that_lacks_a_symbol", "dsp-dependency-missing", "needs 1 symbol that the DSP's firmware lacks"),
         ("only_a_stale_vendor_skel", "stub-skel-mismatch", "device:/vendor/lib/rfsa/adsp/libQnnHtpV79Skel.so"),
         ("libraries_from_two_builds_of_llama", "host-library-missing", "libllama.so imports ggml_new_op"),
-        ("a_library_of_the_package_cut_short", "host-library-missing", "cut off"),
+        ("a_library_of_the_package_cut_short", "library-damaged", "cut off"),
         ("an_old_model_whose_folder_names_another_chip", "context-binary-incompatible", "hint: the folder's name"),
         ("a_model_from_a_newer_sdk", "context-binary-incompatible", "needs QNN 2.51 or newer; the libraries are 2.47"),
     ],

@@ -9,7 +9,7 @@ from tests.screens.drive import LARGE, SMALL, using
 @pytest.mark.parametrize("size", [SMALL, LARGE])
 async def test_the_first_screen_has_every_verdict_and_says_that_it_is_simulated(size):
     async with using(size) as user:
-        for text in ("3 simulated devices", "SA8295P", "✗ Hexagon", "! PowerServe", "Temperature", "°C"):
+        for text in ("4 simulated devices", "SA8295P", "✗ Hexagon", "! PowerServe", "Temperature", "°C"):
             assert text in user.screen
 
 
@@ -34,7 +34,7 @@ async def test_advice_comes_with_its_source_and_the_facts_can_be_reached_by_key(
 
 async def test_two_devices_side_by_side_are_both_copied():
     async with using() as user:
-        await user.until(lambda: len(user.app.state.inventories) == 3)
+        await user.until(lambda: len(user.app.state.inventories) == 4)
         await user.press("v", "enter")
         await user.sees("≠ Hexagon arch")
         await user.press("c")

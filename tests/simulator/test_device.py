@@ -51,7 +51,7 @@ def test_a_cable_pulled_while_sending_keeps_what_arrived():
 def test_the_hub_reports_the_cable():
     hub = PracticeHub()
     changes = hub.watch(Job())
-    assert [each.simulated for each in next(changes)] == [True] * 3
+    assert [each.simulated for each in next(changes)] == [True] * 4
     hub.open("simulated-phone").unplug()
     assert "simulated-phone" not in [each.serial for each in next(changes)]
 

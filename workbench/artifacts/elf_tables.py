@@ -86,9 +86,11 @@ class ElfTables:
             if part.p_type == segment_type:
                 yield read_range(self._file, part.p_offset, min(part.p_filesz, limit))
 
-    def _at(self, address: int, count: int) -> bytes:
+    def _at(self, address: int, count: int, may_overrun: bool = False) -> bytes:
         for part in self.segments:
-            if part.p_type == "PT_LOAD" and 0 <= address - part.p_vaddr <= part.p_filesz - count:
+            if part.p_type == "PT_LOAD" and 0 <= address - part.p_vaddr <= part.p_filesz - (
+                1 if may_overrun else count
+            ):
                 return read_range(self._file, part.p_offset + address - part.p_vaddr, count)
         raise Damaged("a table lies outside what is loaded")
 
@@ -162,7 +164,10 @@ class ElfTables:
         addresses = {
             string_at(names, name): at for name, section, at in entries if section and names.startswith(start, name)
         }
-        return {name: self._at(address, count) for name, address in islice(addresses.items(), MOST_HEADERS)}
+        return {
+            name: self._at(address, count, may_overrun=True)
+            for name, address in islice(addresses.items(), MOST_HEADERS)
+        }
 
     def symbols(self) -> Symbols:
         """The dynamic symbols. Unpacked in bulk, since pyelftools takes a quarter of a second over one skel's."""

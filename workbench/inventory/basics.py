@@ -15,6 +15,7 @@ from workbench.inventory import boards
 from workbench.inventory import questions as q
 from workbench.inventory.cpu import CpuInfo
 from workbench.inventory.facts import (
+    BOARD_FACTS,
     UNKNOWN,
     Fact,
     Facts,
@@ -111,7 +112,9 @@ def _android(props: dict[str, str]) -> Facts:
     if model.value and maker and maker.lower() not in f"{model.value.lower()} unknown":
         model = replace(model, value=f"{maker[0].upper()}{maker[1:]} {model.value}")
     level, abis = prop("ro.build.version.sdk"), prop("ro.product.cpu.abilist")
+    not_a_board: Fact[Any] = Fact(None, "only Linux boards are asked this")
     return Facts(
+        **dict.fromkeys(BOARD_FACTS, not_a_board),
         model=model,
         os=Fact("android", "getprop"),
         os_version=prop("ro.build.version.release"),

@@ -10,6 +10,8 @@ T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
 
 QUALCOMM = "Qualcomm"
+BOARD_FACTS = ("distribution", "dsp_folders", "dsp_state", "dma_heap", "denied_nodes", "node_group")
+"""The fields of Facts that only a Linux board has."""
 FIRST_HTP = 68
 """Older Hexagon DSPs (v65, v66) have no tensor unit, and QNN's HTP backend does not run on them."""
 

@@ -7,7 +7,6 @@ from workbench.simulator.headers import HEXAGON, Binary, Unreadable, read_elf
 from workbench.simulator.process import Sandbox
 
 SOURCES = "vendor/qcom/proprietary/adsprpc/src"
-_DEFAULT_PATH = ";/vendor/lib/rfsa/adsp;/vendor/dsp"
 _BUILT_IN = ("libc.so", "libgcc.so")
 _FROM_LIBCXX = re.compile(r"_ZNK?St3__1|__cxa_(?!atexit|finalize)|__gxx_personality")
 """The firmware supplies every other symbol."""
@@ -62,7 +61,7 @@ def _logs_enabled(sandbox: Sandbox) -> bool:
 
 def _find(sandbox: Sandbox, name: str) -> str:
     """An empty entry is the working folder. The first file that opens wins, whatever it holds."""
-    for folder in filter(None, [_own_path(sandbox), _DEFAULT_PATH]):
+    for folder in filter(None, [_own_path(sandbox), f";/vendor/lib/rfsa/adsp;{sandbox.board.profile.dsp_folder}"]):
         for entry in folder.split(";"):
             for place in (posixpath.join(entry, "cdsp", name), posixpath.join(entry, name)):
                 if sandbox.files.kind(path := sandbox.path(place)) == "file":

@@ -13,8 +13,6 @@ from workbench.simulator.system_tools import VULKAN_DRIVER, opencl_device
 Log = Callable[[str], None]
 
 _ON_HEXAGON = ("Q4_0", "Q8_0", "F16", "F32")
-_FIRST_WITH_QUEUES = 69
-"""SA8295P's v68 has none: llama.cpp issue 21842."""
 _CLVK_REJECTED = """\
 ggml_opencl: selected platform: 'clvk'
 ggml_opencl: device: 'Turnip Adreno (TM) {}v3 (OpenCL 3.0 CLVK on Vulkan v1.4.328 driver 104869888)'
@@ -121,6 +119,11 @@ def _vulkan(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
 def _hexagon(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
     dsp, asked = sandbox.board.profile.dsp, sandbox.env.get("GGML_HEXAGON_NDEV", "")
     arch = sandbox.env.get("GGML_HEXAGON_ARCH", str(dsp.arch)).removeprefix("v")
+    try:
+        linker.open("libcdsprpc.so")
+    except LinkError:
+        sandbox.complain("ggml-hex: failed to load libcdsprpc.so")
+        return
     sessions = min(int(asked), 16) if asked.isdecimal() and arch >= "75" else 1
     sandbox.complain(
         f"ggml-hex: Hexagon backend (experimental) : allocating new registry : ndev {sessions}",
@@ -133,7 +136,7 @@ def _hexagon(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
         except fastrpc.UnableToLoad:
             sandbox.complain(f"ggml-hex: failed to open session {number} : error 0x80000406", gave_up)
             return
-        if dsp.arch < _FIRST_WITH_QUEUES:
+        if not dsp.has_queues:
             sandbox.complain(f"ggml-hex: {name} dspqueue_create failed: 0x00000014", gave_up)
             return
         sandbox.complain(f"ggml-hex: {name} hwinfo: threads 6, hvx 6, hmx 1, vtcm {dsp.vtcm_mb} MB")

@@ -44,7 +44,7 @@ class PracticeHub:
 
     def attached(self, serials: Sequence[str] = ()) -> list[Attached]:
         return [
-            Attached(serial, model=device.board.profile.properties["ro.product.model"], simulated=True)
+            Attached(serial, model=device.board.profile.model, simulated=True)
             for serial, device in self._devices.items()
             if device.plugged
         ]

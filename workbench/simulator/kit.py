@@ -61,6 +61,7 @@ def make_kit(folder: Path) -> Kit:
     llama.cpp-gpu, llama.cpp-clvk        OpenCL and Vulkan; the second brings clvk as its libOpenCL.so
     llama.cpp-cpu                        no backend but the CPU
     llama.cpp-qnn                        the QNN fork
+    llama.cpp-linux                      for boards, from when Hexagon's backend still had v68
     fastrpc-sample                       conv3x3 and its skel; `conv3x3 --crash` overflows the DSP's stack
     models/practice-{q4_0,q8_0,q4_k_m}.gguf
     models/practice-{8295,8G2,8G3,8G4}   PowerServe models for v68, v73, v75 and v79, made by SDK 2.47
@@ -84,6 +85,7 @@ def make_kit(folder: Path) -> Kit:
     _llama_cpp(kit / "llama.cpp-clvk", ["opencl", "vulkan"])
     _library(kit / "llama.cpp-clvk/lib/libOpenCL.so", exports=["clGetPlatformIDs"], strings=["clvk"])
     _llama_cpp(kit / "llama.cpp-qnn", ["qnn"])
+    _llama_cpp(kit / "llama.cpp-linux", ["hexagon"], "linux-arm64", ("v68", "v73"))
     _fastrpc_sample(kit / "fastrpc-sample")
 
     for name, kind in (("q4_0", "Q4_0"), ("q8_0", "Q8_0"), ("q4_k_m", "Q4_K")):
@@ -122,6 +124,7 @@ def practice_setups() -> dict[str, Setup]:
         setup("phone", "llama.cpp", "q4_0.gguf", Backend.AUTO),
         setup("phone-powerserve", "powerserve", "8G4", Backend.NPU, kit.sdk),
         setup("headset", "llama.cpp-gpu", "q4_0.gguf", Backend.OPENCL),
+        setup("board", "llama.cpp-linux", "q4_0.gguf", Backend.AUTO),
     )
     return {setup.label: setup for setup in setups}
 
@@ -169,12 +172,15 @@ def _write(path: Path, data: bytes) -> None:
 
 
 def _library(path: Path, target: str = "android", needs: Sequence[str] = (), **contents: Any) -> None:
-    system = {"android": BIONIC, "linux-x86_64": ("libc.so.6",)}.get(target, ())
-    _write(path, elf(target, soname=path.name, needs=[*needs, *system], **contents))
+    _write(path, elf(target, soname=path.name, needs=[*needs, *_c_library(target)], **contents))
 
 
 def _program(path: Path, target: str = "android", needs: Sequence[str] = (), **contents: Any) -> None:
-    _write(path, elf(target, needs=[*needs, *BIONIC], program=True, **contents))
+    _write(path, elf(target, needs=[*needs, *_c_library(target)], program=True, **contents))
+
+
+def _c_library(target: str) -> Sequence[str]:
+    return {"android": BIONIC, "linux": ("libc.so.6",)}.get(target.partition("-")[0], ())
 
 
 def _qairt(sdk: Path, build_id: str) -> None:
@@ -228,7 +234,9 @@ def _powerserve(build: Path, abi: str, options: Sequence[str]) -> None:
     _write(build / "CMakeCache.txt", "\n".join([*cache, ""]).encode())
 
 
-def _llama_cpp(package: Path, backends: Sequence[str]) -> None:
+def _llama_cpp(
+    package: Path, backends: Sequence[str], target: str = "android", archs: Sequence[str] = ("v73", "v75", "v79", "v81")
+) -> None:
     drivers = {"opencl": ["libOpenCL.so"], "vulkan": ["libvulkan.so"]}
     strings = {
         "hexagon": ["libcdsprpc.so", "file:///libggml-htp-v%u.so?htp_iface_skel_handle_invoke&_modver=1.0"],
@@ -236,19 +244,20 @@ def _llama_cpp(package: Path, backends: Sequence[str]) -> None:
         "qnn": ["qnn-npu", "libQnnSystem.so", "libQnnHtp.so", "ADSP_LIBRARY_PATH", "/data/local/tmp"],
     }
     for name in ("cli", "completion", "server", "bench"):
-        _program(package / f"bin/llama-{name}", needs=["libllama.so", "libggml.so"], strings=[f"llama-{name}"])
+        _program(package / f"bin/llama-{name}", target, needs=["libllama.so", "libggml.so"], strings=[f"llama-{name}"])
     lib = package / "lib"
-    _library(lib / "libllama.so", needs=["libggml.so"], exports=["llama_backend_init"])
-    _library(lib / "libggml.so", needs=[f"libggml-{name}.so" for name in ("base", "cpu", *backends)])
-    _library(lib / "libggml-base.so", exports=["ggml_init"])
+    _library(lib / "libllama.so", target, needs=["libggml.so"], exports=["llama_backend_init"])
+    _library(lib / "libggml.so", target, needs=[f"libggml-{name}.so" for name in ("base", "cpu", *backends)])
+    _library(lib / "libggml-base.so", target, exports=["ggml_init"])
     for name in ("cpu", *backends):
         _library(
             lib / f"libggml-{name}.so",
+            target,
             needs=["libggml-base.so", *drivers.get(name, [])],
             exports=[f"ggml_backend_{'vk' if name == 'vulkan' else name}_reg"],
             strings=strings.get(name, []),
         )
-    for arch in ("v73", "v75", "v79", "v81") if "hexagon" in backends else ():
+    for arch in archs if "hexagon" in backends else ():
         skel = lib / f"libggml-htp-{arch}.so"
         entry, kernels = ["htp_iface_skel_handle_invoke"], ["vec_dot_q4_0", "vec_dot_q8_0"]
         _library(skel, arch, DSP_BUILT_IN, exports=entry, imports=["dspqueue_import"], strings=kernels)

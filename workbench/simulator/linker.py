@@ -1,9 +1,10 @@
-"""Android's dynamic linker, as a program started from adb's shell meets it."""
+"""The dynamic linker, as a program started from adb's shell meets it. It has Android's words on the board too."""
 
 import posixpath
 
 from workbench.simulator.headers import Binary, Unreadable, read_elf
 from workbench.simulator.process import Sandbox
+from workbench.simulator.profile import LINUX_LIBRARIES
 
 
 class LinkError(Exception):
@@ -48,5 +49,6 @@ class Linker:
     def _search_path(self, needed_by: Binary | None) -> list[str]:
         own = needed_by.runpath.replace("$ORIGIN", posixpath.dirname(needed_by.path)) if needed_by else ""
         lib = "lib64" if self.program.bits == 64 else "lib"
-        listed = f"{self._sandbox.env.get('LD_LIBRARY_PATH', '')}:{own}:/system/{lib}:/vendor/{lib}"
+        system = LINUX_LIBRARIES if self._sandbox.board.profile.linux_board else f"/system/{lib}:/vendor/{lib}"
+        listed = f"{self._sandbox.env.get('LD_LIBRARY_PATH', '')}:{own}:{system}"
         return list(filter(None, listed.split(":")))

@@ -11,6 +11,8 @@ from workbench.storage import asset
 
 _CPU_FEATURES = "fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp asimdrdm lrcpc dcpop asimddp"
 _SYSTEM_LIBRARIES = ("c", "m", "dl", "log", "z", "android", "c++", "EGL", "vulkan")
+_DEBIAN_DSP_BASE, _BOARD_DSP_FOLDER = "/usr/share/hexagon-dsp", "qcm6490/Simulated/Board/dsp"
+LINUX_LIBRARIES = "/usr/lib/aarch64-linux-gnu"
 
 
 class Dsp(msgspec.Struct, frozen=True):
@@ -18,6 +20,7 @@ class Dsp(msgspec.Struct, frozen=True):
     soc_model: int
     vtcm_mb: int
     has_libraries: bool = True
+    has_queues: bool = True
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,7 +32,9 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     vulkan: tuple[int, int, int]
     dsp: Dsp
     speeds: dict[str, tuple[float, float]]
-    properties: dict[str, str]
+    properties: dict[str, str] = {}
+    linux_board: str = ""
+    """Its name in the device tree, if it runs Linux and not Android."""
     cpu_implementer: str = "0x41"
     cpu_features: str = ""
     battery: bool = True
@@ -41,8 +46,16 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return [(khz, part) for count, khz, part in self.cores for _ in range(count)]
 
     @property
+    def model(self) -> str:
+        return self.linux_board or self.properties["ro.product.model"]
+
+    @property
     def runs_32_bit(self) -> bool:
-        return "armeabi" in self.properties["ro.product.cpu.abilist"]
+        return "armeabi" in self.properties.get("ro.product.cpu.abilist", "")
+
+    @property
+    def dsp_folder(self) -> str:
+        return f"{_DEBIAN_DSP_BASE}/{_BOARD_DSP_FOLDER}" if self.linux_board else "/vendor/dsp"
 
 
 @cache
@@ -53,7 +66,6 @@ def profiles() -> dict[str, Profile]:
 def system_files(profile: Profile) -> dict[str, bytes]:
     """The read-only files that never change."""
     texts = {
-        "/dev/adsprpc-smd": "",
         "/sys/devices/soc0/soc_id": f"{profile.soc_id}\n",
         "/sys/class/kgsl/kgsl-3d0/gpu_model": f"Adreno{profile.gpu}v2\n",
         "/proc/cpuinfo": "",
@@ -66,14 +78,9 @@ def system_files(profile: Profile) -> dict[str, bytes]:
         )
     files = {path: text.encode() for path, text in texts.items()}
 
-    for suffix, target in [("64", "android"), *([("", "android-arm32")] if profile.runs_32_bit else [])]:
-        files[f"/system/bin/linker{suffix}"] = elf(target)
-        paths = [f"/system/lib{suffix}/lib{name}.so" for name in _SYSTEM_LIBRARIES]
-        paths += [f"/vendor/lib{suffix}/lib{name}.so" for name in ("cdsprpc", "OpenCL")]
-        files |= {path: elf(target, soname=posixpath.basename(path)) for path in paths}
-
+    files |= _debian_files(profile) if profile.linux_board else _android_files(profile)
     if profile.dsp.has_libraries:
-        arch, folder = f"v{profile.dsp.arch}", "/vendor/dsp/cdsp"
+        arch, folder = f"v{profile.dsp.arch}", f"{profile.dsp_folder}/cdsp"
         files[f"{folder}/fastrpc_shell_unsigned_3"] = elf(arch, exports=["qurt_thread_create", "dspqueue_import"])
         for name, symbol, needs in (
             ("libc++.so.1", CXX_SYMBOL, [*DSP_BUILT_IN, "libc++abi.so.1"]),
@@ -81,3 +88,30 @@ def system_files(profile: Profile) -> dict[str, bytes]:
         ):
             files[f"{folder}/{name}"] = elf(arch, soname=name, needs=needs, exports=[symbol])
     return files
+
+
+def _android_files(profile: Profile) -> dict[str, bytes]:
+    files = {"/dev/adsprpc-smd": b""}
+    for suffix, target in [("64", "android"), *([("", "android-arm32")] if profile.runs_32_bit else [])]:
+        files[f"/system/bin/linker{suffix}"] = elf(target)
+        paths = [f"/system/lib{suffix}/lib{name}.so" for name in _SYSTEM_LIBRARIES]
+        paths += [f"/vendor/lib{suffix}/lib{name}.so" for name in ("cdsprpc", "OpenCL")]
+        files |= {path: elf(target, soname=posixpath.basename(path)) for path in paths}
+    return files
+
+
+def _debian_files(profile: Profile) -> dict[str, bytes]:
+    config = f"machines:\n  {profile.linux_board}:\n    DSP_LIBRARY_PATH: {_BOARD_DSP_FOLDER}\n"
+    texts = {
+        "/etc/os-release": 'PRETTY_NAME="Debian GNU/Linux 13 (trixie)"\nID=debian\n',
+        "/sys/firmware/devicetree/base/model": f"{profile.linux_board}\0",
+        "/sys/class/remoteproc/remoteproc1/name": "cdsp\n",
+        "/sys/class/remoteproc/remoteproc1/state": "running\n",
+        "/dev/fastrpc-cdsp": "",
+        "/dev/dma_heap/system": "",
+        f"{_DEBIAN_DSP_BASE}/conf.d/board.yaml": config,
+    }
+    libraries = {f"{LINUX_LIBRARIES}/{name}": name for name in ("libc.so.6", "libcdsprpc.so.1")}
+    libraries["/lib/ld-linux-aarch64.so.1"] = "ld-linux-aarch64.so.1"
+    files = {path: elf("linux-arm64", soname=name) for path, name in libraries.items()}
+    return files | {path: text.encode() for path, text in texts.items()}

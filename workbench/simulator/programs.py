@@ -14,7 +14,7 @@ _SKEL_URI = re.compile(rb"file:///([\w.+-]+\.so)\?(\w+)")
 
 
 def execute(sandbox: Sandbox) -> NoReturn:
-    if tool := system_tools.TOOLS.get(sandbox.program):
+    if tool := system_tools.tools(sandbox.board.profile).get(sandbox.program):
         tool(sandbox)
     else:
         try:

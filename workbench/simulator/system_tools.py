@@ -1,4 +1,4 @@
-"""Android's own tools, as far as Workbench asks them, and what Workbench's native probe would find."""
+"""The system's own tools, as far as Workbench asks them, and what Workbench's native probe would find."""
 
 import json
 import random
@@ -76,11 +76,32 @@ def _threadtime(record: Record) -> str:
     return f"{clock} {record.pid:5} {record.pid:5} {record.level} {record.tag:8}: {record.message}\n"
 
 
-def _logcat(sandbox: Sandbox) -> None:
-    log, arguments = sandbox.board.log, sandbox.arguments
+def _short_precise(record: Record) -> str:
+    clock = f"{time.strftime('%b %d %H:%M:%S', time.localtime(record.time))}.{int(record.time % 1 * 1e6):06}"
+    return f"{clock} board {record.tag}[{record.pid}]: {record.message}\n"
+
+
+def _log_so_far(sandbox: Sandbox) -> tuple[list[Record], int]:
+    log = sandbox.board.log
     if not log.read()[0]:
         log.add(1, "I", "init", "This device is simulated, and so is its log")
-    records, position = log.read()
+    return log.read()
+
+
+def _journalctl(sandbox: Sandbox) -> None:
+    records, position = _log_so_far(sandbox)
+    last = next((int(word[8:]) for word in sandbox.arguments if word.startswith("--lines=")), len(records))
+    sandbox.write("".join(map(_short_precise, records[-last:])))
+    while "--follow" in sandbox.arguments:
+        sandbox.wait(_POLL_SECONDS)
+        records, position = sandbox.board.log.read(position)
+        if records:
+            sandbox.write("".join(map(_short_precise, records)))
+
+
+def _logcat(sandbox: Sandbox) -> None:
+    log, arguments = sandbox.board.log, sandbox.arguments
+    records, position = _log_so_far(sandbox)
     lines = list(map(_threadtime, records))
     if "-t" in arguments[:-1]:
         start = arguments[arguments.index("-t") + 1]
@@ -97,14 +118,18 @@ def _logcat(sandbox: Sandbox) -> None:
             sandbox.write("".join(map(_threadtime, records)))
 
 
-TOOLS: dict[str, Callable[[Sandbox], None]] = {
-    "getprop": _getprop,
-    "dumpsys": _dumpsys,
-    "cmd": _cmd,
-    "logcat": _logcat,
-    "getenforce": lambda sandbox: sandbox.write("Enforcing\n"),
-    "uname": lambda sandbox: sandbox.write("5.15.0-simulated aarch64\n"),
-}
+def tools(profile: Profile) -> dict[str, Callable[[Sandbox], None]]:
+    """Return the programs on the device's PATH, by name."""
+
+    def says(line: str) -> Callable[[Sandbox], None]:
+        return lambda sandbox: sandbox.write(f"{line}\n")
+
+    uname = says("5.15.0-simulated aarch64")
+    if profile.linux_board:
+        # Workbench uses test and stat only on the NPU's nodes, which this user may open.
+        return {"uname": uname, "journalctl": _journalctl, "test": says(""), "stat": says("fastrpc")}
+    android = {"getprop": _getprop, "dumpsys": _dumpsys, "cmd": _cmd, "logcat": _logcat}
+    return {"uname": uname, "getenforce": says("Enforcing"), **android}
 
 
 def opencl_device(profile: Profile) -> dict[str, Any]:
@@ -124,5 +149,6 @@ def opencl_device(profile: Profile) -> dict[str, Any]:
 def probe(sandbox: Sandbox) -> None:
     dsp = sandbox.board.profile.dsp
     cdsp = {"unsigned_pd": 1, "arch": int(f"8c{dsp.arch}", 16), "vtcm_page": dsp.vtcm_mb << 20, "vtcm_count": 1}
-    found = cdsp if "dsp" in sandbox.arguments else {"devices": [opencl_device(sandbox.board.profile)]}
+    gpus = [] if sandbox.board.profile.linux_board else [opencl_device(sandbox.board.profile)]
+    found = cdsp if "dsp" in sandbox.arguments else {"devices": gpus}
     sandbox.write(json.dumps({"probe": 1, **found}) + "\n")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from workbench.artifacts.kinds import Broken, Elf, WindowsBinary
+from workbench.artifacts.kinds import Broken, Elf, Flaw, WindowsBinary
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.boards import how_to_install
 from workbench.planning.library_index import LibraryIndex, SearchScope, folder_of
@@ -110,8 +110,8 @@ def _missing(
     evidence = [line for lookup in lookups for line in what_became_of(lookup, target, library_index)]
     fixes = []
     for lookup in lookups:
-        if isinstance(lookup.found, Broken):
-            fixes.append(lookup.found.fix)
+        if broken := _damaged_copy(lookup, library_index):
+            fixes.append(broken.fix)
         elif is_available(lookup, target, library_index):
             evidence.append(f"{LD_PATH}={start.env.get(LD_PATH, '')}")
             fixes.append(f"Add its folder to {LD_PATH}, with ':' between folders, or let Workbench set that.")
@@ -119,9 +119,9 @@ def _missing(
             fixes.append(f"Add the QAIRT (QNN) SDK to {LIBS}. Its {_sdk_folder(target)} has this file.")
         else:
             fixes.append(_where_to_get(lookup.name, target))
-    if absent := [lookup for lookup in lookups if not lookup.found]:
+    if absent := [lookup for lookup in lookups if not (lookup.found or _damaged_copy(lookup, library_index))]:
         evidence.append(f"searched for {absent[0].name}: {' '.join(absent[0].searched)}")
-    is_damaged = all(isinstance(lookup.found, Broken) for lookup in lookups)
+    is_damaged = all(_damaged_copy(lookup, library_index) for lookup in lookups)
     return Finding(
         "library-damaged" if is_damaged else "host-library-missing",
         severity,
@@ -129,6 +129,13 @@ def _missing(
         tuple(dict.fromkeys(evidence)),
         " ".join(dict.fromkeys(fixes)),
     )
+
+
+def _damaged_copy(lookup: Lookup, library_index: LibraryIndex) -> Broken | None:
+    """Return the damaged file that the loader finds, or that was not staged and is the setup's only copy."""
+    files = [lookup.found] if lookup.found else namesakes(lookup.name, library_index)
+    damaged = [found for found in files if isinstance(found, Broken) and found.flaw is not Flaw.UNREADABLE]
+    return damaged[0] if damaged and damaged == files else None
 
 
 def _where_to_get(name: str, target: Target) -> str:
