@@ -38,7 +38,7 @@ def _zip_errors() -> Iterator[None]:
 
 @lru_cache(maxsize=4)
 def _opened(archive: Source) -> zipfile.ZipFile:
-    """An SDK's list of files is slow to read, and a folder can hold more archives than may be open at once."""
+    """Open an archive. The last few stay open, since an SDK's list of files is slow to read."""
     return zipfile.ZipFile(archive.path)
 
 
@@ -77,7 +77,7 @@ class Member(Source):
 
 
 def members(archive: Source, wanted: Callable[[str], bool]) -> list[Member]:
-    """The files with a wanted name, in an archive on the host. Raises OSError."""
+    """List the files with a wanted name in an archive on the host. Raises OSError."""
     with _zip_errors():
         found = [Member(archive, entry) for entry in _opened(archive).infolist()]
     found = [member for member in found if member.name not in ("", ".", "..") and wanted(member.name)]

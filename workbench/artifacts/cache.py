@@ -22,7 +22,7 @@ _Records = dict[bytes, tuple[str, bytes] | None]
 
 
 class ScanCache:
-    """One file for each place. It keeps only what the latest scan met, so it does not grow."""
+    """What each file of one place was found to be. It keeps only the latest scan's files, so it does not grow."""
 
     def __init__(self, place: str) -> None:
         self._path = storage.cache_folder() / "scans" / f"{_digest(place).hex()}.msgpack"
@@ -32,7 +32,7 @@ class ScanCache:
             self._earlier = msgspec.msgpack.decode(self._path.read_bytes(), type=_Records)
 
     def recall(self, source: Source) -> Found | None:
-        """None for a file that is of no interest. Raises KeyError for one that must be read."""
+        """Return what a file was, or None if it is no program or library. Raises KeyError if it must be read."""
         key = _key(source)
         record = self._met[key] = self._earlier[key]
         if record is None:
@@ -49,7 +49,7 @@ class ScanCache:
         self._met[_key(source)] = (type(found).__name__, encoded) if found else None
 
     def save(self, *, complete: bool) -> None:
-        """A scan that was cancelled keeps its work so far, and drops nothing."""
+        """Write the cache. After a scan that was not complete, keep the earlier records too."""
         records = self._met if complete else self._earlier | self._met
         if records != self._earlier:
             with suppress(OSError):  # A full or read-only cache folder only costs time.
@@ -57,9 +57,9 @@ class ScanCache:
 
 
 def remembered(question: str, sources: Sequence[Source], kind: type[T], work_out: Callable[[], T]) -> T:
-    """The answer to a question about some files, worked out again only when one of them has changed.
+    """Return the cached answer to a question about some files, or work it out if one of them has changed.
 
-    Of the files, the answer may refer to the first alone.
+    A Source inside the answer must be the first of `sources`.
     """
     path = storage.cache_folder() / "answers" / _digest(" ".join([question, *map(str, sources)])).hex()
     keys = b"".join(map(_key, sources))

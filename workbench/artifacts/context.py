@@ -28,7 +28,7 @@ class WrongLength(Damaged):
 
 
 def is_context(head: bytes, size: int) -> bool:
-    """True also for a container of another version, if its lengths add up."""
+    """Whether a file starts as a context binary does. One of another version counts, if its lengths add up."""
     if len(head) < _HEADER.size or head.startswith(MAGIC):
         return head.startswith(MAGIC)
     metadata_size, blob_offset, blob_size = _HEADER.unpack_from(head)

@@ -64,7 +64,7 @@ class TailCutOff(CutOff):
 
 
 def read_elf(source: Source, file: IO[bytes]) -> Elf:
-    """Raises Damaged, CutOff or TailCutOff."""
+    """Identify an ELF file. Raises Damaged, CutOff or TailCutOff."""
     tables = ElfTables(file, source.size)
     elf = _describe(source, file, tables)
     if tables.is_cut_off:
@@ -177,7 +177,7 @@ def _dsp_role(tables: ElfTables, name: str) -> Role | None:
 
 
 def _strings(tables: ElfTables, file: IO[bytes], size: int, role: Role) -> Iterator[bytes]:
-    """The parts of a file that may hold a telling string. Large libraries of other makers are left unread."""
+    """Yield the parts of a file that may hold a version or a mark. Large, unrelated libraries are not read."""
     yield tables.names
     if size <= _SEARCHED_WHOLE:
         ranges = [(0, size)]
@@ -193,7 +193,7 @@ def _strings(tables: ElfTables, file: IO[bytes], size: int, role: Role) -> Itera
 
 
 def _search(chunks: Iterator[bytes]) -> tuple[str | None, str | None, set[Mark]]:
-    """The build id, the SDK release and the marks."""
+    """Find QNN's build id, the SDK release and the marks."""
     build_id, release = "", None
     marks: set[Mark] = set()
     for chunk in chunks:

@@ -12,7 +12,7 @@ from workbench.artifacts.source import Source
 
 MOST_HEADER_BYTES = 128 << 20
 MOST_ENTRIES = 1 << 16
-"""Of keys, and of tensors."""
+"""The limit on keys, and on tensors."""
 _QUICKER_TO_READ = 256 << 10
 _LONGEST_ARRAY_KEPT = 1024
 _STRING, _ARRAY = 8, 9
@@ -93,7 +93,7 @@ class _Header:
         return self.string()
 
     def value(self, kind: int) -> Any:
-        """A long array, or one of strings, comes back as a range of its length."""
+        """Read one value. A long array, or one of strings, is skipped and returned as a range of its length."""
         if kind == _STRING:
             return self.string()
         count = None
@@ -112,7 +112,7 @@ class _Header:
         return range(count)
 
     def _skip_strings(self, count: int) -> None:
-        """The hot loop: a vocabulary and its merges are half a million strings."""
+        """Skip an array of strings. This is the hot loop: a vocabulary and its merges are half a million."""
         self._load(self.position + 8 * count)
         data, position, length_at = self._data, self.position, _LENGTH.unpack_from
         for _ in range(count):

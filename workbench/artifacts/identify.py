@@ -1,6 +1,7 @@
 """A file is what its contents say, whatever its name or folder."""
 
 import re
+import struct
 from collections.abc import Callable
 from typing import IO
 
@@ -9,10 +10,9 @@ from workbench.artifacts.context import WrongLength, is_context, read_context
 from workbench.artifacts.elf import TailCutOff, read_elf
 from workbench.artifacts.executorch import is_executorch, read_executorch
 from workbench.artifacts.gguf import read_gguf
-from workbench.artifacts.kinds import Archive, Broken, CMakeCache, FileArtifact, Flaw, Unknown
-from workbench.artifacts.reading import CutOff, Damaged
+from workbench.artifacts.kinds import Archive, Broken, CMakeCache, FileArtifact, Flaw, Unknown, WindowsBinary
+from workbench.artifacts.reading import CutOff, Damaged, read_range
 from workbench.artifacts.source import Source
-from workbench.artifacts.windows import read_windows
 
 HEAD = 4096
 MOST_TEXT_BYTES = 4 << 20
@@ -32,12 +32,15 @@ _OTHER_FORMATS = [
     ),
     (re.compile(rb"#!"), "a script"),
 ]
+_PE_MACHINES = {0xAA64: "aarch64", 0xA641: "aarch64", 0x8664: "x86_64", 0x1C4: "arm", 0x14C: "x86"}
+_PRODUCT_VERSION = re.compile(r"ProductVersion\0+v?(2\.\d+\.\d+\.\d{12}(?:_\d+)?)")
+_PE_SECTION = struct.Struct("<8s8xII16x")
 
 Reader = Callable[[Source, IO[bytes]], FileArtifact]
 
 
 def identify(source: Source) -> FileArtifact:
-    """Reads headers, names and version strings only. What cannot be used comes back as a Broken."""
+    """Say what a file is, from its headers, names and version strings. An unusable one is a Broken."""
     noun = "a file"
     try:
         head = source.head(HEAD)
@@ -77,8 +80,25 @@ def _binary_format(head: bytes, size: int) -> tuple[str, Reader] | None:
     if is_executorch(head):
         return "an ExecuTorch model", read_executorch
     if head.startswith(b"MZ"):
-        return "a Windows build", read_windows
+        return "a Windows build", _read_windows
     return ("a QNN context binary", read_context) if is_context(head, size) else None
+
+
+def _read_windows(source: Source, file: IO[bytes]) -> WindowsBinary | Unknown:
+    """Read just enough of a PE file to say that it is a Windows build, and of what."""
+    start = int.from_bytes(source.head(64)[60:], "little")
+    file.seek(start)
+    if file.read(4) != b"PE\0\0":
+        return Unknown(source=source)
+    machine, count, optional_size = struct.unpack("<HH12xH2x", read_range(file, start + 4, 20))
+    sections = _PE_SECTION.iter_unpack(read_range(file, start + 24 + optional_size, count * _PE_SECTION.size))
+    resources = next(
+        (read_range(file, offset, min(size, 1 << 20)) for name, size, offset in sections if name[:5] == b".rsrc"),
+        b"",
+    )
+    match = _PRODUCT_VERSION.search(resources.decode("utf-16-le", errors="replace"))
+    build_id = f"v{match[1]}" if match else None
+    return WindowsBinary(source=source, machine=_PE_MACHINES.get(machine), build_id=build_id)
 
 
 def _cut_off(noun: str, size: int, expected: int | None) -> str:

@@ -41,7 +41,7 @@ VENDOR_DSP_FOLDERS = (
 
 
 def usual_places() -> list[Path]:
-    """Those that exist on this host, the ones that the environment names first."""
+    """Return the SDK folders that exist on this host, starting with those that a variable names."""
     # cmd.exe keeps the quotes of `set NAME="value"`.
     named = [os.environ.get(variable, "").strip('" ') for variable in VARIABLES]
     paths = [Path(os.path.expanduser(place)).absolute() for place in named if place]  # noqa: PTH111

@@ -29,12 +29,12 @@ _BATCH = 64
 
 
 def scan(paths: Iterable[Path], job: Job) -> list[Elf]:
-    """The programs and shared libraries, for any machine, in folders, archives and single files."""
+    """Find the programs and shared libraries, for any processor, in folders, archives and single files."""
     return [found for found in scan_all(paths, job) if isinstance(found, Elf)]
 
 
 def scan_all(paths: Iterable[Path], job: Job) -> list[Found]:
-    """Also what only poses as a library. In the order of `paths`, then by path; each file once."""
+    """Like `scan`, but include damaged and Windows files. Each comes once, in the order of `paths`."""
     found: dict[str, Found] = {}
     for path in paths:
         job.report(f"Looking for libraries in {text.sanitize(path.name)}")
@@ -46,7 +46,7 @@ def scan_all(paths: Iterable[Path], job: Job) -> list[Found]:
 def scan_device(
     device: Device, folders: Sequence[str], job: Job, names: tuple[str, ...] = (), depth: int = 2
 ) -> list[Found]:
-    """Give `names`, patterns such as "libQnn*", for a folder as large as /vendor/lib64."""
+    """Like `scan_all`, on a device. For a large folder give `names`, which are patterns such as "libQnn*"."""
     requests = [Find(folder, depth, names) for folder in folders]
     answers = device.ask(*requests, job=job)
     entries = {entry.path: entry for request in requests for entry in answers.get(request) or []}
@@ -56,7 +56,7 @@ def scan_device(
 
 
 def identify_all(sources: Iterable[Source], job: Job, place: str | None = None) -> list[Found]:
-    """The programs and libraries among some files. What is found is cached under the name of their place."""
+    """Identify the programs and libraries among some files, and cache the result under the name `place`."""
     sources = list(sources)
     cache = ScanCache(place or " ".join(sorted(source.path for source in sources)))
     found: dict[Source, Found | None] = dict.fromkeys(sources)
@@ -139,7 +139,7 @@ def _refused_archive(file: Source, error: OSError) -> Broken:
 
 
 def host_file(path: Path) -> HostFile:
-    """A file that the user named. Raises BadInput."""
+    """Open a file that the user named. Raises BadInput."""
     try:
         file = HostFile(path)
     except OSError as error:

@@ -38,7 +38,7 @@ class Source(ABC):
 
     @abstractmethod
     def open(self) -> IO[bytes]:
-        """Seekable. Raises OSError, as reading does."""
+        """Open the file for reading and seeking. Raises OSError, as reading does."""
 
     @property
     def folder(self) -> "Folder | None":
@@ -73,7 +73,7 @@ class Folder(ABC):
 
     @abstractmethod
     def files(self, depth: int = 1) -> dict[str, Source]:
-        """By their paths from here, with `/`. Follows links. Empty if the folder cannot be read."""
+        """List the files by their paths from here, with `/`, following links. Empty if the folder cannot be read."""
 
 
 class HostFile(Source):
@@ -112,7 +112,7 @@ class HostFolder(Folder):
     def walk(
         self, depth: int = 64, wanted: Callable[[str], bool] = lambda name: True, job: Job | None = None
     ) -> Iterator[HostFile]:
-        """The regular files with a wanted name, outside `.git`. A link loop is entered once."""
+        """Yield the regular files with a wanted name, outside `.git`. A link loop is entered once."""
         entered: set[tuple[int, int]] = set()
         pending = [(self.path, depth)]
         linked: list[tuple[str, int]] = []  # Last, so that a folder is found under its own name.
@@ -141,7 +141,7 @@ class HostFolder(Folder):
 
 
 class DeviceFile(Source):
-    """Only the parts that are asked for cross the cable."""
+    """A file on a device. Only the parts that are read cross the cable."""
 
     def __init__(self, device: Device, entry: Entry) -> None:
         self.device = device
@@ -163,7 +163,7 @@ class DeviceFile(Source):
         return DeviceFolder(self.device, posixpath.dirname(self.path))
 
     def read_at(self, offset: int, count: int) -> bytes:
-        """Up to `count` bytes, in one round trip at most."""
+        """Read up to `count` bytes, in one round trip at most."""
         number, skip = divmod(offset, BLOCK)
         if number in self._blocks:
             return self._blocks[number][skip : skip + count]

@@ -32,7 +32,7 @@ class FactCache:
         self._unit = _digest(basics.clues.prop("ro.serialno") or serial, build)
 
     def readings(self) -> dict[str, Facts]:
-        """What each source said."""
+        """Return what each source said when it was last asked."""
         try:
             return msgspec.json.decode(self._file.read_bytes(), type=dict[str, Facts])
         except (OSError, ValueError):
@@ -43,6 +43,7 @@ class FactCache:
             write_whole(self._file, msgspec.json.encode(readings))
 
     def lost_by(self, source: str) -> bool:
+        """Whether asking this source has ever lost the device, or never ended."""
         return any(record.exists() for record in self._records(source))
 
     def forgive(self, source: str) -> None:
@@ -51,7 +52,7 @@ class FactCache:
 
     @contextmanager
     def attempt(self, source: str) -> Iterator[None]:
-        """On record from before the question is put until the device has been seen to survive it."""
+        """Record that a source is being asked, and clear the record once the device has survived it."""
         begun, lost = self._records(source)
         write_whole(begun, b"")
         try:
@@ -65,6 +66,6 @@ class FactCache:
         begun.unlink(missing_ok=True)
 
     def _records(self, source: str) -> tuple[Path, Path]:
-        """Boards may share a serial number, so an attempt that is only under way goes by the connection."""
+        """Return the files that mark an attempt as begun and as lost. Boards may share a serial number."""
         folder, name = data_folder() / "attempts", source.replace(" ", "-")
         return folder / f"{self._connection}-{name}.begun", folder / f"{self._unit}-{name}.lost"

@@ -61,7 +61,7 @@ class CpuInfo:
         return one_line(next(iter(self._values[name]), ""))
 
     def features(self) -> tuple[str, ...] | None:
-        """Those that every core has, since a thread may be moved to any of them."""
+        """Return the features that every core has, since a thread may be moved to any of them."""
         lists = [line.split() for line in {*self._values["Features"], *self._values["flags"]}]
         each = [{_COMPILER_NAMES.get(flag, flag) for flag in flags} for flags in lists]
         return tuple(name for name in _OF_INTEREST if all(name in flags for flags in each)) if each else None

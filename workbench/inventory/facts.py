@@ -29,7 +29,7 @@ UNKNOWN: Fact[Any] = Fact(None, "not asked yet")
 
 
 def best(*candidates: Fact[T]) -> Fact[T]:
-    """The first known value, with each later one that differs. If there is none, every reason."""
+    """Return the first known value, noting each later one that differs. If none is known, give every reason."""
     known = [fact for fact in candidates if fact.value is not None]
     if not known:
         reasons = dict.fromkeys(fact.source for fact in candidates if fact != UNKNOWN)
@@ -40,7 +40,7 @@ def best(*candidates: Fact[T]) -> Fact[T]:
 
 
 def first_known(*candidates: Fact[T]) -> Fact[T]:
-    """Like `best`, for sources that word one thing in different ways."""
+    """Like `best`, but note no disagreement: for sources that word one thing in different ways."""
     return next((fact for fact in candidates if fact.value is not None), None) or best(*candidates)
 
 
@@ -171,7 +171,7 @@ class Facts:
 
 
 def merge(*readings: Facts) -> Facts:
-    """One set of facts from what several sources said, the most trusted first."""
+    """Make one set of facts from what several sources said, the most trusted first."""
     merged = {}
     for field in fields(Facts):
         choose = first_known if field.name in ("gpu_driver", "vulkan", "opencl") else best
@@ -180,11 +180,12 @@ def merge(*readings: Facts) -> Facts:
 
 
 def one_line(text: str) -> str:
-    """A device's text, fit to be a fact."""
+    """Reduce a device's text to one short, safe line."""
     return " ".join(sanitize(text[:300]).split())
 
 
 def stated(text: str | None, source: str, otherwise: str = "") -> Fact[str]:
+    """Make a fact of a device's text. If there is none, `otherwise` says why it is unknown."""
     value = one_line(text or "")
     return Fact(value, source) if value else Fact(None, otherwise or f"{source} is not set")
 
@@ -194,6 +195,6 @@ def whole_number(text: str | None) -> int | None:
 
 
 def arch_of(word: int) -> str | None:
-    """FastRPC and ELF headers both spell the arch in the low byte's hex digits: 0x8c79 is v79."""
+    """Read the arch from FastRPC's answer or an ELF header's flags, whose low byte spells it: 0x8c79 is v79."""
     digits = f"{word & 0xFF:x}"
     return f"v{digits}" if digits.isdigit() and int(digits) >= 60 else None

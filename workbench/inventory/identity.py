@@ -49,7 +49,7 @@ class Clues:
 
 
 def identify(clues: Clues, measured_arch: Fact[str] = UNKNOWN) -> Facts:
-    """The chip's name and maker, and what the table says of it."""
+    """Name the chip and its maker, and add what the SoC table says of it."""
     vendor = _vendor(clues)
     platform = stated(clues.prop("ro.board.platform"), "ro.board.platform", "the device names no platform")
     if vendor.value not in (QUALCOMM, None):
@@ -66,7 +66,7 @@ def identify(clues: Clues, measured_arch: Fact[str] = UNKNOWN) -> Facts:
 
 
 def _vendor(clues: Clues) -> Fact[str]:
-    """The kernel is believed before the board's properties, and those before the ones that apps display."""
+    """Name the chip's maker. The kernel outranks the board's properties, and those the ones that apps display."""
 
     def qualcomm_if(text: str, source: str) -> Fact[str]:
         return Fact(QUALCOMM, source) if _SAYS_QUALCOMM.search(text) else UNKNOWN
@@ -116,7 +116,7 @@ def _other_chip(clues: Clues, vendor: Fact[str]) -> Facts:
 
 
 def _claims(clues: Clues) -> list[Fact[str]]:
-    """Each Qualcomm part number that the device gives, the hardest to spoof first."""
+    """List each Qualcomm part number that the device gives, the hardest to spoof first."""
     texts = {
         "sysfs chip_id": clues.soc0.get("chip_id", ""),
         "sysfs machine": clues.soc0.get("machine", ""),
@@ -131,7 +131,7 @@ def _claims(clues: Clues) -> list[Fact[str]]:
 
 
 def _name(clues: Clues) -> tuple[Fact[str], list[Soc]]:
-    """The chip's name, and each row of the table that it may be."""
+    """Return the chip's name, and each row of the table that it may be."""
     claims = _claims(clues)
     if rows := socs.by_id(clues.soc_id.value or 0):
         named = [row for row in rows if any(socs.by_name(claim.value or "") == row for claim in claims)]
@@ -149,7 +149,7 @@ def _name(clues: Clues) -> tuple[Fact[str], list[Soc]]:
 
 
 def _checked(name: str, source: str, clues: Clues) -> Fact[str]:
-    """A name, with each source that names another die."""
+    """Make a fact of a name, noting each source that names another die."""
 
     def die(text: str) -> str:
         soc = socs.by_name(text)
@@ -162,7 +162,7 @@ def _checked(name: str, source: str, clues: Clues) -> Fact[str]:
 
 
 def _rivals(soc: Soc, clues: Clues) -> tuple[tuple[str, ...], list[Soc]]:
-    """The chips that the board's own properties point to, if the named one is not among them."""
+    """Return the disagreements, and the other chips, if the board's properties point away from the named one."""
     sku, platform = clues.prop("ro.boot.product.vendor.sku"), clues.prop("ro.board.platform")
     for source, said, expected, rows in (
         ("ro.boot.product.vendor.sku", sku, soc.codename, _of_codename(sku)),

@@ -21,7 +21,7 @@ def is_adreno(device: OpenCl) -> bool:
 
 
 def rejection(device: OpenCl) -> Rejection | None:
-    """Why ggml-opencl.cpp would drop this device, by its own checks in its own order."""
+    """Say why ggml-opencl.cpp would drop this device, by its own checks in its own order."""
     major = whole_number((device.c_version or "").partition(".")[0])
     if not (is_adreno(device) or "Intel" in device.device):
         return Rejection(f"llama.cpp takes only Adreno and Intel GPUs, and this is {device.device}")
@@ -46,7 +46,7 @@ def described(
     max_allocation: int | None,
     extensions: str,
 ) -> OpenCl:
-    """A device from the answers to clGetDeviceInfo."""
+    """Describe a device from the answers to clGetDeviceInfo."""
     # An OpenCL 3.0 driver may say "OpenCL C 1.2", and list 3.0 only among all of its versions.
     versions = [(packed >> 22, packed >> 12 & 0x3FF) for packed in c_versions]
     if not versions and (match := re.match(r"OpenCL C ([0-9])\.([0-9])", c_version)):
@@ -67,7 +67,7 @@ def described(
 
 
 def facts_of(devices: Sequence[OpenCl], source: str) -> Facts:
-    """llama.cpp looks only at the first platform that has a GPU, and takes a device that passes."""
+    """Choose the device as llama.cpp does: one that passes its checks, on the first platform with a GPU."""
     named = [device for device in devices if device.device]
     if not named:
         return Facts(opencl=Fact(None, f"{source} lists no device"))

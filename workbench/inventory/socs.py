@@ -10,6 +10,8 @@ from workbench.storage import asset
 
 @dataclass(frozen=True)
 class Soc:
+    """A row of the table."""
+
     name: str
     aliases: tuple[str, ...] = ()
     soc_ids: tuple[int, ...] = ()
@@ -42,7 +44,7 @@ def socs() -> tuple[Soc, ...]:
 
 
 def by_name(name: str) -> Soc | None:
-    """Suffixes (SM8750-AC, SM8550P) mark variants of one die. Prefixes do not: SA8650P is no SM8650."""
+    """Look a chip up. A suffix (SM8750-AC) marks a variant of one die; a prefix (SA8650P, SM8650) does not."""
     known = {alias: soc for soc in socs() for alias in (soc.name, *soc.aliases)}
     unbinned = name.upper().partition("-")[0]
     if soc := known.get(name.upper()) or known.get(unbinned):
@@ -56,7 +58,7 @@ def by_id(soc_id: int) -> list[Soc]:
 
 
 def by_soc_model(soc_model: int) -> list[Soc]:
-    """The chips that QNN knows by this number."""
+    """Return the chips that QNN knows by this number."""
     return [soc for soc in socs() if soc.soc_model == soc_model and "soc_model" not in soc.borrowed]
 
 

@@ -24,7 +24,7 @@ class NoAnswer(Exception):
 
 
 class Interview:
-    """Puts the slow questions to one device."""
+    """Runs the slow programs on one device. Each public method is one source of facts."""
 
     def __init__(self, device: Device, facts: Facts, job: Job) -> None:
         self._device, self._facts, self._job = device, facts, job

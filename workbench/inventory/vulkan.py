@@ -60,7 +60,7 @@ def _vkjson_device(device: object, report: object) -> Vulkan:
 
 
 def _at(document: object, *paths: str) -> object:
-    """The value at the first of these dotted paths that has one. Android releases move and rename them."""
+    """Return the value at the first dotted path that has one. Android releases move and rename them."""
     for path in paths:
         value = document
         for key in path.split("."):
@@ -82,7 +82,7 @@ def _version(packed: int | None) -> str | None:
 
 
 def from_vulkaninfo(text: str) -> Facts:
-    """The full report or the summary, which leaves out the features."""
+    """Read vulkaninfo's full report, or its summary, which leaves out the features."""
     instance = re.search(r"Vulkan Instance Version: ([0-9.]{3,12})", text)
     blocks = re.split(r"^GPU\d+:\s*?$", text, flags=re.MULTILINE)[1:]
     devices = [_vulkaninfo_device(block, instance[1] if instance else None) for block in blocks]

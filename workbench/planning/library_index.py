@@ -1,4 +1,4 @@
-"""The libraries at hand, nearest first."""
+"""The libraries that a plan can choose from, by name and by where they were found."""
 
 import posixpath
 import re
@@ -21,6 +21,7 @@ class SearchScope(IntEnum):
     USUAL = 1
     """Where SDKs are usually installed, which is scanned only if the setup's folders do not suffice."""
     DEVICE = 2
+    """The device's own folders."""
 
 
 class LibraryIndex:
@@ -38,18 +39,19 @@ class LibraryIndex:
         self._device_folders = device_folders
 
     def at(self, scope: SearchScope, name: str) -> list[Found]:
-        """The files of that name or SONAME, for any machine."""
+        """Return the files of that name or SONAME in one scope, for any processor."""
         if scope is SearchScope.DEVICE:
             self._view.look_into(self._device_folders)
             return list(self._view.read(posixpath.join(f, name) for f in self._device_folders).values())
         return (self._given if scope is SearchScope.GIVEN else self._usual).get(name, [])
 
     def within(self, scope: SearchScope, name: str) -> list[Found]:
+        """Return the files of that name in a scope and in all narrower ones."""
         files = (found for each in SearchScope if each <= scope for found in self.at(each, name))
         return list({str(found.source): found for found in files}.values())
 
     def fitting(self, name: str, side: Side, target: Target, scope: SearchScope = SearchScope.GIVEN) -> list[Elf]:
-        """Those that the side's loader would take."""
+        """Return the files within a scope that the side's loader could use."""
         return [elf for elf in self.within(scope, name) if isinstance(elf, Elf) and target.takes(elf, side, name)]
 
     @cached_property
@@ -62,7 +64,7 @@ def folder_of(found: Found) -> str:
 
 
 def closeness(found: Found, other: Found) -> tuple[bool, int]:
-    """Greatest for files in one folder, then for those in one SDK or package."""
+    """Rank how close two files lie: highest in one folder, then in one SDK or package."""
     here, there = folder_of(found), folder_of(other)
     steps = zip(re.split(r"[/\\]", here), re.split(r"[/\\]", there), strict=False)
     return here == there, len(list(takewhile(lambda pair: pair[0] == pair[1], steps)))

@@ -20,12 +20,12 @@ from workbench.planning.loadcheck.target import Target
 
 _MOST_READ = 64 << 10
 _FORGOTTEN = {LD_PATH: ("host-library-missing", {LD_PATH}), ADSP_PATH: ("skel-not-found", {ADSP_PATH, DSP_PATH})}
-"""What comes of forgetting each, and the variables that would do."""
+"""For each search path: the cause that forgetting it leads to, and the variables that can set it."""
 
 
 @dataclass(frozen=True)
 class Stated:
-    """What the folder's run.sh says, and over that, what the user does."""
+    """How the folder's run.sh starts the program. The user's own variables override the script's."""
 
     env: dict[str, str]
     cwd: str | None = None
@@ -36,13 +36,14 @@ class Stated:
         return self.script.option(*flags) if self.script else None
 
     def path(self, *flags: str) -> str | None:
-        """The file or folder that a flag names, if that can be told."""
+        """Return the absolute path that the script gives to a flag, or None if that cannot be told."""
         named = self.option(*flags)
         path = named and posixpath.normpath(posixpath.join(self.cwd or "", named))
         return path if path and path.startswith("/") else None
 
 
 def stated_launch(inputs: PlanInputs, programs: Iterable[Elf | Source]) -> Stated:
+    """Read how the folder's run.sh, if it has one, starts one of these programs."""
     given = dict(inputs.setup.env)
     try:
         if not (file := inputs.folder.files().get("run.sh")):
@@ -58,7 +59,7 @@ def stated_launch(inputs: PlanInputs, programs: Iterable[Elf | Source]) -> State
 
 
 def likely_env(inputs: PlanInputs, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
-    """What is stated, or else each folder of libraries on its own loader's path, this chip's first."""
+    """Return the stated variables. For a search path that is not stated, assume each folder of libraries."""
     libraries = [elf for elf in inputs.elves if not elf.interpreter]
     libraries.sort(key=lambda elf: elf.arch not in (None, inputs.target.arch))
     arm: dict[str, None] = {}
@@ -73,7 +74,7 @@ def likely_env(inputs: PlanInputs, stated: Stated, overwrites_adsp: bool = False
 def doubts(
     inputs: PlanInputs, stated: Stated, start: LaunchSpec, target: Target, load_check: LoadCheck
 ) -> Iterator[Finding]:
-    """Forgetting a variable is a common fault, which the audit would hide by assuming the right value."""
+    """Yield the faults of run.sh itself, such as a search path that it forgets and `likely_env` assumed."""
     yield from stated.findings
     if not stated.script:
         return

@@ -28,16 +28,16 @@ _LONGEST_VALUE = 4096
 
 @dataclass(frozen=True)
 class Script:
-    """As things stand when it last starts one of the programs sought, or if it is not seen to, at its end."""
+    """A script's state when it last starts one of the programs, or at its end if it is not seen to start one."""
 
     search_paths: dict[str, str]
-    """Without those whose value takes a shell to work out."""
+    """The exported search paths, less those whose value only a shell could work out."""
     cwd: str | None
-    """None if it cannot be told."""
+    """The working folder, or None if it cannot be told."""
     words: tuple[str, ...]
     program: str | None = None
     left_unset: frozenset[str] = frozenset()
-    """The search paths that the program is sure not to get from it."""
+    """The search paths that the script certainly does not export."""
 
     @property
     def is_spelt_out(self) -> bool:
@@ -45,14 +45,14 @@ class Script:
         return self.program is not None and all(map(_is_known, self.words))
 
     def option(self, *flags: str) -> str | None:
-        """The value that is last given to one of a program's flags."""
+        """Return the last value that the script gives to any of these flags."""
         words = [part for word in self.words for part in (word.split("=", 1) if word.startswith("--") else [word])]
         values = [value for flag, value in pairwise(words) if flag in flags]
         return values[-1] if values and _is_known(values[-1]) else None
 
 
 def read_script(text: str, folder: str, programs: Collection[str] = ()) -> Script:
-    """`folder` holds the script, which is taken to be started there."""
+    """Read a script from top to bottom, without running it. It is assumed to be started in `folder`, its own."""
     for idiom, variable in _IDIOMS:
         text = re.sub(idiom, variable, text)
     shell = _Shell(folder, programs)
