@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from tests.planning.plans import MB, on_device, package, plan_of, write, wrong_files
+from tests.planning.plans import MB, library, on_device, package, plan_of, write, wrong_files
 from tests.rig.profiles import PROFILES
 from tests.rig.rig import wait_until
+from workbench.device.adb import sync
 from workbench.device.requests import ROOT, FreeSpace, Hash
 from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
@@ -105,6 +106,38 @@ def test_bytes_that_arrive_changed_get_no_final_name(rig, tmp_path, size):
     assert not on_device(bench, f"{ROOT}/setups").exists()
 
 
+def compressible(path, size):
+    """A library that shrinks to about half."""
+    path.write_bytes(b"\x7fELF" + random.Random(1).randbytes(size // 2 - 2).hex().encode())
+    return path
+
+
+def test_code_travels_compressed_and_resumes(rig, tmp_path):
+    bench, plan = rig("sa8295"), plan_of({"lib/a.so": compressible(tmp_path / "a.so", 60 * MB)})
+    bench.unplug(after_bytes=22 * MB)
+    with pytest.raises(DeviceLost):
+        apply(bench.devices[0], plan, Job())
+    bench.plug()
+    assert recover(bench, plan).sent_bytes < 40 * MB
+    assert bench.sent() < 45 * MB
+
+
+def test_a_bit_that_flips_in_compressed_bytes_is_noticed(rig, tmp_path):
+    # Random bytes are stored in a frame as they are, so only its checksum can tell.
+    bench, plan = rig("sa8295"), plan_of({"lib/a.so": library(tmp_path / "a.so", 5 * MB)})
+    bench.corrupt(after_bytes=2 * MB)
+    with pytest.raises(Damaged):
+        apply(bench.devices[0], plan, Job())
+    recover(bench, plan)
+
+
+def test_a_device_that_cannot_decompress_gets_the_plain_bytes(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr(sync, "FEATURE", "one that no adbd has")
+    bench = rig("sa8295")
+    recover(bench, plan_of({"lib/a.so": compressible(tmp_path / "a.so", 2 * MB)}))
+    assert bench.sent() > 2 * MB
+
+
 def test_the_adb_server_is_killed(rig, tmp_path):
     bench, plan = rig("sa8295", mbps=40), plan_of(package(tmp_path, 30 * MB))
     with pytest.raises(DeviceLost):
@@ -122,6 +155,7 @@ def test_the_device_fills_up(rig, tmp_path):
     too_large = {
         "a model": {"m.gguf": write(tmp_path / "large.gguf", 60 * MB)},
         "a short model": {"m.gguf": write(tmp_path / "short.gguf", 7 * MB)},
+        "a library": {"lib/large.so": library(tmp_path / "large.so", 30 * MB)},
         "small files": {f"{n}.raw": write(tmp_path / f"{n}.raw", 200_000) for n in range(20)},
         "copies": {f"lib/{n}.so": tmp_path / "libbig.so" for n in range(9)},
     }
@@ -133,7 +167,7 @@ def test_the_device_fills_up(rig, tmp_path):
         names = Hash(tuple(file.destination for file in plan.files))
         assert device.ask(names)[names] == {}
         assert device.ask(FreeSpace())[FreeSpace()] == free
-    assert bench.sent() < 50 * MB
+    assert bench.sent() < 65 * MB
     assert pending(device, small).files == ()
     assert apply(device, plan_of({"m.gguf": write(tmp_path / "fits.gguf", 4 * MB)}, "two"), Job()).sent
 

@@ -13,7 +13,7 @@ class Cable:
         """It listens on a loopback port, or on a Unix socket. `overhear` is given what goes to the device."""
         self.to_device = self.to_host = 0
         self._device_socket, self._delay, self._rate = device_socket, latency_ms / 2000, mbps * 1e6
-        self._pull_at = float("inf")
+        self._pull_at = self.corrupt_at = float("inf")
         self._ends, self._overhear, self._frozen = [], overhear, False
         self._loop, self._closed = asyncio.new_event_loop(), asyncio.Event()
         if listen_at:
@@ -75,6 +75,8 @@ class Cable:
             with suppress(OSError):
                 while data := await source.read(_BUFFER):
                     await self._thawed()
+                    if counter == "to_device" and 0 <= (at := self.corrupt_at - self.to_device) < len(data):
+                        data = data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
                     setattr(self, counter, getattr(self, counter) + len(data))
                     self._cut_if_pulled()
                     if self._overhear and counter == "to_device":

@@ -27,6 +27,7 @@ from workbench.device.adb.address import ServerAddress
 from workbench.device.adb.hub import AdbHub
 
 CACHE = Path(os.environ.get("RIG_CACHE", Path.home() / ".cache/workbench-rig"))
+ADB = CACHE / "bin/adb"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 GETPROP = r"""#!/system/bin/sh
@@ -51,7 +52,7 @@ exec tail -n $from $follow /rig/logcat.txt
 
 
 def installed():
-    return (CACHE / "props.so").exists() and all(map(shutil.which, ("adb", "bwrap", "toybox", "mksh")))
+    return (CACHE / "props.so").exists() and all(map(shutil.which, (ADB, "bwrap", "toybox", "mksh")))
 
 
 def wait_until(condition, seconds=30):
@@ -166,6 +167,7 @@ class Rig(ExitStack):
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
             self.env = {"ADB_EMU": "0", "ADB_USB": "0", "ADB_MDNS": "0", "ANDROID_ADB_SERVER_PORT": str(port)}
+            self.env["PATH"] = f"{ADB.parent}{os.pathsep}{os.environ['PATH']}"
             self.hub = AdbHub(ServerAddress(port=port, named=True))
             self.serials = [cable.serial for cable in self._cables]
             self.devices = [self.hub.open(serial) for serial in self.serials]
@@ -181,7 +183,7 @@ class Rig(ExitStack):
         return {name: value for name, value in os.environ.items() if name != "ADB_SERVER_SOCKET"} | self.env
 
     def adb(self, *arguments, **options):
-        return subprocess.run(["adb", *arguments], env=self.environment, **(options or QUIET))
+        return subprocess.run([ADB, *arguments], env=self.environment, **(options or QUIET))
 
     def start_server(self):
         self.adb("start-server").check_returncode()
@@ -216,6 +218,10 @@ class Rig(ExitStack):
     def freeze(self, number=0):
         """Let nothing more cross the cable, with no end told, until `plug`."""
         self._cables[number].freeze()
+
+    def corrupt(self, number=0, after_bytes=0):
+        """Flip one bit on the cable, once that many more bytes have gone to the device."""
+        self._cables[number].corrupt_at = self.sent(number) + after_bytes
 
     def plug(self, number=0):
         """Returns once the device is usable, sparing the ten seconds that adb waits between its own tries."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from shlex import quote
 from typing import Protocol
 
+from workbench.device.compression import ZstdReceiver
 from workbench.device.protocol import Output, Wording
 from workbench.errors import BadInput, DeviceLost, DeviceTimeout
 
@@ -46,6 +47,10 @@ class Transport(Protocol):
 
     @property
     def wording(self) -> Wording: ...
+
+    @property
+    def zstd_receiver(self) -> ZstdReceiver | None:
+        """How the device decompresses an upload, if it can and that is worth doing. May cost a round trip."""
 
     def open_shell(self, script: str, pty: bool = False) -> Channel:
         """Run the script as the leader of a new session. What is written to the channel is its input."""

@@ -33,6 +33,7 @@ class LocalWording:
 
 class LocalTransport:
     wording = LocalWording()
+    zstd_receiver = None
 
     @cached_property
     def root(self) -> str:

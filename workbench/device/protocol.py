@@ -123,12 +123,22 @@ class Device(Protocol):
         """Start a command. If memory runs out, the kernel kills it before anything else."""
 
     def send(
-        self, path: str, chunks: Iterable[bytes], *, append: bool = False, private: bool = False, job: Job | None = None
-    ) -> str:
+        self,
+        path: str,
+        chunks: Iterable[bytes],
+        *,
+        append: bool = False,
+        private: bool = False,
+        compress: bool = False,
+        job: Job | None = None,
+    ) -> str | None:
         """Stream into a file in the work folder, making its folder. What arrived stays if this is interrupted.
 
         A new file that is `private` can be read only by the user that Workbench runs as on the device.
         Returns the SHA-256 of the bytes of this call, as the device received them. Raises Refused.
+
+        With `compress`, the bytes travel as zstd if the device can decompress that. The device then checks them
+        itself, against zstd's checksums, and the result is None.
         """
 
     def lock(self, folder: str | None = None, user: str | None = None) -> AbstractContextManager[bool]:

@@ -18,6 +18,7 @@ class Reason(StrEnum):
     MISSING = "not found"
     DENIED = "permission denied"
     DISK_FULL = "no space left"
+    DAMAGED = "damaged on the way"
     TIMED_OUT = "timed out"
     FAILED = "failed"
 

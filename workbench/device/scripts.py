@@ -50,6 +50,8 @@ _REASONS = {
     "Permission denied": Reason.DENIED,
     "No space left on device": Reason.DISK_FULL,
     "Disk quota exceeded": Reason.DISK_FULL,
+    "decompress failed": Reason.DAMAGED,
+    "Decoding error": Reason.DAMAGED,
 }
 
 
@@ -139,8 +141,8 @@ def step(request: Request[Any], root: str) -> Step:
     raise TypeError(f"No script for {request!r}")
 
 
-def receive(path: str, append: bool, private: bool = False) -> str:
-    """Write stdin to a file and print its hash, which costs no second read.
+def receive(path: str, append: bool, private: bool = False, decompress: str | None = None) -> str:
+    """Write stdin to a file and print its hash, which costs no second read. Or write what `decompress` makes of it.
 
     The lock is what Stat's `settle` waits for. toybox's tee fails without saying why. A board that loses its
     power must not be left with a name and no contents.
@@ -148,6 +150,8 @@ def receive(path: str, append: bool, private: bool = False) -> str:
     file = quote(path)
     why = f"[ $(stat -f -c %a {file}) -lt 256 ] && echo 'No space left on device' || echo 'it cannot be written'"
     write = f"{{ tee {'-a ' if append else ''}{file} || {{ {why}; }} >&2; }} | sha256sum"
+    if decompress:
+        write = f"{{ {decompress}; }} {'>>' if append else '>'}{file}"
     flush = f"{{ fsync {file} || sync {file}; }} 2>/dev/null; true"
     prepare = f"{folder_for(path)} && umask 077" if private else folder_for(path)
     return f"{prepare} && {{ flock -n 0 2>/dev/null <&9; {write} && {{ {flush}; }}; }} 9>>{file}"

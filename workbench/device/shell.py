@@ -5,10 +5,10 @@ import secrets
 import socket
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from workbench.device import journal, scripts
+from workbench.device import compression, journal, scripts
 from workbench.device.channel import Channel, Result, Transport, collect, kept_alive
 from workbench.device.protocol import Command, Output
 from workbench.device.requests import Answers, FreeSpace, Reason, Refused, Request, Stat, require_inside
@@ -62,15 +62,27 @@ class ShellDevice:
         return ShellProcess(self.serial, self._transport, command)
 
     def send(
-        self, path: str, chunks: Iterable[bytes], *, append: bool = False, private: bool = False, job: Job | None = None
-    ) -> str:
+        self,
+        path: str,
+        chunks: Iterable[bytes],
+        *,
+        append: bool = False,
+        private: bool = False,
+        compress: bool = False,
+        job: Job | None = None,
+    ) -> str | None:
         require_inside(self.root, path)
         journal.note_send(self, path)
         job = job or Job()
-        script = scripts.receive(path, append, private)
+        receiver = self._transport.zstd_receiver if compress else None
+        script = scripts.receive(path, append, private, receiver.script if receiver else None)
         before = self.ask(Stat(path), job=job).get(Stat(path)) if append else None
         sent = written = before.size if before else 0
-        with closing(self._transport.open_shell(script)) as channel, job.on_cancel(channel.close):
+        with ExitStack() as stack:
+            channel = stack.enter_context(closing(self._transport.open_shell(script)))
+            stack.enter_context(job.on_cancel(channel.close))
+            if receiver:
+                chunks = stack.enter_context(closing(receiver.feed(compression.frames(chunks), path, job)))
             for chunk in chunks:
                 if sent - written >= _WINDOW_BYTES:
                     written = self._grown(path, sent - _WINDOW_BYTES // 2, job)
@@ -83,7 +95,7 @@ class ShellDevice:
             result = collect(channel, self.serial, _FLUSH_SECONDS)
         if result.status or result.stderr:
             raise scripts.refusal(path, result.stderr, result.status)
-        return result.text[:64]
+        return None if receiver else result.text[:64]
 
     @contextmanager
     def lock(self, folder: str | None = None, user: str | None = None) -> Iterator[bool]:

@@ -72,7 +72,14 @@ class PracticeDevice:
         return self._start(command, strays.claim())
 
     def send(
-        self, path: str, chunks: Iterable[bytes], *, append: bool = False, private: bool = False, job: Job | None = None
+        self,
+        path: str,
+        chunks: Iterable[bytes],
+        *,
+        append: bool = False,
+        private: bool = False,
+        compress: bool = False,
+        job: Job | None = None,
     ) -> str:
         r.require_inside(self.root, path)
         journal.note_send(self, path)

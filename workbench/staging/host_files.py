@@ -12,12 +12,16 @@ from typing import IO
 
 from workbench import storage
 from workbench.artifacts.source import DeviceFile, HostFile, Source
+from workbench.device.compression import compressed
 from workbench.errors import BadInput, WorkbenchError
 from workbench.planning.plan import Placement
 
 SMALL_BYTES = 256 << 10
 """Up to this size, a round trip costs more than the file does."""
 _CHUNK_BYTES = 1 << 20
+_SAMPLE_BYTES = 64 << 10
+_WORTH_COMPRESSING = 0.9
+"""Quantised weights shrink by a few percent at most, and 16-bit ones by about a fifth."""
 
 
 class SourceChanged(WorkbenchError):
@@ -92,10 +96,21 @@ class FileToSend:
     @cached_property
     def shared(self) -> bool:
         """Whether it is kept once, in the store, and linked to. Code is not: $ORIGIN would see through a link."""
-        if self.small or self.executable or self.writable:
-            return False
+        return not (self.small or self.executable or self.writable or self._is_code)
+
+    def compresses(self) -> bool:
+        """Whether compression is worth its work. It is for code; for other files, a few samples tell."""
+        # A download cannot be sampled beyond what has arrived, nor a file in an archive cheaply.
+        if self._is_code or not isinstance(self.source, HostFile):
+            return self._is_code
+        starts = (self.size * eighths // 8 for eighths in (1, 3, 5, 7))
+        sample = b"".join(b"".join(self.chunks(at, min(at + _SAMPLE_BYTES, self.size))) for at in starts)
+        return len(compressed(sample)) < _WORTH_COMPRESSING * len(sample)
+
+    @cached_property
+    def _is_code(self) -> bool:
         with self._reading():
-            return self.source.head(4) != b"\x7fELF"
+            return self.source.head(4) == b"\x7fELF"
 
     @cached_property
     def origin(self) -> str:

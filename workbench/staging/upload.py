@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from workbench.device.protocol import Device
-from workbench.device.requests import Hash, Remove, Stat, Unpack
+from workbench.device.requests import Hash, Reason, Refused, Remove, Stat, Unpack
 from workbench.errors import WorkbenchError
 from workbench.job import Job
 from workbench.staging.diff import deadline_for
@@ -55,7 +55,11 @@ class Upload:
         if begun:
             self._verify_partials(begun)
         useless = [file.partial for file in begun if not self._arrived[file]]
-        useless += [path for path in remote.entries if path.startswith(self._bundle)]
+        # What has a suffix is a bundle, or a compressed piece that was never joined to its file.
+        folder = remote.path(PARTIAL)
+        useless += [
+            path for path in remote.entries if posixpath.dirname(path) == folder and "." in posixpath.basename(path)
+        ]
         if useless:
             self._device.ask(Remove(tuple(useless)), job=self._job).check()
         self._total -= sum(self._arrived.values())
@@ -111,7 +115,13 @@ class Upload:
                 yield chunk
                 self._count(len(chunk))
 
-        if self._device.send(file.partial, chunks(), append=start > 0, job=job) != rest.hexdigest():
+        try:
+            received = self._device.send(file.partial, chunks(), append=start > 0, compress=file.compresses(), job=job)
+        except Refused as refusal:
+            if refusal.reason is not Reason.DAMAGED:
+                raise
+            raise Damaged(file.source.name) from refusal
+        if received not in (None, rest.hexdigest()):
             raise Damaged(file.source.name)
         file.confirm(whole.hexdigest())
 

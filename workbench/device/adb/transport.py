@@ -8,8 +8,10 @@ import select
 import socket
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cached_property
 
+from workbench.device.adb import sync
 from workbench.device.adb.address import ServerAddress
 from workbench.device.adb.connection import FAILURES, Connection, ServerRefusal
 from workbench.device.adb.link_watch import LinkWatch
@@ -29,6 +31,13 @@ class AdbTransport:
         self.wording = AdbWording(serial, address)
         self.watch = LinkWatch(self.open_shell)
         self._address, self._serial, self._selector = address, serial, selector
+
+    @cached_property
+    def zstd_receiver(self) -> sync.SyncReceiver | None:
+        device = self._selector.replace("host:transport:", "host-serial:").replace("host:transport-", "host-transport-")
+        with self.losing(), closing(Connection(self._address)) as connection:
+            connection.request(f"{device}:features")
+            return sync.SyncReceiver(self) if sync.FEATURE in connection.read_string_block().split(",") else None
 
     def open_shell(self, script: str, pty: bool = False) -> "AdbChannel":
         with self.losing():

@@ -5,8 +5,10 @@ import socket
 import threading
 import time
 from contextlib import closing, suppress
+from functools import cached_property
 
-from workbench.device.channel import POLL_SECONDS
+from workbench.device.channel import POLL_SECONDS, collect
+from workbench.device.compression import ZstdProgram
 from workbench.device.pipes import PipeChannel
 from workbench.device.protocol import Attached, Output
 from workbench.device.ssh.address import SshAddress, SshWording
@@ -33,6 +35,11 @@ class SshTransport:
     @property
     def root(self) -> str:
         return (self._link or self._connected()).root
+
+    @cached_property
+    def zstd_receiver(self) -> ZstdProgram | None:
+        with closing(self.open_shell("command -v zstd")) as channel:
+            return None if collect(channel, self._serial, 30).status else ZstdProgram()
 
     def check(self, may_ask: bool = False) -> Attached:
         """Connect if need be, and say whether the board can be used. With `may_ask`, ssh may use the terminal."""

@@ -1,0 +1,56 @@
+"""Sending a file as zstd frames. Each frame has a checksum, which the device checks as it decompresses."""
+
+import sys
+from collections.abc import Generator, Iterable, Iterator
+from typing import Protocol
+
+from workbench.job import Job
+
+FRAME_BYTES = 8 << 20
+"""Of the file, before compression. An interrupted upload may lose the last two frames."""
+_LEVEL = 1
+"""As `adb push`. Higher levels would make a slow computer slower than its cable."""
+
+
+class ZstdReceiver(Protocol):
+    """A device's way to turn zstd frames back into a file's bytes."""
+
+    @property
+    def script(self) -> str:
+        """Writes the bytes to its stdout. It fails, and says why, if a frame is damaged."""
+
+    def feed(self, frames: Iterable[bytes], path: str, job: Job) -> Generator[bytes, None, None]:
+        """Get the frames of the file at `path` to the device, and yield the script's input. Raises Refused."""
+
+
+class ZstdProgram:
+    """The `zstd` command, which many Linux boards have."""
+
+    script = "zstd -dcq"
+
+    def feed(self, frames: Iterable[bytes], path: str, job: Job) -> Generator[bytes, None, None]:
+        yield from frames
+
+
+def compressed(data: bytes) -> bytes:
+    """One frame."""
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    settings = zstd.CompressionParameter
+    return zstd.compress(data, options={settings.compression_level: _LEVEL, settings.checksum_flag: 1})
+
+
+def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Compress a stream. The first frames are short, so that the cable does not stand idle at the start."""
+    held: list[bytes] = []
+    wanted = FRAME_BYTES // 8
+    for chunk in chunks:
+        held.append(chunk)
+        if sum(map(len, held)) >= wanted:
+            yield compressed(b"".join(held))
+            held, wanted = [], min(2 * wanted, FRAME_BYTES)
+    if held:
+        yield compressed(b"".join(held))
