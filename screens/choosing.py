@@ -15,6 +15,7 @@ from .base_app import BaseApp
 from .dialogs import Confirm
 from .model_picker import OWN_FILES, ModelPicker
 from .setup_form import SetupForm
+from .widgets.device_list import name_of
 
 Then = Callable[[], object]
 
@@ -23,6 +24,14 @@ def is_ready(app: BaseApp) -> bool:
     """Whether the app has a setup that needs nothing chosen or downloaded, as far as is known."""
     setup = app.setup
     return bool(setup and setup.model and (setup.is_local or not isinstance(app.plan, WorkbenchError)))
+
+
+def with_setup(app: BaseApp, use: Callable[[Setup], object]) -> None:
+    """Call `use` with the app's setup: at once if it is ready, and otherwise once it has been made so."""
+    if app.setup and is_ready(app):
+        use(app.setup)
+    else:
+        make_ready(app, app.setup or Setup(), lambda: app.setup and use(app.setup))
 
 
 def make_ready(app: BaseApp, setup: Setup, then: Then = lambda: None) -> None:
@@ -48,15 +57,14 @@ def make_ready(app: BaseApp, setup: Setup, then: Then = lambda: None) -> None:
 def pick_model(app: BaseApp, setup: Setup, then: Then) -> None:
     """Offer models for the setup. If its runtime takes none of them, they come with a runtime that does."""
 
-    def look(device: Device, job: Job) -> tuple[str, list[tuple[Choice, Offer]]]:
+    def look(device: Device, job: Job) -> list[tuple[Choice, Offer]]:
         facts = read_facts(device, job).facts
         base = setup if takes_gguf(device, setup, job) else Setup()
         choices = list_models(device, facts, job, device.simulated)
-        offers = [(choice, offer_for(device, facts, replace(base, model=choice.model))) for choice in choices]
-        return facts.model.value or device.serial, offers
+        return [(choice, offer_for(device, facts, replace(base, model=choice.model))) for choice in choices]
 
-    def show(found: tuple[str, list[tuple[Choice, Offer]]]) -> None:
-        name, offers = found
+    def show(offers: list[tuple[Choice, Offer]]) -> None:
+        name = next((name_of(each, app.state) for each in app.state.attached if each.serial == app.serial), "")
         choices = [choice for choice, _ in offers]
         current = next((choice for choice in choices if choice.model == setup.model), None)
         app.push_screen(ModelPicker(name, offers, current or default_choice(choices)), picked)

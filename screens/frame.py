@@ -89,13 +89,11 @@ class Frame(Styled, Screen[None]):
         page.on_page_shown()
         return page
 
-    async def action_stage(self) -> None:
+    def action_stage(self) -> None:
+        from . import choosing
         from .staging import stage
 
-        if self.app.setup is None:
-            (await self._launch_page()).action_edit_setup()
-        else:
-            stage(self.app, self.app.setup)
+        choosing.with_setup(self.app, lambda setup: stage(self.app, setup))
 
     async def action_chat(self) -> None:
         """Go to a chat on the selected device, by way of the model picker if there is nothing to chat with yet."""
@@ -128,14 +126,15 @@ class Frame(Styled, Screen[None]):
             self._wake_log_panes()
 
     def action_present(self) -> None:
+        from . import choosing
         from .presenter import PresenterScreen
 
-        if self.app.setup is None:
-            self.app.say("Pick a runtime and a model on the Launch page first.", "Nothing to present")
-        else:
+        def present(setup: Setup) -> None:
             if launch := self._pages.get("launch"):
                 cast("LaunchPage", launch).unload()
-            self.app.push_screen(PresenterScreen(self.app.setup))
+            self.app.push_screen(PresenterScreen(setup))
+
+        choosing.with_setup(self.app, present)
 
     def action_next_device(self) -> None:
         usable = [each.serial for each in self.app.state.attached if each.ready]

@@ -60,10 +60,7 @@ class PublishedSpeed:
 
     @property
     def caption(self) -> str:
-        return (
-            f"* Tokens a second as {self.measured_by} published them for the {self.device}, which has the same "
-            "generation of NPU. They were not measured on your device."
-        )
+        return f"* {self.measured_by}'s own tokens/s on the {self.device}, which has a like NPU"
 
     def __str__(self) -> str:
         return " · ".join(f"{unit.upper()} {speed:.0f}" for unit, speed in self.decode_tps.items())

@@ -29,6 +29,8 @@ from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import NotStaged
 from workbench.text import size
 
+_USUAL_HEADER_BYTES = 8_000_000
+
 
 @dataclass(frozen=True)
 class Item:
@@ -74,8 +76,11 @@ class Offer:
         return f"Download {_about(sum(sizes))}" if len(sizes) == len(self.downloads) else "Download"
 
 
-def propose(device: Device, setup: Setup, job: Job) -> Offer:
-    """Choose what the setup lacks. A model in a runtime's own format leaves the runtime for the planner to find."""
+def propose(device: Device, setup: Setup, job: Job, headers_only: bool = False) -> Offer:
+    """Choose what the setup lacks. A model in a runtime's own format leaves the runtime for the planner to find.
+
+    With `headers_only` the setup is to be checked and not staged, so little of a model will be downloaded.
+    """
     job.report("Asking the device what it is")
     facts = read_facts(device, job).facts
     given = setup
@@ -88,16 +93,16 @@ def propose(device: Device, setup: Setup, job: Job) -> Offer:
         setup = replace(setup, model=choice.model)
     elif not (setup.runtime or _is_gguf(setup.model, Planner(device, facts, job))):
         return Offer(setup)
-    offer = offer_for(device, facts, setup)
+    offer = offer_for(device, facts, setup, headers_only)
     chosen = [role for role, named in (("Runtime", given.runtime), ("Model", given.model)) if not named]
     return replace(offer, needs_consent=any(item.role in chosen for item in offer.downloads))
 
 
-def offer_for(device: Device, facts: Facts, setup: Setup) -> Offer:
+def offer_for(device: Device, facts: Facts, setup: Setup, headers_only: bool = False) -> Offer:
     """Say what a setup with a GGUF model would download. If it has no runtime, it gets the latest release."""
     places = sites(device.simulated)
     setup = replace(setup, runtime=setup.runtime or Release())
-    models = tuple(_model_items(setup, places))
+    models = tuple(_model_items(setup, places, headers_only))
     if not isinstance(setup.runtime, Release):
         return Offer(setup, models)
     maker = publisher()
@@ -177,7 +182,7 @@ def _hub_models(setup: Setup) -> list[HubModel]:
     return [model for model in (setup.model, setup.draft_model) if isinstance(model, HubModel)]
 
 
-def _model_items(setup: Setup, places: Sites) -> Iterator[Item]:
+def _model_items(setup: Setup, places: Sites, headers_only: bool) -> Iterator[Item]:
     for role, model in (("Model", setup.model), ("Draft model", setup.draft_model)):
         if isinstance(model, HubModel):
             entry = next((entry for entry in catalogue().model if entry.model == model), None)
@@ -186,6 +191,9 @@ def _model_items(setup: Setup, places: Sites) -> Iterator[Item]:
             if parts := hub.known_files(model, setup.backend, places):
                 left = sum(0 if part.done else max(1, part.size - part.arrived) for part in parts)
             title = f"{entry.title}, {entry.quant}" if entry else model.name.removesuffix(".gguf")
+            if headers_only and left != 0:
+                left = 0 if parts and all(part.arrived for part in parts) else _USUAL_HEADER_BYTES
+                title += ", its header only"
             yield Item(role, title, str(model), left, entry.licence if entry else listing.licence if listing else None)
 
 

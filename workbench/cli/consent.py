@@ -14,11 +14,20 @@ from workbench.setups.setup import Setup
 from workbench.text import sanitize
 
 
-def complete(session: Session, devices: list[Device], setup: Setup, *, yes: bool, force: bool, update: bool) -> Setup:
+def complete(
+    session: Session,
+    devices: list[Device],
+    setup: Setup,
+    *,
+    yes: bool,
+    force: bool,
+    update: bool,
+    headers_only: bool = False,
+) -> Setup:
     """Return the setup ready to stage on each device. What it lacks is chosen for the first."""
     with progress() as job:
-        first = propose(devices[0], setup, job)
-        others = [propose(device, replace(setup, model=first.setup.model), job) for device in devices[1:]]
+        first = propose(devices[0], setup, job, headers_only)
+        others = [propose(device, replace(setup, model=first.setup.model), job, headers_only) for device in devices[1:]]
     items = dict.fromkeys(item for each in (first, *others) for item in each.items)
     offer = replace(first, items=tuple(items), needs_consent=any(each.needs_consent for each in (first, *others)))
     if not (setup.runtime or setup.model or session.simulate) and (saved := list(session.setups.all())):
