@@ -210,3 +210,19 @@ def test_a_run_is_ended_before_the_device_runs_out_of_memory(bench):
     assert "Workbench ended the program" in outcome.findings[0].title
     assert "100 MB left" in outcome.findings[0].evidence[0]
     wait_until(lambda: not bench.processes())
+
+
+def test_another_processs_line_is_only_a_note_beside_the_runs_own_ending(bench):
+    killed = (
+        "01-01 00:00:09.000  300  300 I lowmemorykiller: Kill 'com.example.maps' (9), uid 1, oom_score_adj 0 to free\n"
+    )
+    camera = "01-01 00:00:09.000  400  400 E com.example.camera: Error 0x72: apps_dev_init failed for domain 3\n"
+    (bench.tmp() / "others.txt").write_text(killed + camera)
+    outcome = run(bench, "cat /data/local/tmp/others.txt >>/rig/logcat.txt; echo 'my own complaint' >&2; exit 3")
+    first, *rest = outcome.findings
+    assert (first.title, first.evidence) == ("The program failed with exit code 3", ("my own complaint",))
+    assert [finding.severity for finding in rest] == [Severity.NOTE] * 2
+
+
+def test_a_known_cause_still_says_how_the_run_ended(bench):
+    assert "The program failed with exit code 1." in run(bench, SKEL_FAILED).findings[0].analysis

@@ -1,62 +1,89 @@
-"""Why a launch failed. There is always an answer, if only how the process ended."""
+"""Finds out why a run failed. There is always an answer, if only how the process ended."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.device import memory_guard
 from workbench.device.protocol import Device
-from workbench.diagnosis.catalogue import causes
+from workbench.diagnosis.catalogue import UNKNOWN, causes
 from workbench.diagnosis.settle import settle
-from workbench.findings import Finding, Severity, has_error, worst_first
+from workbench.findings import Finding, Severity, faults, has_error, worst_first
 from workbench.logs import capture, lines
 from workbench.planning.plan import Plan
+from workbench.running import system_log
 
 # The device's numbers, which are not the host's on every host.
 _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE"}
 _SIGNALS |= {9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 31: "SIGSYS"}
 _SIGNAL_BASE = 128
 _LAST_LINES = 4
+_MOST_FROM_OTHERS = 2
 _ENDED_FOR_MEMORY = "The device was about to run out of memory, so Workbench ended the program"
 _ALSO_SUSPECTS = {"dsp-memory": ("powerserve-build-options",)}
 """PowerServe's dummy buffer takes the DSP's memory before any model does."""
 _CHECKED_DSP_FILES = {"skel-not-found", "dsp-dependency-missing", "stub-skel-mismatch"}
 
 
-def in_logs(log: Sequence[str], system_log: bytes = b"") -> list[Finding]:
-    from workbench.diagnosis.engine import diagnose  # Slow to load, and a run that works has no use for it.
+def in_logs(log: Sequence[str], device_log: bytes = b"", plan: Plan | None = None) -> list[Finding]:
+    """The findings in a program's output, and in what the device logged while that plan ran.
 
-    return diagnose(b"".join(lines.chunks(["".join(f"{line}\n" for line in log).encode()])) + system_log)
+    What other processes logged gives only notes.
+    """
+    from workbench.diagnosis.context import Setting  # These are slow to load, and a run that works needs neither.
+    from workbench.diagnosis.engine import diagnose
+
+    output = b"".join(lines.chunks(["".join(f"{line}\n" for line in log).encode()]))
+    if plan is None:
+        return diagnose(output)
+    own, others = system_log.split(device_log, plan)
+    setting = Setting.BOARD if plan.facts.os.value == "linux" else Setting.SHELL
+    notes = [
+        Finding(finding.cause, Severity.NOTE, f"Another process, during the run: {finding.title}", finding.evidence)
+        for finding in faults(diagnose(others))[:_MOST_FROM_OTHERS]
+    ]
+    return diagnose(output + own, setting) + notes
 
 
 def explain(
     device: Device, plan: Plan, log: Sequence[str], mark: capture.Mark, end: int | Finding | None
 ) -> list[Finding]:
-    """From the program's log and the system's since the mark; where they cannot tell, from the plan's checks.
+    """The findings of a run that failed: from its output, the device's log since the mark, and the plan's checks.
 
-    `end` is its exit code, or Workbench's reason for ending it.
+    `end` is its exit code, or Workbench's reason for ending it. How it ended is always among what is returned.
     """
-    settled = settle(in_logs(log, capture.since(device, mark)), plan.findings)
-    findings = [_narrowed(finding, plan) for finding in settled]
+    in_log = in_logs(log, capture.since(device, mark), plan)
+    findings = [_narrowed(finding, plan) for finding in settle(faults(in_log), plan.findings)]
     last_lines = tuple(line for line in log if line.strip())[-_LAST_LINES:]
     ending = (
         replace(end, evidence=(*end.evidence, *last_lines)) if isinstance(end, Finding) else _ending(end, last_lines)
     )
-    for index, finding in enumerate(findings):
-        if finding.cause == ending.cause:
-            findings[index] = ending if ending.title == _ENDED_FOR_MEMORY else replace(finding, severity=Severity.ERROR)
+    findings = _with_ending(findings, ending, output_explains=has_error(in_logs(log)))
     named = {finding.cause for finding in findings}
-    if ending.cause not in named and (ending.cause != "runtime-failed" or not has_error(findings)):
-        findings.append(ending)
-    return worst_first([*findings, *(finding for finding in plan.findings if finding.cause not in named)])
+    notes = [finding for finding in in_log if finding.severity is Severity.NOTE]
+    return worst_first([*findings, *(finding for finding in plan.findings if finding.cause not in named), *notes])
+
+
+def _with_ending(findings: list[Finding], ending: Finding, output_explains: bool) -> list[Finding]:
+    """Add how the run ended: as a line of the finding that accounts for it, or else as a finding of its own."""
+    same = next((finding for finding in findings if finding.cause == ending.cause), None)
+    if same and ending.title == _ENDED_FOR_MEMORY:
+        return [ending if finding is same else finding for finding in findings]
+    first_error = next((finding for finding in findings if has_error([finding])), None)
+    account = same or (first_error if output_explains and ending.cause == UNKNOWN else None)
+    if account is None:
+        return [*findings, ending]
+    title, aside = (ending.title, account.title) if account.cause == UNKNOWN else (account.title, ending.title)
+    ended = replace(account, severity=Severity.ERROR, title=title, analysis=(*account.analysis, f"{aside}."))
+    return [ended if finding is account else finding for finding in findings]
 
 
 def as_warning(finding: Finding) -> Finding:
-    """For what should have been fatal, and was not."""
+    """The finding with an error lowered to a warning, for a run that ended well in spite of it."""
     return replace(finding, severity=Severity.WARNING) if finding.severity is Severity.ERROR else finding
 
 
 def _narrowed(finding: Finding, plan: Plan) -> Finding:
-    """No check found the fault. What a check could not see becomes likelier, and what it passed is ruled out."""
+    """Narrow an undecided finding: what a check could not see becomes likelier, and what it passed is ruled out."""
     candidates = finding.candidates or _ALSO_SUSPECTS.get(finding.cause, ())
     unseen = next((note for note in plan.findings if note.cause in candidates), None)
     if unseen:
@@ -75,6 +102,7 @@ def _narrowed(finding: Finding, plan: Plan) -> Finding:
 
 
 def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
+    """What the way in which a process ended says by itself."""
     signal = _SIGNALS.get((exit_code or 0) - _SIGNAL_BASE)
     smaller = "Use a smaller model, quantisation or context, or close other apps."
     if signal == "SIGKILL" and (said := tuple(line for line in last_lines if memory_guard.MESSAGE in line)):
@@ -103,4 +131,4 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
     else:
         title = "The program gave no answer"
     fix = "No known cause is in its output (--verbose shows a runtime's). Read the device's log with `workbench logs`."
-    return Finding("runtime-failed", Severity.ERROR, title, last_lines, fix)
+    return Finding(UNKNOWN, Severity.ERROR, title, last_lines, fix)

@@ -74,6 +74,6 @@ def _run(device: Device, plan: Plan, job: Job, on_output: Callable[[str], object
         findings = explain(device, plan, lines, mark, process.exit_code)
     else:
         # Samples often exit with 0 whatever happened, so the logs are read, but cannot fail the run.
-        findings = worst_first([*map(as_warning, in_logs(lines, device_log)), *plan.findings])
+        findings = worst_first([*map(as_warning, in_logs(lines, device_log, plan)), *plan.findings])
     daemons = tuple(daemon.pid for daemon in strays.owned_by(device, owner))
     return Ending(tuple(findings), process.exit_code, str(command), device_log, daemons)
