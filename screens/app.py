@@ -45,9 +45,6 @@ class WorkbenchApp(BaseApp):
         if not (is_new_input and self.gates_keys and self._key_gate.holds(cast(Key | Paste, event))):
             await super().on_event(event)
 
-    def on_load(self) -> None:
-        self.gates_keys = not self.is_headless
-
     def on_unmount(self) -> None:
         themes.remember(self.theme)
 
@@ -59,6 +56,7 @@ class WorkbenchApp(BaseApp):
         return self.frame
 
     def on_ready(self) -> None:
+        self.gates_keys = not self.is_headless
         self.fleet.start()
         if self._presenting:
             self.frame.action_present()
