@@ -1,3 +1,4 @@
+import io
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -6,6 +7,7 @@ import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from rich.console import Console
 
 from tests.bench.runs import bench
 from workbench.bench import export, views
@@ -73,15 +75,16 @@ def test_bench_exits_1_on_a_regression(cli, as_if_real, encoding):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("", "not the output"),
+        ("", "is empty"),
         ("Prefill 100 tokens/s", "not the output"),
+        ('{"decode_tps": 5, "time": "0001-01-01T00:00:00+14:00"}', "time"),
         ("[]", "no decode_tps"),
         ('{"decode_tps": -1}', "decode_tps"),
         ('{"decode_tps": 5, "simulated": true}', "simulated"),
         ("[" * 100_000, "not the output"),
         (" " * (LARGEST_FILE + 1), "larger than"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_baseline_is_refused_before_any_device_is_needed(cli, text, reason):
     Path("base.json").write_text(text)
@@ -105,5 +108,5 @@ def test_any_edit_of_a_baseline_is_judged_or_refused(edits):
     Path("base.json").write_text(json.dumps(GOOD | edits))
     with suppress(BadInput):
         found = gate(read_results("base.json"), bench())
-        views.gate_view(found, 10)
+        Console(file=io.StringIO()).print(views.gate_view(found, 10))
         assert export.gate_markdown(found, 10).startswith("**✗") != found.passed

@@ -65,6 +65,11 @@ def test_labels_give_a_ratio_a_verdict_and_what_differed(cli):
     assert "| Decode, tokens/s | 20.0 | 16.0 | 0.80× (" in cli("compare", "before", "after", "--markdown").stdout
 
 
+def test_one_stalled_run_does_not_hide_a_slowdown(cli):
+    history.keep(bench(20, label="a", noise=(1, 1.01, 0.5, 0.99, 1)), bench(16, label="b"))
+    assert compared(cli, "a", "b")["decode_tps"]["verdict"] == "slower"
+
+
 def test_too_few_runs_is_an_answer(cli):
     history.keep(bench(20, label="a", noise=(1, 1)), bench(10, label="b"))
     decode = compared(cli, "a", "b")["decode_tps"]

@@ -59,7 +59,7 @@ def side_by_side(runs: Sequence[Run], metric: Metric = "decode") -> RenderableTy
     """Chart the median of each group of equal runs. All bars have one scale."""
     groups, left_out = latest_groups(runs, metric)
     groups.sort(key=lambda same: -speed_of(same, metric))
-    longest = speed_of(groups[0], metric) if groups else 1
+    longest = max((speed_of(same, metric) for same in groups), default=0) or 1
     widths = [_widest(name(same[0]) for same in groups) for name in (settings_of, build_of)]
 
     def grid() -> Table:

@@ -158,6 +158,9 @@ def _change(before: Run, after: Run, figure: str, drift: float | None) -> Change
         return Change(old, new, Verdict.UNKNOWN)
     ratio = new / old
     samples = [[value for each in run.runs if (value := getattr(each, figure))] for run in (before, after)]
+    if figure in _FALL_AND_RISE:
+        # Less is better here, and `margin` takes speeds.
+        samples = [[1 / value for value in side] for side in samples]
     factor = margin(samples[0], samples[1], _RAM_DRIFT if figure == "peak_memory" else drift)
     if factor is None:
         return Change(old, new, Verdict.TOO_FEW, round(ratio, 4))

@@ -23,6 +23,8 @@ VERSION = 1
 """Adding a field that has a default needs no new version."""
 UNKNOWN_DEVICE = "unknown device"
 Kind = Literal["run", "bench", "tune", "sustained"]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+Reading = Annotated[float, msgspec.Meta(gt=-1e18, lt=1e18)]
 Positive = Annotated[float, msgspec.Meta(gt=1e-12, lt=1e18)]
 
 _FAULT_WORDS = {"garbled-output": "garbled", "cpu-fallback": "fell back"}
@@ -38,25 +40,25 @@ class Repeat(msgspec.Struct, frozen=True, kw_only=True):
     prefill_tps: Positive | None = None
     decode_tps: Positive | None = None
     first_token_seconds: Positive | None = None
-    peak_memory: Annotated[int, msgspec.Meta(gt=0, lt=2**62)] | None = None
-    prompt_tokens: int | None = None
-    generated_tokens: int | None = None
-    temperature: float | None = None
+    peak_memory: Count | None = None
+    prompt_tokens: Count | None = None
+    generated_tokens: Count | None = None
+    temperature: Reading | None = None
     throttled: bool | None = None
 
 
 class Moment(msgspec.Struct, frozen=True, kw_only=True):
     """One point on the timeline of a sustained run."""
 
-    seconds: float
+    seconds: Annotated[float, msgspec.Meta(ge=0, lt=1e9)]
     decode_tps: Positive | None = None
-    temperature: float | None = None
+    temperature: Reading | None = None
     throttled: bool | None = None
-    cpu_mhz: float | None = None
-    gpu_mhz: float | None = None
-    memory: float | None = None
+    cpu_mhz: Reading | None = None
+    gpu_mhz: Reading | None = None
+    memory: Reading | None = None
     """The runtime's resident RAM, in bytes."""
-    memory_available: float | None = None
+    memory_available: Reading | None = None
 
 
 class Run(Versioned, frozen=True, kw_only=True):
@@ -72,35 +74,35 @@ class Run(Versioned, frozen=True, kw_only=True):
     runtime: str
     build: str | None = None
     model: str
-    model_bytes: int | None = None
+    model_bytes: Count | None = None
     tensor_type: str | None = None
     """The type that holds most of the weights."""
     backend: str
     """The backend that was asked for. The three shares say where the weights really were."""
-    npu_share: float | None = None
-    gpu_share: float | None = None
-    cpu_share: float | None = None
-    threads: int | None = None
+    npu_share: Reading | None = None
+    gpu_share: Reading | None = None
+    cpu_share: Reading | None = None
+    threads: Count | None = None
     cpu_mask: str | None = None
     options: str | None = None
     """The draft model, the context, variables and runtime arguments, with only their harmless values."""
-    repeats: int = 1
-    prompt_tokens: int | None = None
-    generated_tokens: int | None = None
+    repeats: Count = 1
+    prompt_tokens: Count | None = None
+    generated_tokens: Count | None = None
     prefill_tps: Positive | None = None
     decode_tps: Positive | None
     """None only for a failed or simulated run, which history does not keep."""
-    decode_stdev: float | None = None
-    bandwidth: int | None = None
+    decode_stdev: Reading | None = None
+    bandwidth: Count | None = None
     """Bytes of weights read in a second of decoding."""
-    temperature: float | None = None
+    temperature: Reading | None = None
     throttled: bool | None = None
     warnings: tuple[str, ...] = ()
     """The causes that the run itself showed, such as garbled-output."""
     first_token_seconds: Positive | None = None
-    peak_memory: Annotated[int, msgspec.Meta(gt=0, lt=2**62)] | None = None
-    max_tokens: int | None = None
-    start_temperature: float | None = None
+    peak_memory: Count | None = None
+    max_tokens: Count | None = None
+    start_temperature: Reading | None = None
     label: str | None = None
     batch: str | None = None
     """Shared by the records that one command made."""
@@ -115,6 +117,10 @@ class Run(Versioned, frozen=True, kw_only=True):
     joules_per_token: Positive | None = None
     timeline: tuple[Moment, ...] = ()
     """Only a sustained run has these last three."""
+
+    def __post_init__(self) -> None:
+        if not 2000 <= self.time.year < 3000:
+            raise ValueError("`time` is out of range")
 
     @property
     def conditions(self) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from workbench.text import size
 
 LARGEST_FILE = 20_000_000
 _HOW = "Make one with `workbench bench SETUP --json > FILE`."
-_UNNAMED = {"time": "1970-01-01T00:00:00Z", "kind": "bench", "device": "", "runtime": "", "model": "", "backend": ""}
+_UNNAMED = {"time": "2000-01-01T00:00:00Z", "kind": "bench", "device": "", "runtime": "", "model": "", "backend": ""}
 """Version 0.1's `bench --json` did not say what it had measured."""
 
 
@@ -22,6 +22,8 @@ def read_results(path: Path | str) -> list[Run]:
         data = file.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:
         raise BadInput(f"{path} is larger than {size(LARGEST_FILE)}", "That is the limit for a baseline.")
+    if not data.strip():
+        raise BadInput(f"{path} is empty", f"A shell empties a file that output is sent to, before it is read. {_HOW}")
     try:
         found = msgspec.json.decode(storage.decode(data), type=dict[str, Any] | list[dict[str, Any]])
         entries = found if isinstance(found, list) else [found]

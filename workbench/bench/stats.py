@@ -37,7 +37,7 @@ def median(figures: Iterable[float | None]) -> float | None:
 
 
 def margin(before: Sequence[float], after: Sequence[float], drift: float | None) -> float | None:
-    """The factor to divide and multiply the ratio of two medians by, for its 95% interval. None for too few runs.
+    """The factor to divide and multiply the ratio of two median speeds by, for its 95% interval. None for too few runs.
 
     This is Welch's t interval on logarithms, with a second level of variance for what changes between benches.
     `drift` is that level's standard deviation, or None for runs that were taken by turns and so shared it.
@@ -52,7 +52,7 @@ def margin(before: Sequence[float], after: Sequence[float], drift: float | None)
         if drift is not None:
             # What disturbs some runs of a bench can also disturb a whole bench. More runs do not average that out.
             share += 0.5
-        part = share * statistics.variance(map(math.log, runs))
+        part = share * _log_variance(runs)
         variance += part
         uncertainty += part**2 / (len(runs) - 1)
     freedom = variance**2 / uncertainty if uncertainty else math.inf  # Welch and Satterthwaite's formula.
@@ -65,6 +65,15 @@ def drift_between(pairs: Sequence[tuple[float, float]]) -> float:
         return USUAL_DRIFT
     typical = statistics.median(abs(math.log(later / earlier)) for earlier, later in pairs)
     return max(USUAL_DRIFT, typical / statistics.NormalDist(0, math.sqrt(2)).inv_cdf(0.75))
+
+
+def _log_variance(speeds: Sequence[float]) -> float:
+    """Estimate the variance of some speeds' logarithms, in a way that one stalled run among five cannot swamp."""
+    logs = sorted(map(math.log, speeds))
+    if len(logs) < 5:
+        return statistics.variance(logs)
+    # The factor makes up for what leaving out the lowest takes from the variance of normal noise.
+    return statistics.variance(logs[1:]) * (1 + 2.5 / len(logs))
 
 
 def _t_quantile(freedom: float) -> float:
