@@ -114,9 +114,10 @@ class SetupForm(Dialog[Setup]):
     def action_accept(self) -> None:
         typed = {field.id or "": field.value.strip() for field in self.query(Input)}
         try:
-            prompts = self._before.prompts if self._before else ()
+            before = self._before or Setup()
+            unshown = {"prompts": before.prompts, "fix_config": before.fix_config}
             name = typed.pop("name")
-            self.dismiss(make_setup(_as_fields(typed) | {"prompts": prompts}, Path.cwd(), name))
+            self.dismiss(make_setup(_as_fields(typed) | unshown, Path.cwd(), name))
         except BadInput as error:
             self.query_one("#mistake", Static).update(Content(sanitize(f"✗ {error.title}. {error.remedy}")))
             if (key := error.title.split()[0]) in _FIELDS:

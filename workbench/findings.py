@@ -1,7 +1,7 @@
 """Findings: what is wrong and how to fix it, whether a check saw it before a run or a log showed it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from workbench.setups.setup import Setup
@@ -40,7 +40,7 @@ class Finding:
     fix: str = ""
     command: str | None = None
     """A command to copy, where the fix is one."""
-    remedy: Remedy | None = None
+    remedy: Remedy | None = field(default=None, hash=False)
     consequences: tuple[str, ...] = ()
     """Log lines that only follow from this cause."""
     candidates: tuple[str, ...] = ()

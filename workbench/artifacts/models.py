@@ -20,6 +20,8 @@ FolderReader = Callable[[Folder], ModelFolder | None]
 
 def open_model(path: Path, read_folder: FolderReader = lambda _: None) -> Artifact:
     """Read a model on this computer. Raises BadInput if nothing is there, or a folder that is no model."""
+    if path.suffix.lower() == ".json" and path.is_file() and (model := read_folder(HostFolder(path.parent))):
+        raise BadInput(f"{path.name} is one file of a {model.noun}", f"Give its folder: {model.folder.path}")
     return _open_folder(HostFolder(path), read_folder) if path.is_dir() else identify_whole(host_file(path))
 
 

@@ -110,6 +110,7 @@ _SETUP_FLAGS: dict[str, dict[str, Any]] = {
     "backend": {"type": click.Choice(["auto", "npu", "opencl", "vulkan", "cpu"], case_sensitive=False)},
     "env": {"multiple": True, "metavar": "NAME=VALUE", "help": "A variable for the runtime."},
     "htp_arch": {"metavar": "vNN", "help": "The NPU's arch, for a chip that stays unknown."},
+    "fix_config": {"is_flag": True, "default": None, "help": "Stage the model's config with its faults corrected."},
     "draft_model": {"type": _PATH, "help": "A small model for speculative decoding."},
     "threads": {"metavar": "N", "help": "CPU threads. By default, from the device's clusters."},
     "cpu_mask": {"metavar": "HEX", "help": "The cores to run on."},

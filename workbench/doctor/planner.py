@@ -204,6 +204,8 @@ def _likely_sought(given: Iterable[Found], target: Target) -> set[str]:
 
 def _no_runtime(inputs: PlanInputs) -> BadInput:
     setup, package = inputs.setup, inputs.package
+    if not setup.runtime and isinstance(inputs.model, Absent):
+        return BadInput(inputs.model.why, inputs.model.fix)
     if not setup.runtime:
         return BadInput("The setup lacks --runtime", f"Give the folder of the runtime that runs {setup.model_name}.")
     for runtime in RUNTIMES:

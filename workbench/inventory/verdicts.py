@@ -56,6 +56,10 @@ def judge(facts: Facts) -> dict[str, Verdict]:
     }
 
 
+def qnn_verdict(facts: Facts) -> Verdict:
+    return judge(facts)["qnn"]
+
+
 def _with_issues(verdict: Verdict, issues: tuple[KnownIssue, ...]) -> Verdict:
     if blocker := next((issue for issue in issues if issue.effect == "blocks"), None):
         return Verdict(Status.WILL_NOT, blocker.summary, blocker.advice, blocker.cause, (blocker,))
@@ -105,7 +109,7 @@ def _opencl_unmeasured(facts: Facts) -> Verdict:
 
 def _undescribed(api: str, fact: Fact[object], tool: str) -> Verdict:
     if fact == UNKNOWN:
-        advice = "Run `workbench devices`, or press Enter on the device in the app."
+        advice = "Run `workbench devices`, or press m on the device in the app."
         return Verdict(Status.UNKNOWN, f"The {api} driver has not been asked yet", advice)
     advice = f"Stage a llama.cpp that has {api}, or install {tool}, then look again."
     return Verdict(Status.UNKNOWN, f"No {api} driver has described itself", advice)

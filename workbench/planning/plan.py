@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from workbench.artifacts.kinds import Gguf, ModelFolder
+from workbench.artifacts.kinds import Gguf, ModelFolder, Version
 from workbench.artifacts.source import Source
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Facts
@@ -85,6 +85,8 @@ class Plan:
     """A sentence on why this backend."""
     uses_qnn: bool = False
     """The NPU is reached through QNN."""
+    qnn_sdk: Version | None = None
+    """The release of the QNN libraries, where the runtime's command depends on it."""
     folder: str
     """The setup's own folder on the device. Programs start in it."""
     dsp_folder: str = ""

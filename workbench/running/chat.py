@@ -50,7 +50,7 @@ class Conversation:
         while outcome.too_long and remembered:
             remembered = remembered[2:]
             outcome = self.model.generate([*system, *remembered, question], job, self._sampling)
-        if outcome.text and not outcome.exit_code:
+        if outcome.text and (outcome.ok or outcome.exit_code is None):
             # Models are trained on histories without their earlier thinking, which would also fill the context.
             answer = split_thinking(outcome.text).answer
             self.messages = [*remembered, question, Message("assistant", answer)]

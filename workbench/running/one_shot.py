@@ -10,6 +10,7 @@ from workbench.device import strays
 from workbench.device.protocol import Command, Device
 from workbench.device.requests import Find, Read, Remove
 from workbench.errors import Cancelled, WorkbenchError
+from workbench.findings import Finding, Severity, worst_first
 from workbench.job import Job
 from workbench.logs import capture
 from workbench.running.failure import explain
@@ -85,7 +86,7 @@ class _Run:
             recording.take(launcher.answer(output, self._prompt, self._log.add))
 
         log = self._log.lines()
-        recording.speeds = speeds = launcher.speeds([*log, *self._read_lines(report)])
+        recording.speeds = speeds = launcher.speeds([*log, *self._read_report(report)])
         if speeds.cut_short is None and speeds.generated_tokens is not None:
             speeds.cut_short = speeds.generated_tokens >= (launcher.plan.setup.max_tokens or DEFAULT_MAX_TOKENS)
         outcome = replace(
@@ -101,11 +102,13 @@ class _Run:
             return reviewed(replace(outcome, build=launcher.build(log)), log)
         job.report("Finding the cause")
         findings = explain(device, outcome.plan, log, mark, recording.hang or process.exit_code)
+        if outcome.text and any(finding.cause == "context-full" for finding in findings):
+            return _ended_by_full_context(reviewed(replace(outcome, build=launcher.build(log)), log))
         return replace(outcome, findings=tuple(findings))
 
-    def _read_lines(self, path: str | None) -> list[str]:
+    def _read_report(self, path: str | None) -> list[str]:
         contents = self._device.ask(Read(path)).get(Read(path)) if path else None
-        return (contents or b"").decode(errors="replace").splitlines()
+        return [contents.decode(errors="replace")] if contents else []
 
     def _on_log_line(self, event: Event) -> None:
         self._listener(event)
@@ -114,3 +117,10 @@ class _Run:
             self._load_seconds = time.monotonic() - self._started_at
             self._recording.prompt_taken()
             self._listener(Loaded(self._launcher.placement(self._log.lines())))
+
+
+def _ended_by_full_context(outcome: Outcome) -> Outcome:
+    """Some runtimes fail when an answer fills the context, although its text up to there is sound."""
+    fix = "Ask for a shorter answer (-n), or use a longer context."
+    warning = Finding("context-full", Severity.WARNING, "The answer ends where the context was full", (), fix)
+    return replace(outcome, cut_short=True, findings=tuple(worst_first([warning, *outcome.findings])))

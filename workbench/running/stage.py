@@ -140,5 +140,7 @@ def run_script(plan: Plan, launcher: Launcher) -> Write | None:
     kept = replace(command, argv=drop_arguments(command.argv), env=drop_env(command.env))
     if kept != command:
         usage += _LEFT_OUT
-    text = _TEMPLATE.format(shell=shell, usage=usage, folder=quote(plan.folder), command=replace(kept, cwd=None))
+    text = _TEMPLATE.format(
+        shell=shell, usage=usage, folder=quote(command.cwd or plan.folder), command=replace(kept, cwd=None)
+    )
     return Write(f"{plan.folder}/run.sh", text.encode(errors="surrogateescape"), executable=True)

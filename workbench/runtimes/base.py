@@ -80,7 +80,7 @@ class Launcher(ABC):
     loaded_marker: str | None = None
     """Part of the log line that says that the model is loaded and has started on the prompt."""
     report_suffix: str | None = None
-    """The program writes its figures to the prompt file's path plus this. `speeds` gets that file's lines too."""
+    """The program writes its figures to the prompt file's path plus this. `speeds` gets its text as a last line."""
 
     def __init__(self, plan: Plan, flag_probe: FlagProbe) -> None:
         self.plan = plan

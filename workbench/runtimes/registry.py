@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.runtimes.genie import GENIE
 from workbench.runtimes.llamacpp import LLAMA_CPP
 from workbench.runtimes.powerserve import POWERSERVE
 from workbench.runtimes.runtime import Runtime
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from workbench.downloads.releases import Publisher
     from workbench.planning.inputs import PlanInputs
 
-RUNTIMES: list[Runtime] = [LLAMA_CPP, POWERSERVE]
+RUNTIMES: list[Runtime] = [LLAMA_CPP, GENIE, POWERSERVE]
 
 
 def publisher() -> Publisher:

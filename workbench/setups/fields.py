@@ -30,6 +30,7 @@ _TAKES = {
     "args": 'a list of words, such as ["--no-warmup"]',
     "prompts": 'a list of texts, such as ["Hello"]',
     "htp_arch": "an arch such as v68",
+    "fix_config": "true or false",
     "cpu_mask": "a mask in hex, such as 0xf0",
     "threads": "a whole number from 1 to 1024",
     "context": "a whole number above 0",

@@ -30,6 +30,8 @@ class Setup:
     args: tuple[str, ...] = ()
     htp_arch: str | None = None
     """Such as "v68", for a chip whose arch stays unknown."""
+    fix_config: bool = False
+    """Stage the model's config with the corrections that the checks offer. The user's file stays as it is."""
     draft_model: ModelLocation | None = None
     threads: int | None = None
     cpu_mask: str | None = None

@@ -65,6 +65,8 @@ def make_kit(folder: Path) -> Kit:
     fastrpc-sample                       conv3x3 and its skel; `conv3x3 --crash` overflows the DSP's stack
     models/practice-{q4_0,q8_0,q4_k_m}.gguf
     models/practice-{8295,8G2,8G3,8G4}   PowerServe models for v68, v73, v75 and v79, made by SDK 2.47
+    models/practice-genie-{8295,8G4}     Genie bundles for v68 and v79. The SDKs hold Genie
+    models/practice-genie-8295-by-hand   with its parts out of order, and a placeholder for the chip
     models/practice-8295-qnn51           for v68, made by an SDK newer than either
     """
     kit = Kit(folder)
@@ -93,6 +95,10 @@ def make_kit(folder: Path) -> Kit:
     for name, arch, soc_model in (("8295", 68, 39), ("8G2", 73, 43), ("8G3", 75, 57), ("8G4", 79, 69)):
         write_powerserve_model(kit / f"models/practice-{name}", context_binary(arch=arch, soc_model=soc_model))
     write_powerserve_model(kit / "models/practice-8295-qnn51", context_binary(build_id="v2.51.0.260929181845"))
+    write_genie_bundle(kit / "models/practice-genie-8295", 68, 39)
+    write_genie_bundle(kit / "models/practice-genie-8G4", 79, 69)
+    by_hand = write_genie_bundle(kit / "models/practice-genie-8295-by-hand", 68, 39, order=(2, 1, 3))
+    _write(by_hand / "htp_backend_ext_config.json", b'{"devices": [{"soc_model": <TODO>, "dsp_arch": "<TODO>"}]}')
     return kit
 
 
@@ -114,13 +120,15 @@ def practice_setups() -> dict[str, Setup]:
     kit = practice_kit()
     prompts = ("What is the capital of France?", "What is an NPU?", "Tell me a story about a robot.")
 
-    def setup(name: str, runtime: str, model: str, backend: Backend, *libs: Path) -> Setup:
+    def setup(name: str, runtime: str | None, model: str, backend: Backend, *libs: Path) -> Setup:
         path = kit / f"models/practice-{model}"
-        return Setup(name=name, runtime=kit / runtime, model=path, backend=backend, libs=libs, prompts=prompts)
+        folder = kit / runtime if runtime else None
+        return Setup(name=name, runtime=folder, model=path, backend=backend, libs=libs, prompts=prompts)
 
     setups = (
         setup("sa8295", "powerserve-sa8295", "8295", Backend.NPU, kit.sdk, kit.hexagon_tools),
         setup("sa8295-first-try", "powerserve-arm32", "8G3", Backend.NPU, kit.sdk, kit / "decoys/arm64"),
+        setup("sa8295-genie", None, "genie-8295", Backend.NPU, kit.sdk, kit.hexagon_tools),
         setup("phone", "llama.cpp", "q4_0.gguf", Backend.AUTO),
         setup("phone-powerserve", "powerserve", "8G4", Backend.NPU, kit.sdk),
         setup("headset", "llama.cpp-gpu", "q4_0.gguf", Backend.OPENCL),
@@ -166,6 +174,45 @@ def write_powerserve_model(folder: Path, context: bytes) -> Path:
     return folder
 
 
+def write_genie_bundle(
+    folder: Path, arch: int, soc_model: int, order: Sequence[int] = (1, 2, 3), **header: Any
+) -> Path:
+    """A bundle as AI Hub exports it, whose config lists its parts in this order."""
+    names = [f"practice_part_{part}_of_{len(order)}.bin" for part in order]
+    for part, name in zip(order, names, strict=True):
+        graphs = [f"{kind}_cl2048_{part}_of_{len(order)}" for kind in ("prompt_ar128", "token_ar1")]
+        _write(folder / name, context_binary(arch=arch, soc_model=soc_model, graphs=graphs, **header))
+    htp = {"version": 1, "use-mmap": True, "spill-fill-bufsize": 0, "mmap-budget": 0, "poll": False, "kv-dim": 64}
+    backend = {"version": 1, "type": "QnnHtp", "QnnHtp": {**htp, "cpu-mask": "0xe0"}}
+    scaling = {"rope-type": "llama3", "factor": 32.0}
+    model = {
+        "version": 1,
+        "type": "binary",
+        "binary": {"version": 1, "ctx-bins": names},
+        "positional-encoding": {"type": "rope", "rope-dim": 32, "rope-theta": 500000, "rope-scaling": scaling},
+    }
+    backend["extensions"] = "htp_backend_ext_config.json"
+    dialog = {
+        "version": 1,
+        "type": "basic",
+        "context": {"version": 1, "size": 2048, "n-vocab": 258, "bos-token": -1, "eos-token": 257},
+        "sampler": {"version": 1, "seed": 42, "temp": 0.8, "top-k": 40, "top-p": 0.95},
+        "tokenizer": {"version": 1, "path": "tokenizer.json"},
+        "engine": {"version": 1, "n-threads": 3, "backend": backend, "model": model},
+    }
+    special = [{"id": 256, "content": "<|im_start|>"}, {"id": 257, "content": "<|im_end|>"}]
+    template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    files = {
+        "genie_config.json": {"dialog": dialog},
+        "htp_backend_ext_config.json": {"devices": [{"soc_model": soc_model, "dsp_arch": f"v{arch}"}]},
+        "tokenizer.json": {"added_tokens": special, "model": {"vocab": {f"t{n}": n for n in range(256)}}},
+        "tokenizer_config.json": {"chat_template": template + "{{ '<|im_start|>assistant\\n' }}"},
+    }
+    for name, contents in files.items():
+        _write(folder / name, json.dumps(contents, indent=2).encode())
+    return folder
+
+
 def _write(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
@@ -192,7 +239,9 @@ def _qairt(sdk: Path, build_id: str) -> None:
         _library(folder / "libQnnHtp.so", target, exports=backend, strings=marks)
         # As in the real SDK, it has no version string, yet differs between releases.
         _library(folder / "libQnnSystem.so", target, exports=system, strings=[stamp[:6]])
-    _library(arm / "libQnnHtpPrepare.so", strings=marks)
+    for name in ("libQnnHtpPrepare.so", "libQnnHtpNetRunExtensions.so", "libGenie.so"):
+        _library(arm / name, strings=marks)
+    _program(sdk / "bin/aarch64-android/genie-t2t-run", needs=["libGenie.so"], strings=[stamp])
     for arch in (68, 69, 73, 75, 79):
         stub, dsp = arm / f"libQnnHtpV{arch}Stub.so", sdk / f"lib/hexagon-v{arch}/unsigned"
         _library(stub, needs=["libcdsprpc.so"], exports=["getBuildId", "stubLoadTransportFuncs"], strings=marks)

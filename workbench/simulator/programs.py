@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import NoReturn
 
-from workbench.simulator import fastrpc_sample, llamacpp, powerserve, system_tools
+from workbench.simulator import fastrpc_sample, genie, llamacpp, powerserve, system_tools
 from workbench.simulator.headers import AARCH64, ARM, Binary, Unreadable, read_elf
 from workbench.simulator.linker import Linker, LinkError
 from workbench.simulator.process import Exit, Sandbox
@@ -49,6 +49,8 @@ def _stand_in(sandbox: Sandbox, linker: Linker) -> None:
     program, name = linker.program, posixpath.basename(sandbox.program)
     if program.says("PowerServe CLI"):
         powerserve.main(sandbox, linker, is_server=name.endswith("server"))
+    elif name == "genie-t2t-run":
+        genie.main(sandbox, linker)
     elif re.fullmatch("llama-(cli|completion|server)", name):
         llamacpp.main(sandbox, linker, name)
     elif program.says('"probe"'):
