@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical
+from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Static
@@ -19,19 +19,24 @@ from workbench.findings import has_error
 from workbench.fleet import FleetState
 from workbench.job import Job
 from workbench.planning.plan import Plan
-from workbench.present.comparison import BACKEND_NAMES, conclusion, other_backends
-from workbench.present.demo import PROMPTS, UNABLE, WAITING, Answered, Cue, DemoSession, perform
-from workbench.present.readiness import get_ready
-from workbench.runtimes.events import LogLine, Outcome, Planned
-from workbench.setups.setup import Backend, Setup
+from workbench.present import recording
+from workbench.present.answer import Answer, conclusion
+from workbench.present.demo import UNABLE, WAITING, DemoEvent, DemoSession, answer_together, prompts_of
+from workbench.present.readiness import Check, get_ready
+from workbench.present.recording import BACKEND_NAMES, DemoRecording
+from workbench.present.rehearsal import Rehearsal, device_name, rehearse
+from workbench.present.summary import Summary
+from workbench.runtimes.events import LogLine
+from workbench.setups.setup import Setup
 from workbench.text import sanitize
 
+from .demo_summary import SummaryScreen
 from .dialogs import Choose
 from .page import Styled
 from .widgets.bars import Bar
+from .widgets.cells import MUTED
 from .widgets.keys import KeyBar
 from .widgets.lane import Lane
-from .widgets.large_type import large
 from .widgets.prompt_input import PromptInput
 
 T = TypeVar("T")
@@ -43,51 +48,74 @@ class PresenterScreen(Styled, Screen[None]):
     BINDINGS = [
         *(Binding(str(number), f"prepared({number})", show=False) for number in range(1, 10)),
         Binding("enter", "type", "Ask", tooltip="Type a prompt"),
+        Binding("space", "stop", "Stop", tooltip="Stop this answer"),
         Binding("c", "compare", "Compare", tooltip="The same prompt on two backends, one after the other"),
         Binding("v", "race", "Race", tooltip="The same prompt on two devices at once"),
-        Binding("k", "get_ready", "Readiness", tooltip="Warm the model; look at heat, battery and memory"),
-        Binding("space", "stop", "Stop", tooltip="Stop this answer"),
-        Binding("escape", "back", "Leave", tooltip="Go back to the app"),
+        Binding("r", "use_recording(True)", "Recording", tooltip="Answer from the rehearsal's recording"),
+        Binding("r", "use_recording(False)", "Go live", tooltip="Answer from the device again"),
+        Binding("escape", "back", "End", tooltip="Show the summary, or go back to the app"),
+        Binding("k", "get_ready", "Readiness", tooltip="Load the model; look at heat, battery and memory"),
+        Binding("h", "rehearse", "Rehearse", False, tooltip="Run every prompt and comparison, and keep a recording"),
         Binding("q", "app.quit", "Quit", show=False),
     ]
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self._setup = setup
-        self._prompts = (setup.prompts or PROMPTS)[:9]
+        self._prompts = prompts_of(setup)
         self._prompt = ""
-        self._cast: dict[Lane, DemoSession] = {}
-        self._backend = setup.backend
+        self._lane = Lane()
+        self._demo = self._demo_for(self._lane, setup)
+        self._rival: tuple[Lane, DemoSession] | None = None
+        """The other side of a comparison or a race."""
+        self._rehearsed_devices: dict[str, DemoRecording] = {}
+        """The other attached devices that have rehearsed this setup, by serial."""
+        self._answers: dict[str, Answer] = {}
+        self._comparisons: dict[str, str] = {}
         self._job: Job | None = None
         self._unable = False
         """The model would not run, so leaving goes to the page that says why."""
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="heading"):
-            yield Vertical(Static(id="device"), Static(id="model"))
+            yield Static(id="title")
             if self.app.session.simulate:
-                yield Static(large("SIMULATED"), id="simulated")
+                yield Static("SIMULATED", id="simulated")
         yield Static(id="question")
-        yield Horizontal(Lane(), id="lanes")
+        yield Horizontal(self._lane, id="lanes")
         yield Static(id="conclusion")
         yield _Prepared(self._prompts)
         yield PromptInput("Ask anything")
         yield KeyBar()
 
     def on_mount(self) -> None:
+        self._demo.recording = self._recording_of(self.app.serial or next(iter(self.app.session.serials), None))
         self.watch(self.app, "inventory", self._show_heading)
         self.watch(self.app, "ready", self._device_changed)
-        self.watch(self.app, "state", self._show_heat)
+        self.watch(self.app, "state", self._state_changed)
 
     def on_unmount(self) -> None:
         self.action_stop()
-        self._dismiss_cast(*self._cast)
+        for demo in self._demos:
+            self._unload(demo)
 
     def on_prompt_input_submitted(self, event: PromptInput.Submitted) -> None:
         self.query_one(PromptInput).accept()
         self.action_back()
         if event.prompt:
             self._ask(event.prompt)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Only what a rehearsal has proved is offered, so that the audience sees no error."""
+        recorded = self._demo.recording
+        match action:
+            case "compare":
+                return bool(recorded and recorded.other_backends)
+            case "race":
+                return bool(self._rehearsed_devices and self._demo.device)
+            case "use_recording":
+                return bool(recorded) and parameters != (self._demo.plays_recording,)
+        return True
 
     def action_prepared(self, number: int) -> None:
         if number <= len(self._prompts):
@@ -105,155 +133,213 @@ class PresenterScreen(Styled, Screen[None]):
         if self.has_class("-typing"):
             self.remove_class("-typing")
             self.set_focus(None)
+        elif self._answers:
+            self.action_stop()
+            shown = tuple(self._answers.values()), tuple(self._comparisons.values())
+            summary = Summary(self._own_name, self._setup.model_name, *shown)
+            self.app.push_screen(SummaryScreen(summary), lambda leave: self._leave() if leave else None)
         else:
-            self.app.pop_screen()
-            if self._unable:
-                refused = not isinstance(self.app.plan, Plan) or has_error(self.app.plan.findings)
-                self.app.call_later(self.app.show_page, "libraries" if refused else "logs")
+            self._leave()
+
+    def action_use_recording(self, wanted: bool) -> None:
+        for demo in self._demos:
+            demo.plays_recording = wanted
+        self.refresh_bindings()
+        self._ask(self._prompt or self._prompts[0])
 
     def action_get_ready(self) -> None:
-        if self._cast:
-            self._go_solo()
-            lane, demo = next(iter(self._cast.items()))
-            self._say("#question", "")
-            lane.wipe("Getting ready…")
-            self._start(partial(get_ready, demo), lane.show_checks)
+        def done(checks: list[Check]) -> None:
+            self._lane.show_checks(checks, "" if self._unable else "Press 1 to begin, or Enter to type a question.")
+
+        self._show_work("Getting ready…", partial(get_ready, self._demo), done)
+
+    def action_rehearse(self) -> None:
+        if not (device := self._demo.device):
+            return
+
+        def work(job: Job) -> Rehearsal:
+            self._demo.unload()
+            return rehearse(device, self._setup, job)
+
+        def done(rehearsal: Rehearsal) -> None:
+            self._demo.recording = rehearsal.recording or self._demo.recording
+            self._unable = not rehearsal.recording
+            self._lane.show_checks(rehearsal.checks, rehearsal.verdict)
+            if rehearsal.recording:
+                self._start(self._demo.warm, lambda _: None)
+
+        self._show_work("Rehearsing…", work, done)
 
     def action_compare(self) -> None:
-        device = self.app.device
-        if self._go_solo() or not (device and self._cast):
+        if self._drop_rival() or not (recorded := self._demo.recording):
             return
-
-        def offer(setups: dict[str, Setup]) -> None:
-            def join(name: str) -> None:
-                self._join(device, setups[name], BACKEND_NAMES.get(self._backend, "As set up"), name)
-
-            self._pick("Compare with", list(setups), join, "This model has no other backend on this device.")
-
-        self.app.tasks.start(None, partial(other_backends, device, self._setup), offer, self._failed)
-
-    def action_race(self) -> None:
-        if self._go_solo() or not self._cast:
-            return
-        serials = [each.serial for each in self.app.state.attached if each.ready and each.serial != self.app.serial]
-        names = {self._device_name(self.app.serial): self.app.serial or ""}
-        for serial in serials:
-            name = self._device_name(serial)
-            names[f"{name} ({len(names) + 1})" if name in names else name] = serial
-        own, *others = names
+        backends = {BACKEND_NAMES[backend]: backend for backend in recorded.other_backends}
 
         def join(name: str) -> None:
-            # The other chip picks its own backend and cores.
-            setup = replace(self._setup, backend=Backend.AUTO, htp_arch=None, threads=None, cpu_mask=None)
-            self._join(self.app.session.open(names[name]), setup, own, name)
+            setup = replace(self._setup, backend=backends[name])
+            self._add_rival(self._demo.device, setup, recorded, BACKEND_NAMES[recorded.backend], name)
 
-        self._pick("Race against", others, join, "Attach a second device for a race.")
+        self._pick("Compare with", list(backends), join)
+
+    def action_race(self) -> None:
+        if self._drop_rival():
+            return
+        rivals: dict[str, tuple[str, DemoRecording]] = {}
+        for serial, recorded in self._rehearsed_devices.items():
+            is_taken = recorded.device_name in (self._own_name, *rivals)
+            rivals[recorded.device_name + (f" ({len(rivals) + 2})" if is_taken else "")] = serial, recorded
+
+        def join(name: str) -> None:
+            serial, recorded = rivals[name]
+            # The other chip has its own backend and cores.
+            setup = replace(self._setup, backend=recorded.backend, htp_arch=None, threads=None, cpu_mask=None)
+            self._add_rival(self.app.session.open(serial), setup, recorded, self._own_name, name)
+
+        self._pick("Race against", list(rivals), join)
+
+    @property
+    def _demos(self) -> list[DemoSession]:
+        return [self._demo, self._rival[1]] if self._rival else [self._demo]
+
+    @property
+    def _own_name(self) -> str:
+        if self._demo.recording:
+            return self._demo.recording.device_name
+        return device_name(self.app.inventory.facts if self.app.inventory else None)
+
+    def _recording_of(self, serial: str | None) -> DemoRecording | None:
+        return recording.load(self._setup, serial, self.app.session.simulate)
 
     def _device_changed(self, ready: bool) -> None:
-        lane = self.query(Lane).first()
-        if not (ready and (device := self.app.device)):
-            lane.pause(WAITING.line if self.app.state.listed else "")
-        elif not self._cast:
-            self._cast[lane] = self._demo(lane, device, self._setup)
-            self.action_get_ready()
-        else:
-            lane.pause("")
+        if (device := self.app.device) and not self._demo.device:
+            self._demo.attach(device)
+            self._demo.recording = self._recording_of(device.serial)
+            self._show_heading()
+            if not self._prompt:
+                self.action_get_ready()
+        elif not self._demo.recording:
+            self._lane.pause(WAITING.line if self.app.state.listed and not ready else "")
+
+    def _state_changed(self, before: FleetState, state: FleetState) -> None:
+        is_first = before is state
+        if state.samples and (is_first or state.samples is not before.samples):
+            self._lane.show_sample(state.samples[-1])
+        if is_first or (state.attached, state.serial, state.listed) != (before.attached, before.serial, before.listed):
+            others = [each.serial for each in state.attached if each.ready and each.serial != state.serial]
+            self._rehearsed_devices = {serial: found for serial in others if (found := self._recording_of(serial))}
+            self.refresh_bindings()
+            if state.listed and not (state.ready or self._job):
+                self.action_get_ready()
 
     def _ask(self, prompt: str) -> None:
-        def conclude(outcomes: list[Outcome]) -> None:
-            if len(outcomes) > 1:
-                self._say("#conclusion", conclusion([lane.heading for lane in self._cast], outcomes))
+        lanes = [self._lane, self._rival[0]] if self._rival else [self._lane]
 
-        if self._cast:
-            self._prompt = prompt
-            self._say("#question", prompt)
-            self._say("#conclusion", "")
-            for lane in self._cast:
-                lane.wipe()
-            self._start(partial(perform, list(self._cast.values()), prompt), conclude)
+        def conclude(answers: list[Answer]) -> None:
+            if answers[0].text:
+                self._answers[prompt] = answers[0]
+            if len(answers) > 1:
+                line = conclusion([lane.heading for lane in lanes], answers)
+                self._say("#conclusion", line)
+                if not any(answer.flaw or answer.simulated for answer in answers):
+                    self._comparisons[lanes[1].heading] = line
 
-    def _start(self, work: Callable[[Job], T], done: Callable[[T], None]) -> None:
+        self._prompt = prompt
+        self._say("#question", prompt)
+        self._say("#conclusion", "")
+        for lane in lanes:
+            lane.wipe()
+        self._start(partial(answer_together, self._demos, prompt), conclude)
+
+    def _show_work(self, title: str, work: Callable[[Job], T], done: Callable[[T], None]) -> None:
+        """Run work that comes before the demo, with its progress in place of an answer."""
+
+        def show_progress() -> None:
+            if self._job is job and any(task.job is job for task in self.app.tasks.running) and not job.cancelled:
+                figures = job.progress.figures  # The label may hold a path.
+                step = job.progress.label if job.progress.label.startswith("Rehearsing") else ""
+                if figures or step:
+                    self._lane.show_checks([Check(None, step or f"Sending files: {figures}")])
+                self.set_timer(0.2, show_progress)
+
+        self._drop_rival()
+        self._say("#question", "")
+        self._lane.show_checks([Check(None, title)])
+        job = self._start(work, done)
+        show_progress()
+
+    def _start(self, work: Callable[[Job], T], done: Callable[[T], None]) -> Job:
         def if_still_here(result: T) -> None:
             if self.is_attached:
                 done(result)
+                self.refresh_bindings()
 
         self._job = self.app.tasks.start(None, work, if_still_here, self._failed, group="present")
+        return self._job
 
     def _failed(self, error: WorkbenchError) -> None:
         if self.is_attached and self._job and not self._job.cancelled:
             self._unable = True
-            if len(self._cast) < 2:  # Of two, the one that failed has said so.
-                self.query(Lane).first().pause(UNABLE.line)
+            if not self._rival:  # Of two, the one that failed has said so.
+                self._lane.pause(UNABLE.line)
 
-    def _pick(self, heading: str, names: list[str], then: Callable[[str], None], if_none: str) -> None:
-        if not self.is_attached:
-            return
+    def _leave(self) -> None:
+        self.app.pop_screen()
+        if self._unable:
+            refused = not isinstance(self.app.plan, Plan) or has_error(self.app.plan.findings)
+            self.app.call_later(self.app.show_page, "libraries" if refused else "logs")
+
+    def _pick(self, heading: str, names: list[str], then: Callable[[str], None]) -> None:
         if len(names) > 1:
             self.app.push_screen(Choose(heading, dict.fromkeys(names, "")), lambda name: then(name) if name else None)
         elif names:
             then(names[0])
-        else:
-            self._say("#conclusion", if_none)
 
-    def _join(self, device: Device, setup: Setup, own_heading: str, heading: str) -> None:
-        first, second = self.query(Lane).first(), Lane(heading)
-        first.heading, first.border_title = own_heading, Content(sanitize(own_heading))
-        self._cast[second] = self._demo(second, device, setup)
+    def _add_rival(self, device: Device | None, setup: Setup, recorded: DemoRecording, own: str, name: str) -> None:
+        lane = Lane(name)
+        demo = self._demo_for(lane, setup, device)
+        demo.recording, demo.plays_recording = recorded, self._demo.plays_recording
+        self._rival = lane, demo
+        self._lane.heading, self._lane.border_title = own, Content(sanitize(own))
         self.add_class("-two")
-        self.query_one("#lanes").mount(second)
-        second.call_after_refresh(self._ask, self._prompt or self._prompts[0])
+        self.query_one("#lanes").mount(lane)
+        lane.call_after_refresh(self._ask, self._prompt or self._prompts[0])
 
-    def _go_solo(self) -> bool:
-        """Returns whether there were two lanes."""
-        if len(self._cast) < 2:
+    def _drop_rival(self) -> bool:
+        """Returns whether there was one."""
+        if not self._rival:
             return False
-        first, second = self._cast
+        (lane, demo), self._rival = self._rival, None
         self.action_stop()
-        self._dismiss_cast(second)
-        second.remove()
-        first.border_title = ""
+        self._unload(demo)
+        lane.remove()
+        self._lane.border_title = ""
         self.remove_class("-two")
         self._say("#conclusion", "")
         return True
 
-    def _dismiss_cast(self, *lanes: Lane) -> None:
-        for demo in [self._cast.pop(lane) for lane in lanes]:
-            self.app.tasks.start(None, partial(_rest, demo))
+    def _unload(self, demo: DemoSession) -> None:
+        self.app.tasks.start(None, lambda _: demo.unload())
 
-    def _demo(self, lane: Lane, device: Device, setup: Setup) -> DemoSession:
+    def _demo_for(self, lane: Lane, setup: Setup, device: Device | None = None) -> DemoSession:
         live_log = self.app.live_log
 
-        def hear(cue: Cue) -> None:
-            if isinstance(cue, LogLine):
-                live_log.add_output(cue.text)
-            elif isinstance(cue, Planned) and setup is self._setup:
-                self._backend = cue.plan.backend
+        def hear(event: DemoEvent) -> None:
+            if isinstance(event, LogLine):
+                live_log.add_output(event.text)
             else:
-                self._unable = cue is UNABLE or (self._unable and not isinstance(cue, Answered))
-                lane.call_later(lane.hear, cue)
+                self._unable = event is UNABLE or (self._unable and not isinstance(event, Answer))
+                lane.call_later(lane.hear, event)
 
-        return DemoSession(device, setup, hear)
-
-    def _device_name(self, serial: str | None) -> str:
-        inventory = self.app.state.inventories.get(serial or "")
-        facts = inventory.facts if inventory else None
-        return (facts and (facts.marketing_name.value or facts.soc.value or facts.model.value)) or "This device"
+        return DemoSession(setup, hear, device)
 
     def _show_heading(self) -> None:
-        self._say("#device", self._device_name(self.app.serial))
-        where = "on a practice device; nothing is measured" if self.app.session.simulate else "on the device itself"
-        self._say("#model", f"{self._setup.model_name}, {where}")
-
-    def _show_heat(self, before: FleetState, state: FleetState) -> None:
-        if state.samples and (before is state or state.samples is not before.samples):
-            self.query(Lane).first().show_sample(state.samples[-1])
+        title = Content.assemble(
+            (sanitize(self._own_name), "bold $text-primary"), (sanitize(f"  {self._setup.model_name}"), MUTED)
+        )
+        self.query_one("#title", Static).update(title)
 
     def _say(self, selector: str, text: str) -> None:
         self.query_one(selector, Static).update(Content(sanitize(text)))
-
-
-def _rest(demo: DemoSession, _: Job) -> None:
-    demo.rest()
 
 
 class _Prepared(Bar):

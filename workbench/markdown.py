@@ -19,7 +19,7 @@ from workbench.text import sanitize
 LONGEST_BLOCK = 20_000
 """Characters. A longer paragraph, list or table is shown as plain text, since each new word redraws its block."""
 
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _PARSER.disable(["link", "image", "autolink", "reference", "entity"])
 _THEME = Theme(
     {
@@ -57,6 +57,11 @@ class MarkdownLines:
         lines = [_as_text(line) for line in self._console.render_lines(drawn, pad=False)]
         filled = [number for number, line in enumerate(lines) if line]
         return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def to_html(source: str) -> str:
+    """The text as HTML, in which nothing that the model wrote is a tag of its own."""
+    return str(_PARSER.render(sanitize(source)))
 
 
 def _end_of_finished_blocks(source: str) -> int:

@@ -1,105 +1,121 @@
-"""One performer's part of presenter mode: its answer, its figures and its charts."""
+"""One model's part of presenter mode: its answer, and the figures below it. A comparison has two, side by side."""
 
 from collections import deque
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.containers import HorizontalGroup, Vertical, VerticalGroup, VerticalScroll
 from textual.content import Content
-from textual.widgets import Digits, Sparkline, Static
+from textual.widgets import Static
 
 from workbench.device.telemetry import Sample
-from workbench.present.demo import Answered, Began, Cue, Paused
+from workbench.present.answer import Answer, day_and_time, seconds, times, times_reading_speed
+from workbench.present.demo import Began, DemoEvent, Paused
 from workbench.present.readiness import Check
-from workbench.runtimes.events import Loaded, Sampled, Shares, Token
+from workbench.runtimes.events import Loaded, Token
 from workbench.text import sanitize
 
 from ..page import Styled
 from .cells import MUTED
-from .large_type import large
+from .large_type import LargeFigure
+from .reply_view import ReplyView
+from .vitals import sparkline
 
 _MARKS = {True: ("✓", "$text-success"), False: ("!", "$text-warning"), None: ("?", MUTED)}
-_CHART_POINTS = 60
+_CHART_POINTS = 20
+_TO_START = "seconds to start"
 
 
 class Lane(Styled, Vertical):
     def __init__(self, heading: str = "") -> None:
         super().__init__()
         self.heading = heading
-        self._text = ""
-        self._speeds: deque[float] = deque(maxlen=_CHART_POINTS)
+        self._reply = ReplyView("")
+        self._speed, self._wait, self._place = LargeFigure(), LargeFigure(), LargeFigure()
+        self._pieces: list[str] = []
+        self._decode_tps: float | None = None
+        self._processor = ""
         self._temperatures: deque[float] = deque(maxlen=_CHART_POINTS)
 
     def compose(self) -> ComposeResult:
         self.border_title = Content(sanitize(self.heading))
+        yield Static(id="recording")
         with VerticalScroll(can_focus=False):
-            yield Static(id="answer")
+            yield VerticalGroup(Static(id="checks"), self._reply)
         yield Static(id="pause")
-        with Horizontal(id="figures"):
-            yield Vertical(Digits("-", id="speed"), Static("tokens a second"))
-            yield Vertical(Digits("-", id="wait"), Static("s to first token"))
-            yield Vertical(Static(large("-"), id="badge"), Static("not proved yet", id="share"))
-        with Horizontal(id="charts"):
-            yield Vertical(Sparkline([], id="speeds"), Static("speed"))
-            yield Vertical(Sparkline([], id="temperatures"), Static("temperature", id="heat"))
+        yield HorizontalGroup(self._speed, self._wait, self._place, id="figures")
+        yield Static(id="small-figures")
 
-    def hear(self, cue: Cue) -> None:
-        match cue:
-            case Began():
+    def hear(self, event: DemoEvent) -> None:
+        match event:
+            case Began(recorded):
                 self.wipe()
+                if recorded and recorded.recorded_at:
+                    self.add_class("-recording")
+                    self.query_one("#recording", Static).update(f"RECORDING of {day_and_time(recorded.recorded_at)}")
+                    self._processor = recorded.processor or ""
             case Paused(line):
                 self.pause(line)
             case Loaded(placement):
-                self._show_placement(placement)
-            case Sampled(sample):
-                self.show_sample(sample)
-            case Token():
-                if not self._text:
+                self._processor = placement.largest.upper() if placement else ""
+            case Token(text, at, decode_tps):
+                if not self._pieces:
                     self.pause("")
-                    self._show_figure("#wait", cue.at, 2)
-                self._text += cue.text
-                self.query_one("#answer", Static).update(Content(sanitize(self._text)))
-                self._show_speed(cue.decode_tps)
-            case Answered(outcome):
+                    self._wait.show(seconds(at) if decode_tps else "", _TO_START)
+                self._pieces.append(text)
+                self._reply.add(text)
+                ratio = times_reading_speed("".join(self._pieces), len(self._pieces), decode_tps)
+                self._show_figures(ratio, decode_tps)
+            case Answer():
                 self.pause("")
-                self._show_speed(outcome.decode_tps)
-                self._show_figure("#wait", outcome.first_token_seconds, 2)
-                self._show_placement(outcome.placement)
+                self._reply.finish()
+                self._processor = event.processor or ""
+                self._wait.show(seconds(event.first_token_seconds) if event.first_token_seconds else "", _TO_START)
+                self._show_figures(event.times_reading_speed, event.decode_tps, is_final=True)
 
-    def wipe(self, text: str = "…") -> None:
-        self._text = ""
-        self.query_one("#answer", Static).update(Content.styled(text, f"not bold {MUTED}"))
+    def wipe(self) -> None:
+        self._pieces = []
+        self._reply.clear()
+        self.remove_class("-checks", "-recording")
         self.query_one(VerticalScroll).anchor()
-        self._show_figure("#speed", None, 0)
-        self._show_figure("#wait", None, 0)
+        self._wait.show("", "")
+        self._show_figures(None, None)
 
     def pause(self, line: str) -> None:
-        self.query_one("#pause", Static).update(line)
+        pause = self.query_one("#pause", Static)
+        pause.update(line)
+        pause.display = bool(line)
 
-    def show_checks(self, checks: list[Check]) -> None:
+    def show_checks(self, checks: list[Check], last_line: str = "") -> None:
+        """In place of an answer."""
+        self.wipe()
         self.pause("")
-        lines = (Content.assemble(_MARKS[check.good], "  ", check.line) for check in checks)
-        self.query_one("#answer", Static).update(Content("\n").join(lines).stylize("not bold"))
+        self.add_class("-checks")
+        lines = [Content.assemble(_MARKS[check.good], " ", sanitize(check.line)) for check in checks]
+        ending = [Content(), Content.styled(sanitize(last_line), "bold")] if last_line else []
+        self.query_one("#checks", Static).update(Content("\n").join([*lines, *ending]))
 
     def show_sample(self, sample: Sample) -> None:
         if sample.temperature is not None:
             self._temperatures.append(sample.temperature)
-            self._chart("#temperatures", self._temperatures, floor=min(self._temperatures) - 5)
-            self.query_one("#heat", Static).update(f"temperature {sample.temperature:.0f} °C")
+            self._show_details()
 
-    def _show_speed(self, speed: float | None) -> None:
-        if speed:
-            self._show_figure("#speed", speed, 0 if speed >= 100 else 1)
-            self._speeds.append(speed)
-            self._chart("#speeds", self._speeds, floor=0)
+    def _show_figures(self, ratio: float | None, decode_tps: float | None, is_final: bool = False) -> None:
+        """An answer with too few words for a reading speed gets its speed in tokens."""
+        self._decode_tps = decode_tps
+        if ratio is None and decode_tps and is_final:
+            self._speed.show(f"{decode_tps:.0f}", "tokens a second")
+        else:
+            self._speed.show(times(ratio) if ratio else "", "reading speed")
+        self._place.show(self._processor if self._pieces else "", "on this device")
+        figures = (figure for figure in (self._speed, self._wait, self._place) if figure.value)
+        rows = (Content.assemble((each.value, "bold $text-primary"), " ", each.caption) for each in figures)
+        self.query_one("#small-figures", Static).update(Content("\n").join(rows), layout=False)
+        self._show_details()
 
-    def _chart(self, selector: str, values: deque[float], floor: float) -> None:
-        # A sparkline stretches its own range; the floor keeps a flicker from looking like a cliff.
-        self.query_one(selector, Sparkline).data = [floor] * (_CHART_POINTS + 1 - len(values)) + list(values)
-
-    def _show_figure(self, selector: str, value: float | None, decimals: int) -> None:
-        self.query_one(selector, Digits).update("-" if value is None else f"{value:.{decimals}f}")
-
-    def _show_placement(self, placement: Shares | None) -> None:
-        self.query_one("#badge", Static).update(large(placement.largest.upper() if placement else "-"))
-        share = f"{getattr(placement, placement.largest):.0%} of the model" if placement else "not proved yet"
-        self.query_one("#share", Static).update(share)
+    def _show_details(self) -> None:
+        """For the engineers in the room. The device's temperature has no bearing on a recording."""
+        parts = [f"{self._decode_tps:.1f} tokens a second"] if self._decode_tps else []
+        if self._temperatures and not self.has_class("-recording"):
+            chart = f" {sparkline(list(self._temperatures), 25, 95)}" if self.size.width > 100 else ""
+            parts.append(f"{self._temperatures[-1]:.0f} °C{chart}")
+        self.border_subtitle = " · ".join(parts)

@@ -1,8 +1,13 @@
+from pathlib import Path
+
 import pytest
 from workbench.screens.widgets.large_type import large
 
 from tests.screens.drive import LARGE, SMALL, using
 from workbench.device.requests import Kill, ListRunning
+from workbench.job import Job
+from workbench.present.rehearsal import rehearse
+from workbench.session import Session
 from workbench.setups.setup import Backend, Setup
 from workbench.simulator.kit import practice_setups
 
@@ -15,46 +20,69 @@ def shows_large(user, word):
     return all(row.rstrip() in user.screen for row in large(word).splitlines())
 
 
-def blank_figures(user):
-    """Their shapes vary from run to run."""
-    for figure in user.app.screen.query("Digits"):
-        figure.update("0")
+def rehearsed(serial):
+    rehearse(Session(simulate=True).open(serial), practice_setups()["phone"], Job())
 
 
 @pytest.mark.parametrize(("size", "theme"), [(SMALL, "workbench-light"), (LARGE, "workbench-dark")])
-async def test_readiness_then_an_answer_then_a_comparison(size, theme):
+async def test_a_rehearsal_then_an_answer_then_a_comparison(size, theme):
     async with presenting(size) as user:
         user.app.theme = theme
-        await user.sees("The model is loaded and ready")
+        await user.sees("Not rehearsed")
         await user.settle()
+        assert "Compare" not in user.screen
         user.matches_snapshot(f"presenter-ready-{size[0]}")
+        await user.press("h")
+        await user.sees("The demo is ready")
 
         await user.press("1")
         await user.sees("Paris")
+        await user.sees("reading speed")
         assert shows_large(user, "NPU")
-        assert shows_large(user, "SIMULATED")
+        assert "SIMULATED" in user.screen
+        assert user.app.screen.query_one("Lane VerticalScroll").size.height >= size[1] // 2
 
         await user.press("c")
         await user.sees("Compare with")
         await user.press("end", "enter")
         await user.sees("Simulated speeds are not compared")
-        assert shows_large(user, "CPU")
-        blank_figures(user)
-        await user.settle()
-        user.matches_snapshot(f"presenter-compared-{size[0]}")
+        await user.until(lambda: user.screen.count("Paris") == 2)
+        assert user.screen.count("seconds to start") == 2
 
 
-async def test_two_devices_race_by_their_marketing_names():
+async def test_only_a_rehearsed_device_is_raced_and_by_its_marketing_name():
+    rehearsed("simulated-headset")
     async with presenting() as user:
         await user.sees("loaded and ready")
         await user.settle()
         await user.press("v")
-        await user.sees("Race against")
-        await user.press("end", "enter")
         await user.sees("Simulated speeds are not compared")
-        assert user.screen.count("Paris") == 2
+        await user.until(lambda: user.screen.count("Paris") == 2)
         assert "XR2" in user.screen
         assert "simulated-" not in user.screen
+
+
+async def test_a_dead_device_plays_the_recording_and_the_summary_says_so(monkeypatch):
+    monkeypatch.setattr("workbench.present.demo.PATIENCE_SECONDS", 0)
+    rehearsed("simulated-phone")
+    async with presenting(SMALL) as user:
+        await user.sees("Rehearsed and recorded")
+        device = user.app.device
+        device.unplug()
+        await user.press("1")
+        await user.sees("Paris")
+        assert "RECORDING of" in user.screen
+        await user.until(lambda: not user.app.tasks.running)
+        device.plug()
+        await user.press("2")
+        await user.sees("stays with you")
+        assert "RECORDING" not in user.screen
+        await user.settle()
+        await user.press("escape", "ctrl+s", "ctrl+s")
+        await user.sees("-2.html")
+    page = next(Path().glob("demo-*-2.html")).read_text(encoding="utf-8")
+    assert page.count("not a live answer") == 1
+    assert "Simulated device" in page
 
 
 async def test_a_pulled_cable_is_one_calm_line_and_recovers():
@@ -93,6 +121,6 @@ async def test_a_real_model_that_is_killed_comes_back(rig, llama_package, smol_m
         await user.sees("Rome", seconds=200)
         await user.settle()
         assert shows_large(user, "CPU")
-        assert not shows_large(user, "SIMULATED")
-        assert float(user.app.screen.query_one("#speed").value) > 0
+        assert "SIMULATED" not in user.screen
+        assert "tokens a second" in user.screen
         assert board.serials[0] not in user.screen

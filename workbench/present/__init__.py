@@ -1,1 +1,1 @@
-"""Presenter mode's engine: readiness, and a model that recovers by itself."""
+"""Presenter mode's engine: a model that recovers by itself, the rehearsal and its recording, and the summary."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from workbench.device.telemetry import Sample, sample
 from workbench.job import Job
-from workbench.present.demo import DemoSession
+from workbench.present.answer import day_and_time
+from workbench.present.demo import DemoSession, prompts_of
 from workbench.runtimes.events import Outcome
 from workbench.text import size
 
@@ -21,22 +22,36 @@ class Check:
 
 
 def get_ready(demo: DemoSession, job: Job) -> list[Check]:
+    """Load the model and look at the device. A recording of other files than those that run now is dropped."""
     outcome = demo.warm(job)
-    return judge(outcome, sample(demo.device))
+    if not (outcome and demo.device):
+        return [Check(False, "The device is not available, so answers will come from the recording."), _rehearsed(demo)]
+    if demo.recording and demo.recording.is_outdated_by(outcome):
+        demo.recording = None
+    return [model_check(outcome), *device_checks(sample(demo.device)), _rehearsed(demo)]
 
 
-def judge(outcome: Outcome, now: Sample) -> list[Check]:
-    return [_model(outcome), _heat(now), _battery(now), _memory(now)]
+def device_checks(now: Sample) -> list[Check]:
+    """A device with no battery has no line for it."""
+    return [check for check in (_heat(now), _battery(now), _memory(now)) if check]
 
 
-def _model(outcome: Outcome) -> Check:
+def model_check(outcome: Outcome) -> Check:
     if not outcome.ok:
         return Check(False, "The model could not start. Press Escape to see why.")
     if outcome.fell_back:
         return Check(False, "The model is loaded, but not on the processor that was asked for.")
     if any(finding.cause == "cpu-fallback" for finding in outcome.findings):
-        return Check(None, "The model is loaded, but its log does not prove on which processor.")
+        return Check(None, "The model is loaded, but its log does not show on which processor.")
     return Check(True, "The model is loaded and ready.")
+
+
+def _rehearsed(demo: DemoSession) -> Check:
+    if not (recording := demo.recording):
+        return Check(False, "Not rehearsed, so there is no comparison and no recording. Press h.")
+    if not all(recording.answer_to(prompt, recording.backend) for prompt in prompts_of(demo.setup)):
+        return Check(False, "Some prompts are newer than the rehearsal. Press h to rehearse again.")
+    return Check(True, f"Rehearsed and recorded on {day_and_time(recording.made_at)}.")
 
 
 def _heat(now: Sample) -> Check:
@@ -49,9 +64,9 @@ def _heat(now: Sample) -> Check:
     return Check(True, f"The chip is cool, at {now.temperature:.0f} °C.")
 
 
-def _battery(now: Sample) -> Check:
+def _battery(now: Sample) -> Check | None:
     if now.battery_percent is None:
-        return Check(None, "The device reports no battery.")
+        return None
     if now.battery_percent < _LOW_BATTERY_PERCENT:
         return Check(False, f"The battery is low, at {now.battery_percent}%. Charge it.")
     return Check(True, f"The battery is at {now.battery_percent}%.")
