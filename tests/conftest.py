@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -9,11 +10,38 @@ from hypothesis import settings
 from tests.rig.hub import Hub
 from tests.rig.rig import CACHE, Rig, installed
 from workbench.cli.main import workbench
+from workbench.session import Session
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
-OUTSIDE_SETTINGS = ("ADB", "ANDROID_", "QNN_", "QAIRT_", "HEXAGON_", "HF_", "HUGGINGFACE_", "LLAMA_", "MODEL_ENDPOINT")
+OUTSIDE_SETTINGS = (
+    "ADB",
+    "ANDROID_",
+    "QNN_",
+    "QAIRT_",
+    "HEXAGON_",
+    "WORKBENCH_DEVICE_",
+    "HF_",
+    "HUGGINGFACE_",
+    "LLAMA_",
+    "MODEL_ENDPOINT",
+)
+
+
+def pytest_addoption(parser):
+    text = "Run only the tests that suit a real device, on this one. They work inside Workbench's folder there."
+    parser.addoption("--device", metavar="SERIAL", help=text)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--device"):
+        config.hook.pytest_deselected(items=[item for item in items if not _on_real_device(item)])
+        items[:] = filter(_on_real_device, items)
+
+
+def _on_real_device(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("bench") == "real"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -85,6 +113,15 @@ def rig(monkeypatch):
             return started
 
         yield start
+
+
+@pytest.fixture
+def local(tmp_path_factory, monkeypatch):
+    """This computer as a device, which is what `-s local` then means, with a work folder of its own."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
+    monkeypatch.setenv("WORKBENCH_DEVICE_HOME", str(tmp_path_factory.mktemp("device")))
+    return Session().open("local")
 
 
 def real_part(name):

@@ -36,9 +36,9 @@ def package(folder, model_size=3 * MB):
     }
 
 
-def plan_of(files, name="one", **details):
+def plan_of(files, name="one", root=ROOT, **details):
     """What is under bin/ is executable."""
-    folder = f"{ROOT}/setups/{name}"
+    folder = f"{root}/setups/{name}"
     placements = tuple(
         Placement(f"{folder}/{place}", HostFile(what) if isinstance(what, Path) else what, place[:4] == "bin/")
         for place, what in files.items()

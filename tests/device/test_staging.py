@@ -1,0 +1,75 @@
+"""Staging on every kind of device. Files are checked and changed only through the device, so a real one will do."""
+
+import hashlib
+import random
+
+import pytest
+
+from tests.planning.plans import MB, package, plan_of, write
+from tests.rig.rig import wait_until
+from workbench.device import requests as r
+from workbench.errors import Cancelled, DeviceLost
+from workbench.job import Job
+from workbench.staging.space import Selection, clean, usage
+from workbench.staging.transfer import apply, pending
+
+
+def stage(device, files, name="one", job=None):
+    plan = plan_of(files, name, root=device.root)
+    staged = apply(device, plan, job or Job())
+    assert hashes_there(device, plan) == hashes_here(files, plan)
+    return staged
+
+
+def hashes_here(files, plan):
+    contents = {name: what if isinstance(what, bytes) else what.read_bytes() for name, what in files.items()}
+    return {f"{plan.folder}/{name}": hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+
+
+def hashes_there(device, plan):
+    request = r.Hash(tuple(file.destination for file in plan.files))
+    return device.ask(request)[request]
+
+
+def test_files_are_sent_once_mended_shared_and_cleaned(bench, tmp_path):
+    device, files = bench.device, package(tmp_path)
+    files["a b/$(exit 9) 模型 'q' \"d\" \\;*"] = write(tmp_path / "odd", 3000)
+    folder = f"{device.root}/setups/one"
+    assert len(stage(device, files).sent) == len(files)
+    assert device.ask(program := r.Stat(f"{folder}/bin/run"))[program].executable
+    assert stage(device, files).sent == ()
+
+    device.ask(r.Write(f"{folder}/lib/libsmall.so", bytes(5000))).check()
+    assert stage(device, files).sent == (f"{folder}/lib/libsmall.so",)
+    assert stage(device, files, "two").sent_bytes < MB
+
+    clean(device, Job(), Selection(everything=True))
+    assert usage(device).items == ()
+
+
+def test_a_cancelled_transfer_is_finished_by_the_next(bench, tmp_path):
+    files = {"m.gguf": write(tmp_path / "m.gguf", 12 * MB)}
+    job = Job(lambda progress: progress.done >= 6 * MB and job.cancel())
+    with pytest.raises(Cancelled):
+        stage(bench.device, files, job=job)
+    stage(bench.device, files)
+
+
+def test_a_staged_script_runs(shell_bench):
+    device = shell_bench.device
+    stage(device, {"bin/hello": b"#!/bin/sh\necho hello\n"})
+    assert device.ask(hello := r.Run((f"{device.root}/setups/one/bin/hello",)))[hello].stdout == "hello\n"
+
+
+def test_seeded_link_drops_lose_nothing(cabled_bench, tmp_path):
+    device, files = cabled_bench.device, package(tmp_path, 6 * MB)
+    plan = plan_of(files, root=device.root)
+    for seed in range(4):
+        cabled_bench.unplug(after_bytes=random.Random(seed).randrange([8000, 2 * MB][seed % 2]))
+        with pytest.raises(DeviceLost):
+            apply(device, plan, Job())
+        cabled_bench.plug()
+        assert hashes_there(device, plan).items() <= hashes_here(files, plan).items()
+    assert stage(device, files).sent_bytes < 7 * MB
+    assert pending(device, plan).files == ()
+    wait_until(lambda: not cabled_bench.processes())
