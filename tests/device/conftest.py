@@ -101,7 +101,7 @@ def ssh_bench(server, shared_boards, monkeypatch):
         wait_until(lambda: answers(device))
 
     yield Bench(device, processes, board.unplug, plug)
-    plug()
+    board.plug()
     device.ask(r.Remove((device.root,))).check()
 
 

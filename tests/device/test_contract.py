@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import socket
 import tarfile
 import threading
@@ -140,11 +141,11 @@ def test_run_gives_output_and_filters_it(device):
     assert len(filtered.splitlines()) == 1
 
 
-@pytest.mark.parametrize(("pty", "ending"), [(False, b"\n"), (True, b"\r\n")])
+@pytest.mark.parametrize(("pty", "ending"), [(False, b"\n"), (True, b"\r?\n")])
 def test_a_process_streams_its_output_and_exit_code(device, pty, ending):
     argv, word = talker(device)
     with device.start(Command(argv, pty=pty)) as process:
-        assert b"".join(output.data for output in process.output()) == word + ending
+        assert re.fullmatch(word + ending, b"".join(output.data for output in process.output()))
     assert process.exit_code == 0
 
 

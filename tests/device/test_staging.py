@@ -39,7 +39,7 @@ def test_files_are_sent_once_mended_shared_and_cleaned(bench, tmp_path):
     assert device.ask(program := r.Stat(f"{folder}/bin/run"))[program].executable
     assert stage(device, files).sent == ()
 
-    device.ask(r.Write(f"{folder}/lib/libsmall.so", bytes(5000))).check()
+    device.ask(r.Remove((f"{folder}/lib/libsmall.so",))).check()
     assert stage(device, files).sent == (f"{folder}/lib/libsmall.so",)
     assert stage(device, files, "two").sent_bytes < MB
 

@@ -52,7 +52,7 @@ class BoardHub:
                     states[serial] = state
                     changed.set()
                 with suppress(Cancelled):
-                    job.sleep(_RETRY_SECONDS if state.state == "unreachable" else _WATCH_SECONDS)
+                    job.sleep(_WATCH_SECONDS if state.ready else _RETRY_SECONDS)
 
         shown = None
         with job.on_cancel(changed.set):

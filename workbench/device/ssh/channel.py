@@ -47,6 +47,7 @@ class SshChannel(PipeChannel):
         while (event := super().read(max(0, give_up - time.monotonic()))) is not None:
             if isinstance(event, int):
                 if "stdout" not in self._started or (event == _SSH_FAILED and self._held != _EXITED_255):
+                    self.close()
                     raise DeviceLost(self._serial)
                 return event
             if data := self._scripts_part(event):

@@ -7,6 +7,10 @@ from workbench.device.ssh.address import SshAddress
 from workbench.errors import DeviceLost
 from workbench.text import sanitize
 
+_NETWORK_FAULT = re.compile(
+    "resolve hostname|connect to host|timed out|Timeout,|Connection (closed|reset)|Broken pipe|banner exchange|kex_exch"
+)
+
 
 class NotConnected(DeviceLost):
     """ssh did not reach a shell on the board."""
@@ -49,9 +53,9 @@ def explain(address: SshAddress, printed: str) -> NotConnected:
             f"To need none, install a key: `{command_line('ssh-copy-id', *address.arguments)}`."
         )
         return NotConnected(address, "not signed in", remedy, asks=True)
-    if re.search(r"resolve hostname|connect to host|timed out|Connection (closed|reset)|kex_exchange|Timeout,", ending):
+    if _NETWORK_FAULT.search(ending):
         why = next((line for line in lines[-3:] if line.startswith("ssh: ")), last).removeprefix("ssh: ")
         remedy = f"ssh says: {why.rstrip('.')}. Check that it is on and on this network, and that `{by_hand}` works."
         return NotConnected(address, "unreachable", remedy, passing=True)
     remedy = f"The last that was said: {last[:300].rstrip('.')}. Check that `{by_hand} sh` starts a shell."
-    return NotConnected(address, "giving no shell", remedy)
+    return NotConnected(address, "giving no shell", remedy, passing=True)
