@@ -26,7 +26,7 @@ _LONGEST_COMMAND = 100_000
 # always gets a KILL. USR1 wakes the watchdog where the end of the input cannot (see ssh/link.py).
 _SUPERVISOR = """\
 exec 3<&0 </dev/null
-(trap '' HUP; trap : USR1; read -r _ <&3; {tidy}{kill_group}) >/dev/null 2>&1 &
+(trap '' HUP; trap : USR1; read -r _ <&3; trap '' USR1; {tidy}{kill_group}) >/dev/null 2>&1 &
 watchdog=$!; exec 3<&-
 {script}
 status=$?; {tidy}exec 2>/dev/null; trap '' TERM; kill -s KILL $watchdog
