@@ -1,5 +1,6 @@
 """Auditing a folder that someone staged on the device by hand."""
 
+import posixpath
 import shlex
 from dataclasses import replace
 
@@ -23,9 +24,10 @@ from .widgets.keys import KeyBar
 _NOTE = "Checks a folder where it lies. Nothing in it is changed or run, and no model is pulled."
 
 
-def ask_for_audit(app: BaseApp, folder: str = "/data/local/tmp/", variables: str = "") -> None:
+def ask_for_audit(app: BaseApp, folder: str | None = None, variables: str = "") -> None:
     if not (device := app.require_device()):
         return
+    folder = f"{posixpath.dirname(device.root)}/" if folder is None else folder
     libs = app.setup.libs if app.setup else ()
 
     def start(answers: list[str] | None) -> None:

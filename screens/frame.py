@@ -44,7 +44,7 @@ class Frame(Styled, Screen[None]):
         Binding("l", "dock_log", "Log pane", tooltip="Dock the live log under this page, or go to the page's own"),
         Binding("p", "present", "Present", tooltip="Presenter mode, for a projector"),
         _key("d", "next_device", "Next device", "Select the next usable device"),
-        _key("A", "adb_commands", "adb commands", "The adb commands that recent actions stand for"),
+        _key("A", "device_commands", "Commands by hand", "The adb or ssh commands that recent actions stand for"),
         _key("P", "profile", "Profile", "Where the time goes: the NPU's ops, and what stays on the CPU"),
         _key("R", "report", "Report", "Write a report to share"),
         _key("escape", "back", "Cancel", "Stop the work in progress, or leave a text field"),
@@ -146,12 +146,13 @@ class Frame(Styled, Screen[None]):
             place = usable.index(self.app.serial) if self.app.serial in usable else -1
             self.app.fleet.select(usable[(place + 1) % len(usable)])
 
-    def action_adb_commands(self) -> None:
+    def action_device_commands(self) -> None:
         from .dialogs import ShowText
 
         if self.app.serial:
             device = self.app.session.open(self.app.serial)
-            title = "adb commands" + (" that this would take on a real device" if device.simulated else "")
+            title = f"{device.wording.tool} commands"
+            title += " that this would take on a real device" if device.simulated else ""
             self.app.push_screen(ShowText(title, "\n".join(list(device.journal)), from_end=True))
         else:
             self.app.say("There is no device yet, so no command has been sent.")

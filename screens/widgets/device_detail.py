@@ -13,7 +13,7 @@ from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Static
 
-from workbench.fleet import FleetState
+from workbench.fleet import DISCONNECTED, FleetState
 from workbench.text import sanitize
 
 from ..page import Styled
@@ -122,7 +122,7 @@ def _notice(state: FleetState) -> Content:
     if (selected := state.selected) is None:
         return Content()
     if not selected.ready:
-        lost = state.problem if selected.state == "disconnected" else None
+        lost = state.problem if selected.state == DISCONNECTED else None
         title, remedy = f"This device is {selected.state}", selected.remedy
         if lost and not lost.title.startswith("No device"):
             title, remedy = lost.title, lost.remedy

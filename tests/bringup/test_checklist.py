@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.rig.profiles import ROOT
 from workbench.bringup import actions, wording
 from workbench.bringup.checklist import assess, without_device
 from workbench.bringup.partial import EMPTY
@@ -140,7 +141,7 @@ def test_llama_cpp_needs_neither_qnn_nor_libcxx():
 
 def test_checking_writes_nothing_on_the_device(desk):
     desk.check(desk.working)
-    assert desk.device.ask(r.Stat(r.ROOT)).get(r.Stat(r.ROOT)) is None
+    assert desk.device.ask(r.Stat(ROOT)).get(r.Stat(ROOT)) is None
 
 
 def test_a_later_visit_resumes_and_a_changed_file_reopens_the_tests(desk, kit):

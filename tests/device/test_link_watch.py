@@ -73,7 +73,7 @@ def test_the_app_shows_it_until_it_answers_again(phone, monkeypatch):
 def test_adbd_logs_no_script_and_no_value(rig, cli, tmp_path):
     phone, kit = rig("retail"), make_kit(tmp_path / "kit")
     (script := tmp_path / "hello.sh").write_text('#!/system/bin/sh\necho "$HF_TOKEN" | rev\n')
-    model = next(kit.rglob("*.gguf"))
+    model = kit.gguf
     assert cli("devices").exit_code == 0
     assert cli("stage", "--runtime", kit / "llama.cpp", "--model", model, "--backend", "cpu").exit_code == 0
     assert "etavirp_fh" in cli("exec", script, "--env", "HF_TOKEN=hf_private").stdout

@@ -64,12 +64,13 @@ def test_a_staged_script_runs(shell_bench):
 def test_seeded_link_drops_lose_nothing(cabled_bench, tmp_path):
     device, files = cabled_bench.device, package(tmp_path, 6 * MB)
     plan = plan_of(files, root=device.root)
-    for seed in range(4):
-        cabled_bench.unplug(after_bytes=random.Random(seed).randrange([8000, 2 * MB][seed % 2]))
+    # While it asks what is there, among the small files, and in the model.
+    for seed, stretch in enumerate([(0, 8000), (20_000, MB), (4 * MB, 5 * MB)]):
+        cabled_bench.unplug(after_bytes=random.Random(seed).randrange(*stretch))
         with pytest.raises(DeviceLost):
             apply(device, plan, Job())
         cabled_bench.plug()
         assert hashes_there(device, plan).items() <= hashes_here(files, plan).items()
-    assert stage(device, files).sent_bytes < 7 * MB
+    assert stage(device, files).sent_bytes < 6 * MB
     assert pending(device, plan).files == ()
     wait_until(lambda: not cabled_bench.processes())

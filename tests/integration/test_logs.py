@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from tests.rig.profiles import PROFILES
+from tests.rig.profiles import PROFILES, ROOT
 from tests.rig.rig import wait_until
-from workbench.device.requests import ROOT
 from workbench.diagnosis.live import LiveLog
 from workbench.logs import capture, farf
 from workbench.logs.capture import State

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.planning.plans import MB, on_device, package, plan_of, write, wrong_files
+from tests.rig.profiles import ROOT
 from tests.rig.rig import wait_until
-from workbench.device.requests import ROOT
 from workbench.errors import BadInput, Cancelled
 from workbench.job import Job
 from workbench.planning.builder import setup_folder

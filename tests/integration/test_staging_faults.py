@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from tests.planning.plans import MB, library, on_device, package, plan_of, write, wrong_files
-from tests.rig.profiles import PROFILES
+from tests.rig.profiles import PROFILES, ROOT
 from tests.rig.rig import wait_until
 from workbench.device.adb import sync
-from workbench.device.requests import ROOT, FreeSpace, Hash
+from workbench.device.requests import FreeSpace, Hash
 from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
 from workbench.simulator.builders import write_gguf

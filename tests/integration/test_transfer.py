@@ -12,11 +12,10 @@ from pathlib import Path
 import pytest
 
 from tests.planning.plans import MB, library, on_device, package, plan_of, write, wrong_files
-from tests.rig.profiles import PROFILES
+from tests.rig.profiles import PROFILES, ROOT
 from tests.rig.rig import wait_until
 from workbench.artifacts.source import DeviceFolder
 from workbench.device import scripts, shell
-from workbench.device.requests import ROOT
 from workbench.errors import BadInput, WorkbenchError
 from workbench.findings import Finding, Severity
 from workbench.job import Job

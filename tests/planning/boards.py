@@ -4,6 +4,7 @@ import posixpath
 import zlib
 
 from tests.rig.profiles import PROFILES
+from workbench.device.adb.wording import AdbWording
 from workbench.device.requests import Answers, Entry, Find, Read, ReadEach, Reason, Refused
 from workbench.doctor.planner import Planner
 from workbench.doctor.remedies import with_remedies
@@ -27,6 +28,7 @@ class Folders:
     """Answers only the requests that read, so a plan that tried to change anything would fail."""
 
     serial = "in-memory"
+    wording = AdbWording(serial)
     root = "/data/local/tmp/workbench"
 
     def __init__(self, files, denied):

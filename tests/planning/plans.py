@@ -4,8 +4,8 @@ import filecmp
 import random
 from pathlib import Path
 
+from tests.rig.profiles import ROOT
 from workbench.artifacts.source import HostFile, Source
-from workbench.device.requests import ROOT
 from workbench.inventory.facts import Facts
 from workbench.planning.plan import Placement, Plan
 from workbench.runtimes.llamacpp import LLAMA_CPP

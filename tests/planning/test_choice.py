@@ -8,7 +8,7 @@ import pytest
 from tests.planning import table
 from tests.planning.boards import faults, finding, placed, plan_for
 from tests.planning.table import ARM, LIBCXX, V68, llama, powerserve, sa8295
-from workbench.device.requests import ROOT
+from tests.rig.profiles import ROOT
 from workbench.planning.builder import setup_folder
 from workbench.planning.plan import DevicePath
 from workbench.setups.setup import Backend

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from workbench.simulator.builders import elf
 from workbench.simulator.kit import CXX_SYMBOL, CXXABI_SYMBOL
 
+ROOT = "/data/local/tmp/workbench"
+"""The work folder on each of these devices, and on the practice phones."""
+
 
 @dataclass(frozen=True)
 class Profile:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.device.requests import ROOT
+from tests.rig.profiles import ROOT
 from workbench.inventory.facts import Fact, Facts
 from workbench.job import Job
 from workbench.planning.plan import Placement, Plan

@@ -5,12 +5,13 @@ import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from tests.rig.profiles import ROOT
 from tests.rig.rig import wait_until
 from workbench.device import requests as r
 from workbench.device.protocol import Command
 from workbench.simulator.hub import PracticeHub
 
-HOME = f"{r.ROOT}/by-hand"
+HOME = f"{ROOT}/by-hand"
 PORT = 8080
 
 

@@ -2,10 +2,11 @@
 
 import pytest
 
+from tests.rig.profiles import ROOT
 from tests.simulator.by_hand import HOME, Shell
 from workbench.device import requests as r
 from workbench.device.protocol import Command
-from workbench.device.requests import ROOT, Reason, Refused
+from workbench.device.requests import Reason, Refused
 from workbench.device.telemetry import sample
 from workbench.errors import DeviceLost
 from workbench.job import Job

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.device.requests import ROOT
+from tests.rig.profiles import ROOT
 from workbench.staging import manifest
 from workbench.staging.manifest import Manifest, Record
 

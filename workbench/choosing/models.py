@@ -1,5 +1,6 @@
 """The models to pick from: those at hand, then a short list to download. Listing them uses no network."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ _USUAL_CONTEXT_BYTES = 500_000_000
 """About what 4,096 tokens take in a model of 1B to 4B. The model's header gives the real figure before a download."""
 _LEAST_MODEL_BYTES = 100_000
 _STORE_PREFIX = re.compile(r"^[0-9a-f]{16}-")
-_DEVICE_FOLDERS = ("/data/local/tmp", "/sdcard/Download")
+_ANDROID_DOWNLOADS = "/sdcard/Download"
 
 
 class Suggested(msgspec.Struct):
@@ -160,7 +161,8 @@ def _on_computer(places: Sites) -> Iterator[tuple[str, Choice]]:
 
 def _on_device(device: Device, job: Job) -> Iterator[tuple[str, Choice]]:
     store = f"{device.root}/store"
-    requests = [Find(store, 1, ("*.gguf",)), *(Find(folder, 2, ("*.gguf",)) for folder in _DEVICE_FOLDERS)]
+    folders = (posixpath.dirname(device.root), _ANDROID_DOWNLOADS)
+    requests = [Find(store, 1, ("*.gguf",)), *(Find(folder, 2, ("*.gguf",)) for folder in folders)]
     answers = device.ask(*requests, job=job)
     sizes = {
         entry.path: entry.size for request in requests for entry in answers.get(request) or [] if entry.kind == "file"

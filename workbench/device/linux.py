@@ -4,6 +4,8 @@ import re
 from shlex import quote
 
 from workbench.device.channel import HOME_VARIABLE, chosen_home
+from workbench.device.protocol import Device
+from workbench.device.requests import Read
 from workbench.errors import NoDevice
 from workbench.text import sanitize
 
@@ -33,3 +35,17 @@ def work_folder(serial: str, line: str) -> str:
     if re.search("[:;]", home):
         raise NoDevice(f"{shown} on {serial} has a colon or semicolon, which would split a library path", _ELSEWHERE)
     return folder
+
+
+def noexec_mount(device: Device) -> str | None:
+    """Return the mount point that the work folder is under, if programs cannot be run from it."""
+    table = Read("/proc/mounts")
+    mount, options = None, []
+    for line in (device.ask(table).get(table) or b"").decode(errors="replace").splitlines():
+        match line.split():
+            case [_, escaped, _, flags, *_]:
+                point = re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), escaped)
+                # The deepest counts, and of two at one place, the later.
+                if f"{device.root}/".startswith(f"{point.rstrip('/')}/") and len(point) >= len(mount or ""):
+                    mount, options = point, flags.split(",")
+    return mount if "noexec" in options else None

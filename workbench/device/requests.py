@@ -8,9 +8,6 @@ from typing import Any, Generic, Literal, TypeVar, cast
 
 from workbench.errors import WorkbenchError
 
-ROOT = "/data/local/tmp/workbench"
-"""The only place on a device where Workbench writes."""
-
 T = TypeVar("T")
 
 

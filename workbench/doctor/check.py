@@ -12,6 +12,8 @@ from workbench.artifacts.identify import identify, is_script
 from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, WindowsBinary
 from workbench.artifacts.scan import host_file, identify_all
 from workbench.artifacts.source import DeviceFile, HostFolder
+from workbench.device import linux
+from workbench.device.channel import HOME_VARIABLE
 from workbench.device.protocol import Device
 from workbench.doctor.planner import Planner, is_named_as_program
 from workbench.doctor.remedies import with_remedies
@@ -77,7 +79,7 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
 
     Where a corrected copy would be free of a fault, its finding's remedy is the setup for that copy.
     """
-    folder = posixpath.normpath(posixpath.join("/data/local/tmp", folder.removeprefix("device:")))
+    folder = posixpath.normpath(posixpath.join(posixpath.dirname(device.root), folder.removeprefix("device:")))
     setup = Setup(**{**fields, "runtime": OnDevice(folder)})
     planner = _planner(device, job)
     inputs = replace(planner.gather(replace(setup, libs=())), by_hand=True)
@@ -85,7 +87,7 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
         raise BadInput(f"{folder} on the device holds no programs or libraries", "Give the folder that you staged.")
     runtime = runtime_for(inputs)
     plan = (runtime and runtime.audit(inputs)) or fastrpc.audit(inputs)
-    findings = (*_not_executable(plan, inputs.elves), *_broken_programs(plan, inputs.package), *plan.findings)
+    findings = (*_not_executable(device, plan, inputs.elves), *_broken_programs(plan, inputs.package), *plan.findings)
     plan = planner.finish(replace(plan, findings=findings))
     if not (plan.runtime and plan.setup.model and faults(plan.findings)):
         return plan
@@ -103,17 +105,30 @@ def _planner(device: Device, job: Job) -> Planner:
 
 
 def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
-    """Check that the files which the device lacks would fit on it."""
+    """Check that the files which the device lacks would fit on it, and could be run there."""
     linked = [file.content.path for file in plan.files if isinstance(file.content, DevicePath)]
     if isinstance(plan.setup.model, OnDevice):
         linked.append(plan.setup.model.path)
     if any(path.startswith(f"{plan.folder}/") for path in linked):
         raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
     job.report("Comparing with what is staged")
-    return replace(plan, findings=tuple(worst_first([*plan.findings, *check_free_space(pending(device, plan))])))
+    findings = [*plan.findings, *check_free_space(pending(device, plan)), *_noexec(device, plan)]
+    return replace(plan, findings=tuple(worst_first(findings)))
 
 
-def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
+def _noexec(device: Device, plan: Plan) -> Iterator[Finding]:
+    """Find a work folder from which nothing may be run, as some hardened Linux systems mount /home."""
+    if plan.facts.os.value == "linux" and (mount := linux.noexec_mount(device)):
+        yield Finding(
+            "not-executable",
+            Severity.ERROR,
+            f"No program can be run from {device.root}",
+            (f"{mount} is mounted noexec",),
+            f"Set {HOME_VARIABLE} on this computer to a folder of yours on another of the device's file systems.",
+        )
+
+
+def _not_executable(device: Device, plan: Plan, files: Iterable[Elf]) -> list[Finding]:
     started = {root.path for root in plan.tree}
     programs = [elf.source for elf in files if elf.role is Role.PROGRAM and elf.source.path in started]
     paths = [file.path for file in programs if isinstance(file, DeviceFile) and not file.entry.executable]
@@ -126,7 +141,7 @@ def _not_executable(plan: Plan, files: Iterable[Elf]) -> list[Finding]:
             f"The execute bit is not set on {listed(map(posixpath.basename, paths))}",
             tuple(paths),
             "A push from Windows, or a zip, loses it. Set it again.",
-            f"adb shell {shlex.quote(shlex.join(['chmod', '+x', *paths]))}",
+            device.wording.shell(shlex.join(["chmod", "+x", *paths])),
         )
     ]
 

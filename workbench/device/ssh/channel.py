@@ -1,5 +1,6 @@
 """One script's run over ssh, with what ssh and the login add to it taken out again."""
 
+import re
 import secrets
 import subprocess
 import time
@@ -10,10 +11,10 @@ from workbench.device.pipes import PipeChannel, Stream
 from workbench.device.protocol import Output
 from workbench.errors import DeviceLost
 
-_SSH_FAILED = 255
 _PREAMBLE_KEPT = 8192
-_MARK = secrets.token_hex(8)
-_START, _EXITED_255 = f"<start-{_MARK}>".encode(), f"\x1e{_MARK}".encode()
+_TOKEN = secrets.token_hex(8)
+_START, _END = f"<start-{_TOKEN}>".encode(), f"\x1e{_TOKEN}".encode()
+_END_AND_STATUS = re.compile(_END + rb"(\d{3})")
 
 
 def remote_command(tag: str, pty: bool) -> str:
@@ -21,52 +22,57 @@ def remote_command(tag: str, pty: bool) -> str:
 
     - It marks where the script's output starts, since a login may print a greeting.
     - It gives the script a session of its own, which Dropbear does not, with `tag` in its command line.
-    - It outlives the script to pass on its status. ssh says 255 for a signal and for a lost link, so a real 255
-      is marked too.
+    - It outlives the script to print its status. ssh's own is 255 for a signal and for a lost link alike.
     """
     start = f"printf '{_START.decode()}'"
     script = (
         f"{start}; {'' if pty else f'{start} >&2; '}exec 3>&2 2>/dev/null; "
-        f'(exec setsid sh -c {quote(READ_SCRIPT)} workbench-"{tag}" 2>&3 3>&-); status=$?; '
-        f"[ $status = {_SSH_FAILED} ] && printf '\\036{_MARK}' >&3; exit $status"
+        f'(exec setsid sh -c {quote(READ_SCRIPT)} workbench-"{tag}" 2>&3 3>&-); '
+        f"printf '\\036%s%03d' {_TOKEN} $?"
     )
     return f"exec sh -c {quote(script)}"
 
 
 class SshChannel(PipeChannel):
-    def __init__(self, serial: str, process: subprocess.Popen[bytes], pty: bool) -> None:
+    """Reads the output of `remote_command`, and passes on only the script's own."""
+
+    def __init__(self, serial: str, process: subprocess.Popen[bytes]) -> None:
         super().__init__(serial, process, {"stdout": process.stdout, "stderr": process.stderr})
         self.preamble: dict[Stream, bytes] = {"stdout": b"", "stderr": b""}
         """What ssh and the login printed before the script started."""
         self._started: set[Stream] = set()
-        self._marked_stream = "stdout" if pty else "stderr"
         self._held = b""
+        self._status: int | None = None
 
     def read(self, timeout: float) -> Output | int | None:
         give_up = time.monotonic() + timeout
         while (event := super().read(max(0, give_up - time.monotonic()))) is not None:
             if isinstance(event, int):
-                if "stdout" not in self._started or (event == _SSH_FAILED and self._held != _EXITED_255):
+                if self._status is None:
                     self.close()
                     raise DeviceLost(self._serial)
-                return event
-            if data := self._scripts_part(event):
+                return self._status
+            data = self._after_start(event)
+            if data := self._without_end(data) if event.stream == "stdout" else data:
                 return Output(event.stream, data)
         return None
 
-    def _scripts_part(self, output: Output) -> bytes:
-        stream, data = output.stream, output.data
-        if stream not in self._started:
-            before, start, data = (self.preamble[stream] + data).partition(_START)
-            self.preamble[stream] = before[-_PREAMBLE_KEPT:]
-            if not start:
-                return b""
-            self._started.add(stream)
-        if stream != self._marked_stream:
-            return data
-        # What may turn out to be the mark is held back.
-        data = self._held + data
-        at = data.rfind(_EXITED_255[:1])
-        at = at if at >= 0 and _EXITED_255.startswith(data[at:]) else len(data)
-        self._held = data[at:]
-        return data[:at]
+    def _after_start(self, output: Output) -> bytes:
+        if output.stream in self._started:
+            return output.data
+        before, start, after = (self.preamble[output.stream] + output.data).partition(_START)
+        self.preamble[output.stream] = before[-_PREAMBLE_KEPT:]
+        if start:
+            self._started.add(output.stream)
+        return after
+
+    def _without_end(self, data: bytes) -> bytes:
+        """Take the status out of the output, and hold back what may be the first part of it."""
+        data, self._held = self._held + data, b""
+        if found := _END_AND_STATUS.search(data):
+            self._status = int(found[1])
+            return data[: found.start()] + data[found.end() :]
+        at = data.rfind(_END[:1], -len(_END) - 2)
+        if at >= 0 and _END.startswith(data[at : at + len(_END)]):
+            data, self._held = data[:at], data[at:]
+        return data

@@ -69,7 +69,7 @@ class Link:
 
     def open_shell(self, script: str, pty: bool) -> SshChannel:
         process = self.ssh("-tt" if pty else "-T", command=remote_command(self._tag, pty))
-        channel = SshChannel(str(self._address), process, pty)
+        channel = SshChannel(str(self._address), process)
         channel.write(script_input(f"{linux.PRIVATE}\n{script}", pty))
         return channel
 
@@ -120,7 +120,7 @@ class Link:
             process = self._spawn(["/bin/sh", "-c", "trap '' INT; exec \"$@\"", "sh", *argv])
         else:
             process = self._spawn(argv, start_new_session=True)
-        keeper = SshChannel(str(self._address), process, pty=False)
+        keeper = SshChannel(str(self._address), process)
         tick = max(1, LEASE_SECONDS // 6)
         script = _KEEPER.format(tag=self._tag, greeting=linux.home_script(), tick=tick, ticks=LEASE_SECONDS // tick)
         keeper.write(script_input(script))

@@ -35,6 +35,10 @@ class DeviceView:
         view._planned_folder, view._planned = folder, files
         return view
 
+    def shell_command(self, script: str) -> str:
+        """Return what a user would type to run a script on the device."""
+        return self._device.wording.shell(script)
+
     def remember(self, files: Iterable[Found]) -> None:
         """Record what these files are, so that those on the device are not read again."""
         self._contents.update({each.source.path: each for each in files if isinstance(each.source, DeviceFile)})

@@ -1,6 +1,5 @@
 """The QNN fork of llama.cpp, which looks in /data/local/tmp first and overwrites ADSP_LIBRARY_PATH."""
 
-import shlex
 from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf, Role
@@ -53,6 +52,6 @@ def strays(view: DeviceView, load_check: LoadCheck, cwd: str) -> list[Finding]:
             f"{FIXED_FOLDER} holds {counted(len(names), 'QNN file')}, and this llama.cpp looks there first",
             tuple(f"{builds.get(path) or describe(found)}  {path}" for path, found in files.items()),
             "Move them aside, unless another program needs them. Workbench does not touch them.",
-            f"adb shell {shlex.quote(move)}",
+            view.shell_command(move),
         )
     ]
