@@ -1,4 +1,4 @@
-"""The Libraries page: what is at hand, the set that was chosen from it, and whether that set will load."""
+"""The Libraries page: the libraries that were found, the set that was chosen, and whether that set will load."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,8 @@ from .widgets.dependencies import DependencyTree
 from .widgets.findings import FindingsList, summary
 
 _NOTHING_FOUND = (
-    f"No SDK was found. Press a to add a QAIRT SDK, Hexagon Tools, a zip or a wheel, or set {VARIABLES[0]}."
+    "No Qualcomm SDK was found, and llama.cpp needs none. For another runtime, press a to add a QAIRT (QNN) SDK, "
+    f"or set {VARIABLES[0]}."
 )
 
 
@@ -36,10 +37,12 @@ class LibrariesPage(Page):
     Shows whether the setup will load on the selected device, before anything is sent.
 
     The table has each SDK in the setup's folders, the usual install places and the device's vendor folders.
-    **✓** is a whole set for that arch, **!** a set that lacks a file, and **●** marks what the setup uses.
+    Its columns are generations of the NPU, such as v73. **✓** is a whole set for that one, **!** a set that
+    lacks a file, and **●** marks what the setup uses.
 
-    The tree follows the ARM loader and the DSP's from the program to its last dependency. **Enter** on a row
-    shows its files. Press **s** to stage.
+    The tree has every library that the program loads. Some run on the **CPU**, and some on the **DSP**, the
+    processor that the NPU is part of. Qualcomm calls the DSP's library a *skel*, and its partner on the CPU a
+    *stub*. **Enter** on a row shows its files. Press **s** to stage.
     """
     BINDINGS = [
         Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),

@@ -24,7 +24,7 @@ _MOST_TITLE, _MOST_VERDICT = 24, 48
 class CoverageTable(Styled, VerticalGroup):
     def __init__(self, *, classes: str) -> None:
         super().__init__(classes=classes)
-        self.border_title = "Libraries at hand"
+        self.border_title = "SDKs and libraries found"
         self._heading = Static()
         self._rows = OptionList(compact=True)
         self._collections: Sequence[Collection] = ()

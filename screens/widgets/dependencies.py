@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.widgets import OptionList
 
-from workbench.planning.plan import Dependency, outline
+from workbench.planning.plan import SIDE_NAMES, Dependency, outline
 
 from ..dialogs import ShowText
 from ..page import Styled
@@ -23,7 +23,7 @@ class DependencyTree(Styled, OptionList):
     def show(self, roots: Sequence[Dependency]) -> None:
         self._rows, side = [], None
         for guide, node in outline(roots):
-            self._rows.append((f"{node.side if node.side != side else '':3} {guide}", node))
+            self._rows.append((f"{SIDE_NAMES[node.side] if node.side != side else '':3} {guide}", node))
             side = node.side
         self.border_subtitle = ""
         self._draw()
@@ -39,7 +39,7 @@ class DependencyTree(Styled, OptionList):
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         _, chosen = self._rows[event.option_index]
         rows = {
-            "Loader": chosen.side,
+            "Runs on": SIDE_NAMES[chosen.side],
             "State": chosen.detail,
             "From": chosen.origin,
             "On the device": chosen.path or "not found",

@@ -37,7 +37,7 @@ def test_a_decoy_is_named_with_where_to_get_the_right_file(kit):
     [
         ("colon_for_semicolon", "skel-not-found", "ADSP_LIBRARY_PATH is split by ':'"),
         ("an_empty_dsp_path_and_no_libcxx_behind_it", "skel-not-found", "DSP_LIBRARY_PATH hides ADSP_LIBRARY_PATH"),
-        ("no_ggml_skel_for_this_arch", "skel-not-found", "the setup has skels only for v73, v75, v79, v81"),
+        ("no_ggml_skel_for_this_arch", "skel-not-found", "the setup has it only for v73, v75, v79, v81"),
         ("libcxx_that_lacks_a_symbol", "dsp-dependency-missing", "unresolved: _ZNSt3__15mutex4lockEv"),
         ("firmware_that_lacks_a_symbol", "dsp-dependency-missing", "needs 1 symbol that the DSP's firmware lacks"),
         ("only_a_stale_vendor_skel", "stub-skel-mismatch", "device:/vendor/lib/rfsa/adsp/libQnnHtpV79Skel.so"),
@@ -125,8 +125,8 @@ def test_only_android_gives_up_at_a_library_for_another_machine(kit):
 
 def test_an_arch_that_contradicts_the_device_is_a_warning(kit):
     plan = plan_for("sm8750", llama(kit, htp_arch="v75"))
-    assert faults(plan) == ["soc-unsupported?"]
-    assert finding(plan, "soc-unsupported").remedy.setup == replace(plan.setup, htp_arch=None)
+    assert faults(plan) == ["htp-arch-overridden?"]
+    assert finding(plan, "htp-arch-overridden").remedy.setup == replace(plan.setup, htp_arch=None)
 
 
 @pytest.mark.parametrize(("has", "expected"), [("2.31", ["wrong-abi"]), ("2.35", [])])

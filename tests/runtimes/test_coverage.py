@@ -42,7 +42,8 @@ def test_one_folder_of_everything_is_sorted_into_its_sdks(kit):
         ("QNN 2.47.0", ["v68", "v69", "v73", "v75", "v79"], "complete"),
         ("QNN 2.40.0", ["v68", "v69", "v73", "v75", "v79"], "complete"),
         ("libc++ 8.4.03", ["v66", "v68", "v69", "v73", "v79"], "complete"),
-        ("llama.cpp skels", ["v73", "v75", "v79", "v81"], "nothing for v68"),
+        ("llama.cpp NPU", ["v68", "v73"], "complete"),
+        ("llama.cpp NPU", ["v73", "v75", "v79", "v81"], "nothing for v68"),
     ]
     assert found[0].place == str(kit.sdk / "lib")
     assert coverage.archs_of(found, V68) == ["v66", "v68", "v69", "v73", "v75", "v79", "v81"]
@@ -50,14 +51,14 @@ def test_one_folder_of_everything_is_sorted_into_its_sdks(kit):
 
 def test_a_set_is_not_complete_without_the_libcxx_that_its_skel_needs(kit):
     assert verdicts(setup_of(kit, kit.sdk, kit / "decoys/arm64")) == [
-        ("QNN 2.47.0", False, "needs a v68 libc++"),
+        ("QNN 2.47.0", False, "needs Hexagon's libc++ too"),
         ("arm64", False, "libc++.so.1 is built for ARM64 Android"),
     ]
 
 
 def test_firmware_that_cannot_be_read_may_hold_the_libcxx(kit):
     facts = replace(V68, hexagon_libcxx=Fact(None, "permission denied"))
-    assert verdicts(setup_of(kit, kit.sdk), facts) == [("QNN 2.47.0", None, "complete if the firmware has libc++")]
+    assert verdicts(setup_of(kit, kit.sdk), facts) == [("QNN 2.47.0", None, "complete, if the device has libc++")]
 
 
 def test_the_devices_own_libcxx_completes_a_set(kit):

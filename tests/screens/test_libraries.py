@@ -43,7 +43,7 @@ async def test_adding_hexagon_tools_cures_a_missing_libcxx():
     kit = practice_kit()
     async with using(SMALL) as user:
         await open_page(user, libs=(kit.sdk,))
-        assert "needs a v68 libc++" in user.screen and "✗ libc++.so.1" in user.screen
+        assert "needs Hexagon's libc++ too" in user.screen and "✗ libc++.so.1" in user.screen
         await user.press("a", "ctrl+u")
         await user.type(str(kit.hexagon_tools))
         await user.press("enter")

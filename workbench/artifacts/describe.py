@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from workbench import text
+from workbench.artifacts.cpu_features import required_features
 from workbench.artifacts.inspect import path_of
 from workbench.artifacts.kinds import (
     Archive,
@@ -28,17 +29,17 @@ ChipName = Callable[[int], str]
 
 MACHINES = {"hexagon": "Hexagon", "aarch64": "ARM64", "arm": "32-bit ARM", "x86_64": "x86-64"}
 _ROLES = {
-    Role.QNN_BACKEND: "QNN HTP backend",
+    Role.QNN_BACKEND: "QNN NPU backend",
     Role.QNN_SYSTEM: "QNN system library",
     Role.QNN_STUB: "QNN stub",
-    Role.QNN_SKEL: "QNN skel",
-    Role.QNN_DSP_BACKEND: "QNN DSP-side backend",
+    Role.QNN_SKEL: "QNN library for the NPU (skel)",
+    Role.QNN_DSP_BACKEND: "QNN backend for the DSP",
     Role.QNN_PREPARE: "QNN graph compiler",
     Role.QNN_OTHER: "QNN library",
-    Role.GGML_SKEL: "llama.cpp skel",
-    Role.SKEL: "FastRPC skel",
-    Role.FASTRPC: "FastRPC library",
-    Role.FASTRPC_SHELL: "FastRPC shell",
+    Role.GGML_SKEL: "llama.cpp library for the NPU (skel)",
+    Role.SKEL: "library for the DSP (skel)",
+    Role.FASTRPC: "link from the CPU to the DSP (FastRPC)",
+    Role.FASTRPC_SHELL: "DSP start-up program (FastRPC shell)",
     Role.OBJECT: "object file",
 }
 _ABILITIES = {
@@ -121,6 +122,7 @@ def _details(found: Artifact, chip_name: ChipName) -> Iterator[tuple[str, object
             yield "rpath", ":".join(found.rpaths)
             yield "built for", found.android_api and f"Android API {found.android_api}"
             yield "built for", found.glibc and f"glibc {dotted(found.glibc)} or later"
+            yield "CPU features", ", ".join(required_features(found))
             yield "can use", ", ".join(_ABILITIES[mark] for mark in sorted(found.marks) if mark in _ABILITIES)
         case ContextBinary():
             yield "arch", None if found.hexagon_arch else _NOT_RECORDED
@@ -209,7 +211,7 @@ def _soc(number: int | None, chip_name: ChipName) -> str | None:
 
 def _role(elf: Elf) -> str:
     if elf.stub_arch:
-        return f"QNN stub for {elf.stub_arch}"
+        return f"QNN link to a {elf.stub_arch} NPU (stub)"
     if elf.role in (Role.PROGRAM, Role.LIBRARY):
         maker = "PowerServe" if Mark.POWERSERVE in elf.marks else "llama.cpp" if Mark.LLAMA_CPP in elf.marks else ""
         return _joined(" ", maker, elf.role)

@@ -1,4 +1,4 @@
-"""Each SDK at hand against each Hexagon arch, and what it lacks for one device."""
+"""Each SDK that was found, against each Hexagon arch, and what it lacks for one device."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import get_args
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Elf, Role, dotted, version_of
-from workbench.artifacts.places import VENDOR_DSP_FOLDERS, usual_places
+from workbench.artifacts.places import usual_places
 from workbench.artifacts.scan import scan_all, scan_device
 from workbench.device.protocol import Device
 from workbench.downloads import archives
@@ -19,6 +19,7 @@ from workbench.inventory.facts import Facts
 from workbench.job import Job
 from workbench.planning.dsp_needs import LIBCXX
 from workbench.planning.library_index import folder_of
+from workbench.planning.loadcheck.loaders import vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, arch_number, describe
 from workbench.planning.plan import Plan, Side
 from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
@@ -67,7 +68,7 @@ def survey(setup: Setup | None, device: Device | None, facts: Facts, job: Job) -
         collections += _collect([each for each in found if each.source.path not in seen], target)
         seen.update(each.source.path for each in found)
     if device and facts.has_htp:
-        on_device = scan_device(device, (*VENDOR_DSP_FOLDERS, *_VENDOR_ARM_FOLDERS), job, _VENDOR_NAMES)
+        on_device = scan_device(device, (*vendor_dsp_folders(target), *_VENDOR_ARM_FOLDERS), job, _VENDOR_NAMES)
         collections += (replace(each, title=f"Device's {each.title}") for each in _collect(on_device, target))
     return [_judged(each, collections, facts) for each in collections]
 
@@ -108,7 +109,7 @@ def _collect(found: Sequence[Found], target: Target) -> Iterator[Collection]:
         lacking = {arch: tuple(name for name in LIBCXX if (arch, name) not in held) for arch in _archs(files)}
         yield Collection(title, _place(files), tuple(files), lacking)
     for files in ggml.values():
-        yield Collection("llama.cpp skels", _place(files), tuple(files), dict.fromkeys(_archs(files), ()))
+        yield Collection("llama.cpp NPU", _place(files), tuple(files), dict.fromkeys(_archs(files), ()))
 
 
 def _archs(files: Sequence[Elf]) -> set[str]:
@@ -149,8 +150,8 @@ def _judged(collection: Collection, everything: Sequence[Collection], facts: Fac
     if not needs_libcxx or any(each.lacking.get(arch) == () and _of_role(each, Role.LIBCXX) for each in everything):
         return replace(collection, complete=True, verdict="complete")
     if facts.hexagon_libcxx.value == ():
-        return replace(collection, complete=False, verdict=f"needs a {arch} libc++")
-    return replace(collection, verdict="complete if the firmware has libc++")
+        return replace(collection, complete=False, verdict="needs Hexagon's libc++ too")
+    return replace(collection, verdict="complete, if the device has libc++")
 
 
 def _of_role(collection: Collection, role: Role) -> list[Elf]:

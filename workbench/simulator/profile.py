@@ -111,7 +111,7 @@ def _debian_files(profile: Profile) -> dict[str, bytes]:
         "/dev/dma_heap/system": "",
         f"{_DEBIAN_DSP_BASE}/conf.d/board.yaml": config,
     }
-    libraries = {f"{LINUX_LIBRARIES}/{name}": name for name in ("libc.so.6", "libcdsprpc.so.1")}
+    libraries = {f"{LINUX_LIBRARIES}/{name}": name for name in ("libc.so.6", "libdl.so.2", "libcdsprpc.so.1")}
     libraries["/lib/ld-linux-aarch64.so.1"] = "ld-linux-aarch64.so.1"
     files = {path: elf("linux-arm64", soname=name) for path, name in libraries.items()}
     return files | {path: text.encode() for path, text in texts.items()}

@@ -73,7 +73,7 @@ def _built_for_another_system(
 
 def _wrong_program(program: Lookup, severity: Severity, target: Target, start: LaunchSpec) -> Finding:
     assert isinstance(program.found, Elf)
-    evidence = [f"{program.found.source} is ELF{program.found.bits}, {program.found.machine}"]
+    evidence = [f"{program.found.source} is {describe(program.found)}"]
     if target.can_run(program.found.machine) and program.found.machine != target.machine:
         evidence.append("the device can run it, but QNN's libraries exist only for 64-bit programs")
     return Finding(

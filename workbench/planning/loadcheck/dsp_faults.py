@@ -37,8 +37,8 @@ def findings(
         yield could_not_check(
             "dsp-dependency-missing",
             f"that the DSP has {listed(need.name for need in failed)}",
-            (unreadable(failed), "a system daemon may serve the files from there all the same"),
-            f"Only if the skel then fails to load: {_where_to_get(failed[0].name, target)}",
+            (unreadable(failed), "the NPU can often load files from there all the same"),
+            f"Only if the NPU then fails to start: {_where_to_get(failed[0].name, target)}",
         )
     if all(lookup.usable for lookup in walk(skels)):
         yield from _on_old_fastrpc(walk(skels), loader, env)
@@ -61,12 +61,12 @@ def _no_skel(skel: Lookup, loader: DspLoader, env: Mapping[str, str], library_in
         title, fix = _why_not_found(skel, loader, env)
         evidence += _variables(env)
     else:
-        title = f"There is no skel for {target.wants('DSP')}: {skel.name} is missing"
+        title = f"{skel.name} is missing: it is the library that runs on the NPU (the skel)"
         fix = _where_to_get(skel.name, target)
         family = skel.name[:8]
         others = (elf for elf in library_index.given if isinstance(elf, Elf) and elf.role in _SKELS)
         if archs := sorted({elf.arch for elf in others if elf.arch and elf.name.startswith(family)}):
-            evidence.append(f"the setup has skels only for {', '.join(archs)}")
+            evidence.append(f"the setup has it only for {', '.join(archs)}")
         evidence = evidence or ["not in the setup's folders, nor in the device's own"]
     return Finding("skel-not-found", Severity.ERROR, title, tuple(evidence), fix)
 
@@ -101,7 +101,7 @@ def _no_dependency(
         if is_available(first, target, library_index):
             fix = f"Remove {first.path}: the DSP takes the first file of that name, whatever it is."
     else:
-        title = f"{names_are(needs)} missing: the skel needs {target.wants('DSP')} builds"
+        title = f"{names_are(needs)} missing: the NPU's library needs {target.wants('DSP')} builds"
     return Finding("dsp-dependency-missing", Severity.ERROR, title, tuple(dict.fromkeys(evidence)), fix)
 
 
@@ -114,7 +114,7 @@ def _lacks_symbols(skel: Lookup, target: Target) -> Finding:
         Severity.ERROR,
         f"{skel.name} needs {counted(len(skel.lacking), 'symbol')} that {whose}",
         (f"unresolved: {listed(skel.lacking)}", *(f"not in {elf.source}" for elf in providers)),
-        _where_to_get(LIBCXX[0], target) if is_cxx else "Use a skel from an older SDK, or update the device.",
+        _where_to_get(LIBCXX[0], target) if is_cxx else "Use an older SDK or runtime, or update the device.",
     )
 
 

@@ -58,7 +58,7 @@ def _lacks_symbols(
         cause, fix = _WITHOUT_THE_DRIVER[driver.name.partition(".")[0]]
     elif first.elf and first.elf in newer:
         title, fix = _api_title(first.elf, target), _api_fix(target)
-        evidence.append("the device's own libraries do not have that")
+        evidence.append("the device's own libraries lack those symbols")
     if severity is Severity.WARNING:
         evidence.append("the program starts, and stops only if it calls one of them")
     return Finding(cause, severity, title, tuple(evidence), fix)
@@ -69,7 +69,7 @@ def _newer_android(newer: Sequence[Elf], target: Target, was_checked: bool) -> F
     title = _api_title(max(newer, key=lambda elf: elf.android_api or 0), target)
     if was_checked:
         evidence = ("the device has every symbol that it imports, so it should load",)
-        return Finding("host-library-missing", Severity.NOTE, title, evidence, f"Only if it fails: {_api_fix(target)}")
+        return Finding("host-library-missing", Severity.NOTE, title, evidence)
     evidence = ("it fails to start if it uses anything that the newer Android added, which could not be checked",)
     return Finding("host-library-missing", Severity.WARNING, title, evidence, _api_fix(target))
 
