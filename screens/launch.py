@@ -1,5 +1,6 @@
 """The Launch page: pick a setup, run it or chat with it, and watch its log."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -99,6 +100,10 @@ class LaunchPage(Page):
         self.watch(self.app, "serial", lambda: self._start_afresh(), init=False)
         self.watch(self.app, "plan", self._show_plan)
 
+    def on_unmount(self) -> None:
+        if self._conversation:
+            threading.Thread(target=self._conversation.close, daemon=True).start()
+
     def on_prompt_input_submitted(self, event: PromptInput.Submitted) -> None:
         if event.prompt:
             self._ask(event.prompt, self._chat)
@@ -127,8 +132,8 @@ class LaunchPage(Page):
     def toggle_log(self) -> bool:
         if is_below_chat := self.screen.has_class("-narrow"):
             self.toggle_class("-details")
-            if not self.has_class("-details"):
-                self._transcript.focus()
+            details = self._findings if self.has_class("-trouble") else self.query_one("LogLines")
+            (details if self.has_class("-details") else self._transcript).focus()
         return is_below_chat
 
     def action_fix(self) -> None:

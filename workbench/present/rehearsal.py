@@ -38,7 +38,7 @@ class Rehearsal:
     def verdict(self) -> str:
         if not self.recording:
             return "The demo is not ready."
-        advice = " Mind the lines marked !." if any(each.good is False for each in self.checks) else ""
+        advice = " See the warnings." if any(each.good is False for each in self.checks) else ""
         return f"The demo is ready, and recorded in case the device fails.{advice}"
 
 
