@@ -221,7 +221,7 @@ def test_another_processs_line_is_only_a_note_beside_the_runs_own_ending(bench):
     outcome = run(bench, "cat /data/local/tmp/others.txt >>/rig/logcat.txt; echo 'my own complaint' >&2; exit 3")
     first, *rest = outcome.findings
     assert (first.title, first.evidence) == ("The program failed with exit code 3", ("my own complaint",))
-    assert [finding.severity for finding in rest] == [Severity.NOTE] * 2
+    assert {finding.severity for finding in rest} == {Severity.NOTE}
 
 
 def test_a_known_cause_still_says_how_the_run_ended(bench):

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from workbench.diagnosis.symbols import Skel
 
 OUTPUT_LIMIT = 20_000
-"""After this many different lines, a program's own output is read only where it holds a known word, as logcat is."""
+"""After this many different lines of no interest, a program's output is read only where it has a known word."""
 
 _LABEL_REACH = 4_096
 _KEPT_OF_EACH = 12
@@ -160,7 +160,7 @@ class Diagnoser:
 
     def _learn(self, reading: Reading, number: int, line: bytes) -> None:
         """Take what a line tells that its repeats would not add to."""
-        if reading.pid is None:
+        if not reading.shown:
             self._different_lines += 1
         if reading.runtime is not None or reading.settings:
             if len(self._processes) >= _MOST_PROCESSES:

@@ -19,6 +19,7 @@ _MARKDOWN_ESCAPE = re.compile(r"\\(?=[_\[\]<>*])")
 _SOURCE_CODE = re.compile(
     r"""
     "[^"]*%[-\d.]*[lz]{0,2}[sdux]\b[^"]*"\s*,       # a format string, and its arguments
+    | ^"[^"]*%[-\d.]*[lz]{0,2}[sdux]\b[^"]*"$      # a part of one, on a line of its own
     | ^(?!.*(?:rror|ailed|ssert\w*):\ )(?:[\w./-]+[:-]\d+[:-]\ ?|\d+[\ |:]+|[-+]\ ?)?(?:
         [\w:.>\ =*&-]+\(.*\);(?:\ ?//.*)?$          # a call
         | (?:\}\ else\ )?(?:if|while|switch)\ ?\(.*[{)]$

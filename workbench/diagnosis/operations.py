@@ -21,6 +21,7 @@ _PLACES = re.compile(r"(?<!\S)\S*(?:\.(?:cc|cpp|c|h|py)[:(]\d+|file:///|::\w+::)
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _LEVEL_MARK = re.compile(r"\[ ?ERROR ?\]|^ERROR:", re.IGNORECASE)
 _FAILED = re.compile(r"(?<!\b0 )\b(?:fail\w*|unable|can ?not|can t|could not|couldn t|error|err)\b(?! (?:0|0x0+)$)")
+_PROSE = re.compile(r"\b(?:(?:if|when|and|but) (?:i|we|you)|my|you should|you can)\b")
 _REFUSED = re.compile(
     r"\b(?:not supported|unsupported|mismatch\w*|invalid|must|exceed\w*|missing|not found|no valid)\b"
 )
@@ -76,7 +77,7 @@ def failure_in(record: Record) -> Failure | None:
     failed = bool(_FAILED.search(said) or (level in ("E", "F") and _REFUSED.search(said)))
     failed = failed and stated_level(message) not in ("V", "D", "I")
     found = codes.candidates(message)
-    if not failed and not found:
+    if not found and (not failed or (not level and _PROSE.search(said))):
         return None
     whole = f"{record.tag} {level} {message}"
     for operation in operations():
