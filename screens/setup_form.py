@@ -21,8 +21,8 @@ from .browse import Browse, PathSuggester, completions
 from .dialogs import Dialog
 
 _FIELDS = {
-    "runtime": "a folder, an archive or release:latest; empty to have one chosen",
-    "model": "a file, a folder, hf:ORG/REPO or device:PATH; empty for a list",
+    "runtime": "a folder, an archive or release:TAG (empty: latest)",
+    "model": "a path, hf:ORG/REPO or device:PATH (empty: a list)",
     "backend": ", ".join(Backend),
     "libs": "SDKs, folders or archives, parted by ;",
     "name": "to save it by",

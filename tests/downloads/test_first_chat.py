@@ -77,6 +77,13 @@ def test_a_model_that_cannot_fit_is_refused_on_its_header(phone, hub, cli, kit, 
     assert (hub.sent_bytes(".gguf") < 1_000_000, hub.sent_bytes(".tar.gz")) == (True, 0)
 
 
+def test_a_check_downloads_only_the_header_and_asks_only_once(phone, hub, cli, kit):
+    assert "its header only" in cli("doctor", "--yes").stderr
+    assert hub.sent_bytes(".gguf") < kit.gguf.stat().st_size / 2
+    hub.requests.clear()
+    assert (cli("doctor").exit_code, cli("stage").exit_code, hub.requests) == (0, 2, [])
+
+
 def test_a_damaged_download_is_not_staged(phone, hub, cli, kit):
     hub.corrupt_at = kit.gguf.stat().st_size - 1
     assert "hash is not the published one" in cli("stage", "--yes").stderr

@@ -35,7 +35,7 @@ def doctor(
     """
     if folder and "runtime" in fields:
         raise BadInput("--on-device checks the runtime in that folder", "Leave out the setup or --runtime.")
-    setup = None if folder else ready_setup(session, fields)
+    setup = None if folder else ready_setup(session, fields, headers_only=True)
     on_chosen_devices(
         session,
         everywhere,

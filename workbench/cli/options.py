@@ -216,10 +216,13 @@ def setup_options(command: Callback) -> Callback:
     return wrapper
 
 
-def ready_setup(session: Session, fields: dict[str, Any], devices: list[Device] | None = None) -> Setup:
+def ready_setup(
+    session: Session, fields: dict[str, Any], devices: list[Device] | None = None, headers_only: bool = False
+) -> Setup:
     """Make a setup that can be staged: choose the runtime or model that it lacks, and get what is on a server.
 
     The devices are by default those that the command's flags name.
+    `headers_only` is for a command that stages nothing.
     """
     from workbench.setups.setup import Setup
 
@@ -230,6 +233,7 @@ def ready_setup(session: Session, fields: dict[str, Any], devices: list[Device] 
 
     ctx = click.get_current_context()
     flags = {name: bool(ctx.params.get(name)) for name in ("force", "update")}
+    flags["headers_only"] = headers_only or bool(ctx.params.get("dry_run"))
     return complete(session, devices or chosen_devices(session), setup, yes=ctx.meta.get(_YES, False), **flags)
 
 

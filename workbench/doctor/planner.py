@@ -16,7 +16,7 @@ from workbench.artifacts.scan import host_file, scan_all, scan_device
 from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
 from workbench.device.protocol import Device
 from workbench.device.requests import Find, Reason, Refused
-from workbench.downloads import archives, hub, releases
+from workbench.downloads import archives
 from workbench.downloads.sites import sites
 from workbench.errors import BadInput
 from workbench.findings import Finding, Severity, faults, has_error, worst_first
@@ -109,6 +109,8 @@ class Planner:
     def runtime_place(self, setup: Setup) -> Path | OnDevice | None:
         """Where the runtime's files lie. An archive is unpacked, and a release must have been downloaded."""
         if isinstance(setup.runtime, Release):
+            from workbench.downloads import releases
+
             build = publisher().build_for(with_setups_arch(self.facts, setup), setup.backend)
             return releases.open_release(publisher(), setup.runtime, build, sites(self._device.simulated))
         return archives.unpacked(setup.runtime, self._job) if isinstance(setup.runtime, Path) else setup.runtime
@@ -171,6 +173,8 @@ class Planner:
     def _open_model(self, place: ModelLocation, backend: Backend) -> Artifact | Absent:
         self._job.report("Reading the model's headers")
         if isinstance(place, HubModel):
+            from workbench.downloads import hub
+
             return hub.open_model(place, backend, sites(self._device.simulated), self._job)
         try:
             if isinstance(place, OnDevice):

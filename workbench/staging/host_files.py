@@ -81,7 +81,8 @@ class FileToSend:
         """Take the hash of what was read. Raises if the source came with another, as a download does."""
         if self.source.sha256 not in (None, sha256):
             raise WorkbenchError(
-                f"{self.source.name} does not match its published hash, and was not staged", "Download it again."
+                f"{self.source.name} does not match its published hash, and was not staged",
+                f"Delete {Path(self.source.path).resolve()}, and it will be downloaded again.",
             )
         self.sha256 = sha256
 
