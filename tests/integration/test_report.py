@@ -27,7 +27,7 @@ def test_a_report_has_every_part_and_nothing_private(rig, cli, setup, tmp_path, 
     board = rig("sa8295")
     board.logcat().write_text(LOGCAT)
     assert cli("stage", *setup).exit_code == 0
-    keep(run(31.5, device="SA8295P board", soc="SA8295P"), run(99.9))
+    keep(run(31.5, device="SA8295P board", soc="SA8295P", model="practice-8295"), run(99.9))
     private = [board.serials[0], "RIGSERIAL8295", "1357924680", "50f04948", str(tmp_path), "my secret plan"]
     words = ["report", "-o", tmp_path / name, *setup]
 

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 from pathlib import Path
@@ -8,16 +9,19 @@ import pytest
 from markdown_it import MarkdownIt
 
 from workbench.bench import history
+from workbench.bench.records import Run
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import Inventory
 from workbench.inventory.verdicts import judge
 from workbench.job import Job
-from workbench.report.charts import charts
+from workbench.report.charts import charts, headline, own_runs
 from workbench.report.contents import Examined, Report, StagedFile
 from workbench.report.document import make_report, render, write_report
 from workbench.report.privacy import Redactor
+from workbench.running.stage import stage
 from workbench.simulator.hub import PracticeHub
+from workbench.simulator.kit import practice_setups
 
 HOSTILE = '<script>alert(1)</script> <img src=x> **b** [l](http://x) | `a` ``` \x1b[31m"\n# h'
 FACTS = Facts(model=Fact("Phone", "test"), soc=Fact("SM8650", "test"))
@@ -25,7 +29,7 @@ FACTS = Facts(model=Fact("Phone", "test"), soc=Fact("SM8650", "test"))
 
 def run(speed, **fields):
     usual = {"kind": "run", "device": "Phone", "soc": "SM8650", "runtime": "llama.cpp", "model": "m", "backend": "npu"}
-    return history.Run(time=datetime.now(UTC), decode_tps=speed, **usual | fields)
+    return Run(time=datetime.now(UTC), decode_tps=speed, **usual | fields)
 
 
 def keep(*runs):
@@ -41,7 +45,8 @@ def report_with(text):
         inventory=Inventory(text, False, facts, judge(facts)),
         examined=[Examined(text, [finding])],
         staged={text: [StagedFile(text, 1, "")]},
-        charts=charts([run(10, device=text, model=text, build=text)], facts),
+        headline=headline([run(10, model=text, build=text, options=text)]),
+        charts=charts([run(10, device=text, model=text, build=text)]),
     )
 
 
@@ -99,7 +104,7 @@ def test_a_garbled_answer_is_left_out_since_it_may_echo_the_prompt():
 
 def test_bars_are_this_devices_medians_on_one_scale():
     runs = [run(10), run(20), run(90), run(5, backend="cpu"), run(70, warnings=("garbled-output",))]
-    (chart,) = charts([*runs, run(99, soc="SM8750"), run(99, device="Tablet")], FACTS)
+    (chart,) = charts(own_runs([*runs, run(99, soc="SM8750"), run(99, device="Tablet")], FACTS))
     (bars,) = chart.groups.values()
     assert [(bar.speed, bar.runs, bar.colour) for bar in bars] == [(70, 1, "faulty"), (20, 3, "npu"), (5, 1, "cpu")]
     page = render(Report(charts=[chart]), "html", None)
@@ -113,6 +118,24 @@ def test_a_simulated_device_is_labelled_and_has_no_speeds(kind):
     assert "Simulated SA8295P" in text
     assert "Nothing here was measured on hardware" in text
     assert "123.4" not in text
+
+
+@pytest.mark.parametrize("kind", ["html", "md"])
+def test_a_report_leads_with_its_setups_results_and_leaves_out_other_setups(kind):
+    device, setup = PracticeHub(paced=False).open("simulated-phone"), practice_setups()["phone"]
+    device.simulated = False
+    for each in (setup, replace(setup, name="unreleased")):
+        stage(device, each, Job())
+    here = {"device": "Simulated phone", "soc": "SM8750", "model": setup.model_name, "setup": "phone"}
+    keep(
+        run(31.5, kind="bench", **here),
+        run(12.5, prompt_tokens=9, **here),
+        run(77.7, **here | {"setup": "unreleased"}),
+        run(88.8, **here | {"model": "unreleased"}),
+    )
+    text = make_report(kind, device, Job(), setup=setup)
+    assert text.index("31.5 tokens/s") < text.index("Findings") < text.index("12.5") < text.index("Staged on")
+    assert not re.search(r"unreleased|77\.7|88\.8", text)
 
 
 def test_the_app_adds_what_it_has_seen(tmp_path):

@@ -16,7 +16,7 @@ from workbench.inventory.survey import Inventory, probe_facts
 from workbench.job import Job
 from workbench.logs.capture import NoLog, dump
 from workbench.planning.plan import Dependency, Plan
-from workbench.report.charts import Chart, charts
+from workbench.report.charts import Chart, Headline, charts, headline, own_runs
 from workbench.secrets import shown_argument, shown_value
 from workbench.setups.setup import Setup
 from workbench.staging.remote import SETUPS, list_remote
@@ -48,6 +48,7 @@ class Report:
     examined: list[Examined] = field(default_factory=list)
     staged: dict[str, list[StagedFile]] = field(default_factory=dict)
     """By setup."""
+    headline: Headline | None = None
     charts: list[Chart] = field(default_factory=list)
 
     @property
@@ -91,8 +92,9 @@ def gather(
     if device:
         report.inventory = probe_facts(device, job)
         report.plan = check(device, setup, job) if setup else None
-        report.staged = _staged(device, job)
-        report.charts = [] if device.simulated else charts(history.load().runs, report.inventory.facts)
+        report.staged = _staged(device, job, report.plan)
+        runs = [] if device.simulated else own_runs(history.load().runs, report.inventory.facts, setup)
+        report.headline, report.charts = headline(runs), charts(runs)
     foreseen = report.plan.findings if report.plan else ()
     if report.plan:
         report.examined.append(Examined(f"The setup {report.plan.setup.label}", foreseen))
@@ -118,11 +120,12 @@ def _recent_log(device: Device, job: Job) -> Examined:
     return Examined(subject, diagnoser.findings())
 
 
-def _staged(device: Device, job: Job) -> dict[str, list[StagedFile]]:
+def _staged(device: Device, job: Job, plan: Plan | None) -> dict[str, list[StagedFile]]:
+    """List the files in the plan's folder, or with no plan, in every setup's."""
     held = list_remote(device, job)
     verified = {record.stamp: record.sha256 for record in held.manifest.files.values()}
     staged: dict[str, list[StagedFile]] = {}
-    for entry in held.files_in(held.path(SETUPS)):
+    for entry in held.files_in(plan.folder if plan else held.path(SETUPS)):
         setup, _, name = entry.path.removeprefix(f"{held.path(SETUPS)}/").partition("/")
         target = held.targets.get(entry.path)
         file = StagedFile(name, target.size, verified.get(target.stamp, "")) if target else StagedFile(name, None, "")
