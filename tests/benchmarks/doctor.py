@@ -5,11 +5,13 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.harness import WORKBENCH, Row, by_turns, command, seconds
+from tests.rig import arm
 from tests.rig.rig import Rig
 from workbench.simulator.builders import write_gguf
 from workbench.simulator.kit import make_kit
 
 SDK_FILES = (5_000, 50_000)
+CONFIG_FILES = (40, 400)
 
 
 def model(path, size):
@@ -19,7 +21,25 @@ def model(path, size):
     return write_gguf(path, "F16", tensors=tensors, metadata=tokens)
 
 
+def board_rows():
+    """Real QNN for a Debian board, whose conf.d names as many boards as Debian does, and ten times as many."""
+    for count in CONFIG_FILES:
+        other = "machines:\n  Board {0}:\n    DSP_LIBRARY_PATH: {0}/dsp\n"
+        configs = {f"/usr/share/hexagon-dsp/conf.d/{number}.yaml": other.format(number) for number in range(count)}
+        with tempfile.TemporaryDirectory() as home, Rig(arm.board().plus(files=configs), mbps=40, latency_ms=1) as rig:
+            (rig.tmp() / "qnn").mkdir()
+            for name in ("libQnnHtp.so", "libQnnHtpV73Stub.so"):
+                (rig.tmp() / "qnn" / name).symlink_to(f"/qnn/2.51-arm64/{name}")
+            (rig.tmp() / "qnn/libcdsprpc.so").symlink_to("/usr/lib/aarch64-linux-gnu/libcdsprpc.so.1")
+            (rig.tmp() / "qnn/libQnnHtpV73Skel.so").write_bytes(arm.stand_in_skel())
+            env = rig.environment | {"WORKBENCH_HOME": home}
+            run = command(WORKBENCH, "doctor", "--on-device", "/data/local/tmp/qnn", env=env)
+            yield Row(f"doctor, real QNN on a board with {count} conf.d files, first time", seconds(run, 1))
+            yield Row(f"doctor, real QNN on a board with {count} conf.d files", seconds(run, 5))
+
+
 def rows():
+    yield from board_rows()
     with tempfile.TemporaryDirectory() as scratch, Rig("sa8295", mbps=40, latency_ms=1) as rig:
         kit = make_kit(Path(scratch, "kit"))
         env = os.environ | rig.env | {"WORKBENCH_HOME": str(Path(scratch, "home"))}

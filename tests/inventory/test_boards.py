@@ -59,6 +59,12 @@ def test_a_working_debian_board_has_no_problem(rig):
     assert (list(npu_problems(facts)), inventory.backends["qnn"].status) == ([], Status.WORKS)
 
 
+def test_a_board_is_found_at_the_end_of_a_long_file(rig):
+    config = arm.CONFIG.replace("machines:\n", "machines:\n" + OTHER * 500)
+    board = arm.board().plus(files={"/usr/share/hexagon-dsp/conf.d/rig.yaml": config})
+    assert read_facts(rig(board).devices[0]).facts.dsp_folders.value == (arm.DSP_FOLDER,)
+
+
 def without(profile, *parts):
     files = {path: data for path, data in profile.files.items() if not any(part in path for part in parts)}
     return replace(profile, files=files)

@@ -60,6 +60,8 @@ def read_basics(device: Device, job: Job | None = None) -> Basics:
         # Some Linux boards have a getprop too.
         linker = answers.get(q.ANDROID_LINKER)
         if "/etc/os-release" in files or not (props or linker):
+            if reads := boards.long_configs(answers):
+                answers |= device.ask(*reads, job=job)
             model = _text(answers.get(q.BOARD_MODEL)).rstrip("\0\n")
             system, places = (
                 merge(_linux(answers, files), boards.read_board(answers, nodes.value or (), model)),

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from workbench.device.requests import Answers, ReadEach, Run, Stat
+from workbench.device.requests import Answers, Read, ReadEach, Run, Stat
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Fact, Facts, one_line, stated
 
 _DMA_HEAP = Stat("/dev/dma_heap/system")
 _CONFIGS = ReadEach(("/usr/share/qcom/conf.d/*.y*ml", "/usr/share/hexagon-dsp/conf.d/*.y*ml"))
 """Upstream's place, and Debian's."""
+_SURELY_WHOLE = 3000
 _PROCESSORS = ReadEach(("/sys/class/remoteproc/*/name", "/sys/class/remoteproc/*/state"))
 _NPU_NODE = re.compile(r"/dev/(fastrpc-cdsp|adsprpc-smd)(-secure)?")
 
@@ -41,11 +42,18 @@ def questions(nodes: Sequence[str]) -> list[ReadEach | Run | Stat]:
     return [_CONFIGS, _PROCESSORS, _DMA_HEAP, *access]
 
 
+def long_configs(answers: Answers) -> list[Read]:
+    """Return a request for the whole of each configuration file that ReadEach may have cut short."""
+    return [Read(path) for path, text in (answers.get(_CONFIGS) or {}).items() if len(text) > _SURELY_WHOLE]
+
+
 def read_board(answers: Answers, nodes: Sequence[str], model: str) -> Facts:
     """Return the facts that only a Linux board has. `model` is its name in the device tree."""
+    whole = {read.path: (answers.get(read) or b"").decode(errors="replace") for read in long_configs(answers)}
+    configs = (answers.get(_CONFIGS) or {}) | whole
     has_heap = answers.get(_DMA_HEAP) is not None
     facts = Facts(
-        dsp_folders=Fact(dsp_folders(answers.get(_CONFIGS) or {}, model), "FastRPC's conf.d"),
+        dsp_folders=Fact(dsp_folders(configs, model), "FastRPC's conf.d"),
         dsp_state=_dsp_state(answers.get(_PROCESSORS) or {}),
         dma_heap=Fact(has_heap, _DMA_HEAP.path),
     )
@@ -73,7 +81,7 @@ def dsp_folders(configs: Mapping[str, str], model: str) -> tuple[str, ...]:
     """Return the folders that FastRPC's YAML files give for the board. In each conf.d, the last file wins."""
     # The machine's key, then the first DSP_LIBRARY_PATH on that line or in the block below it.
     entry = re.compile(
-        rf"""^( +)["']?{re.escape(model)}["']? *:(?:[^\n]*\n(?=\1 |\s*#| *\r?\n))*?"""
+        rf"""^( {{1,8}})["']?{re.escape(model)}["']? *:(?:[^\n]*\n(?=\1 | *#| *\r?\n))*?"""
         r"""[^\n#]*?DSP_LIBRARY_PATH["']? *: *["']?([^"'\r\n#}]+)""",
         re.MULTILINE,
     )
