@@ -65,7 +65,7 @@ def part_two(**header):
 
 CORRECTABLE = {
     "placeholder <TODO>": (write(SETTINGS, '{"devices": [{"soc_model": <TODO>, "dsp_arch": "<TODO>"}]}'), ""),
-    "has soc_model 31, dsp_arch v66": (write(SETTINGS, '{"devices": [{"soc_model": 31, "dsp_arch": "v66"}]}'), "?"),
+    'has soc_model 31, dsp_arch "v66"': (write(SETTINGS, '{"devices": [{"soc_model": 31, "dsp_arch": "v66"}]}'), "?"),
     "settings file that the bundle lacks": (lambda bundle: (bundle / SETTINGS).unlink(), ""),
     "in the order 2, 1, 3": (set_to(CTX_BINS, [PARTS[1], PARTS[0], PARTS[2]]), "?"),
     "lacks part 3 of the model's 3": (set_to(CTX_BINS, PARTS[:2]), ""),

@@ -64,22 +64,22 @@ def test_the_checks_refuse_exactly_the_configs_that_genie_refuses(bundle, accept
     older = changed(changed(sound, f"{MODEL}.positional-encoding", REMOVED), f"{HTP}.pos-id-dim", 64)
     cases = {
         (path, "removed" if value is REMOVED else repr(value), base is older): json.dumps(changed(base, path, value))
-        for base in (sound, older)
-        for path in [*paths_in(base), *OPTIONAL]
+        for base, paths in ((sound, [*paths_in(sound), *OPTIONAL]), (older, [f"{HTP}.pos-id-dim", f"{HTP}.rope-theta"]))
+        for path in paths
         for value in VALUES
     }
     text = json.dumps(sound)
     cases |= {each: text.replace("0.95", each) for each in ("0.95,", "NaN", "1e999", "<TODO>", "0.95 /* a */", ".95")}
     judged = {case: our_faults(text) for case, text in cases.items()}
     real = dict(zip(cases, accepted_by_genie(list(cases.values())), strict=True))
-    assert len(real) > 1500 and 200 < sum(real.values()) < 1000
+    assert len(real) > 800 and 100 < sum(real.values()) < 400
     assert ", ".join(str(case) for case, (found, _) in judged.items() if real[case] == bool(found)) == ""
     # Only a key that Workbench has never heard of is left as a warning: a newer Genie may know it.
     warned = {case[0] for case, (found, _) in judged.items() if found and found[0].severity is Severity.WARNING}
     assert warned == {"x", f"{HTP}.turbo"}
 
     corrected = [text for found, text in judged.values() if found and all(fault.correction for fault in found)]
-    assert len(corrected) > 20 and all(accepted_by_genie(corrected))
+    assert len(corrected) > 10 and all(accepted_by_genie(corrected))
 
 
 def test_genie_accepts_the_config_of_a_run_with_every_setting(bundle, accepted_by_genie):

@@ -1,6 +1,7 @@
 """Genie on a device: its program in bin/, the CPU's libraries in lib/, the DSP's in dsp/, and the bundle/."""
 
 import copy
+import json
 import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
@@ -48,6 +49,7 @@ def lay_out(inputs: PlanInputs) -> Plan:
     program = _choose_program(builder)
     programs = {PROGRAM: builder.add_elf(f"bin/{PROGRAM}", program)} if program else {}
     builder.add_arm_needs("lib")
+    opens = [name for name in opens if not (program and name in program.needs)]
     start = LaunchSpec(
         programs=tuple(programs.values()),
         cwd=builder.path(BUNDLE),
@@ -166,7 +168,7 @@ def _check_on_device(bundle: GenieBundle, facts: Facts) -> tuple[dict[str, Json]
     if not number or parts_arch not in (None, arch):
         arch, number = parts_arch or arch, next((context.soc_model for context in bundle.contexts), None)
     chip = {key: value for key, value in (("soc_model", number), ("dsp_arch", arch)) if value}
-    spelt = ", ".join(f"{key} {value}" for key, value in chip.items())
+    spelt = ", ".join(f"{key} {json.dumps(value)}" for key, value in chip.items())
 
     settings, faults = {}, list(bundle.faults)
     for path, original in bundle.backend_settings.items():
@@ -181,7 +183,7 @@ def _check_on_device(bundle: GenieBundle, facts: Facts) -> tuple[dict[str, Json]
             wrong = {key: device[key] for key, value in chip.items() if device.get(key, value) != value}
             device |= {key: chip[key] for key in wrong}
             if wrong and not placeholder:
-                written = ", ".join(f"{key} {str(value)[:40]}" for key, value in wrong.items())
+                written = ", ".join(f"{key} {json.dumps(value)[:40]}" for key, value in wrong.items())
                 what, fix = f"it has {written}, where {spelt} is right", "Correct them."
                 faults.append(Fault(path, what, fix, severity=Severity.WARNING, correction=f"it has {spelt}"))
         if placeholder:
