@@ -80,4 +80,3 @@ def test_adbd_logs_no_script_and_no_value(rig, cli, tmp_path):
     log = phone.logcat().read_text()
     assert 0 < len(log) < 20_000
     assert "hf_private" not in log and "workbench" not in log
-    print(len(log))

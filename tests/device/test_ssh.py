@@ -6,7 +6,7 @@ import shlex
 import stat
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import given
@@ -20,6 +20,8 @@ from workbench.device.protocol import Command
 from workbench.device.ssh import link
 from workbench.device.ssh.address import SshAddress
 from workbench.errors import BadInput, DeviceLost, WorkbenchError
+from workbench.job import Job
+from workbench.logs import capture
 from workbench.session import Session
 
 
@@ -169,6 +171,29 @@ def test_a_socket_reaches_a_port_on_the_board(board):
     with device.start(Command(("nc", "-l", "-p", "20000", "-e", "cat"))), wait_until(connected) as connection:
         connection.sendall(b"there and back")
         assert connection.recv(100) == b"there and back"
+
+
+@pytest.mark.parametrize("log", ["syslogd", "file", "kernel"])
+def test_a_log_is_found_without_systemd(board, log):
+    dmesg = '#!/bin/sh\n[ -z "$1" ] && echo "[    1.000000] remoteproc0: cdsp is up" && cat /tmp/kernel\n'
+    board("dropbear", files={"/usr/bin/dmesg": dmesg})
+    device = Session(serials=[SERIAL]).device()
+
+    def say(text):
+        script = f"echo '[    2.000000] {text}' >>/tmp/kernel" if log == "kernel" else f"logger '{text}'"
+        device.ask(r.Run(("sh", "-c", script))).check()
+
+    keeper = {"syslogd": "syslogd -n -C", "file": "mkdir -p /var/log; syslogd -n", "kernel": "sleep 987"}[log]
+    with device.start(Command(("sh", "-c", f": >>/tmp/kernel; {keeper}"))):
+        wait_until(lambda: say("before") or b"before" in b"".join(capture.dump(device, Job())))
+        assert b"cdsp is up" in b"".join(capture.dump(device, Job()))
+        mark = capture.mark(device)
+        say("after")
+        assert b"cdsp" not in wait_until(lambda: b"after" in (new := capture.since(device, mark)) and new)
+        with closing(capture.Capture(device).follow(Job())) as events:
+            for text in ("after", "live"):
+                assert any(isinstance(event, bytes) and text.encode() in event for event in events)
+                say("live")
 
 
 @pytest.mark.parametrize("server", ["openssh", "dropbear"])

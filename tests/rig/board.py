@@ -143,7 +143,8 @@ class Board(ExitStack):
             busybox = next(PARTS.glob("root/**/bin/busybox"))
             (tools := root / "usr/bin").mkdir(parents=True, exist_ok=True)
             for name in subprocess.check_output([busybox, "--list"], text=True).split():
-                (tools / name).symlink_to(f"/parts/{busybox.relative_to(PARTS)}")
+                if not (tools / name).exists():
+                    (tools / name).symlink_to(f"/parts/{busybox.relative_to(PARTS)}")
             command += ["--ro-bind", "/usr/lib", "/usr/lib", "--ro-bind", tools, "/usr/bin"]
         command += ["--bind", self._folder, "/rig", "--ro-bind", PARTS, "/parts"]
         command += ["--size", str(disk_bytes), "--perms", "755", "--tmpfs"] if disk_bytes else ["--bind", self.home]

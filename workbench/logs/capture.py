@@ -7,6 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain, repeat
@@ -21,6 +22,7 @@ from workbench.logs.formats import NOTICE, parse
 from workbench.text import duration
 
 _TAIL_LINES = 200
+_RECENT_LINES = 50_000
 _TAIL_BYTES = 65_536
 _DUMP_SECONDS = 120
 _RETRY_SECONDS = (0.2, 0.5, 1.0, 2.0)
@@ -35,26 +37,59 @@ class _Reader:
     dump: tuple[str, ...]
     follow: tuple[str, ...]
     tail: tuple[str, ...]
+    recent: tuple[str, ...] | None = None
+    """For a log that may be far larger than a run adds to it."""
+
+
+def _last_lines_of(script: str) -> tuple[str, ...]:
+    return ("sh", "-c", f"{script} | tail -n {_TAIL_LINES}")
+
+
+def _file_reader(path: str) -> _Reader:
+    def tail(*flags: str) -> tuple[str, ...]:
+        return ("tail", "-n", *flags, path)
+
+    return _Reader(("cat", path), tail("+1", "-F"), tail(str(_TAIL_LINES)), tail(str(_RECENT_LINES)))
 
 
 _LOGCAT = ("logcat", "-v", "threadtime")
 _JOURNAL = ("journalctl", "--boot", "--quiet", "--no-pager", "--output=short-precise")
 _ANDROID = _Reader((*_LOGCAT, "-d"), _LOGCAT, (*_LOGCAT, "-t", str(_TAIL_LINES)))
-_LINUX = _Reader(_JOURNAL, (*_JOURNAL, "--follow", "--no-tail"), (*_JOURNAL, f"--lines={_TAIL_LINES}"))
+_SYSTEMD = _Reader(
+    _JOURNAL,
+    (*_JOURNAL, "--follow", "--no-tail"),
+    (*_JOURNAL, f"--lines={_TAIL_LINES}"),
+    (*_JOURNAL, f"--lines={_RECENT_LINES}"),
+)
+# BusyBox's dmesg cannot follow, so it is asked again each second.
+_FOLLOW_KERNEL = "dmesg -w || while dmesg; do sleep 1; done | awk '!seen[$0]++ { print; fflush() }'"
+_KERNEL = _Reader(("dmesg",), ("sh", "-c", _FOLLOW_KERNEL), _last_lines_of("dmesg"))
+_WITHOUT_SYSTEMD = (
+    _Reader(("logread",), ("logread", "-F"), _last_lines_of("logread")),
+    _file_reader("/var/log/messages"),
+    _file_reader("/var/log/syslog"),
+    _KERNEL,
+)
+"""In the order that they are tried."""
 
 
 class NoLog(WorkbenchError):
+    """The device has no system log that can be read."""
+
     def __init__(self, serial: str) -> None:
         super().__init__(
-            f"{serial} has no logcat, and no journal that this user may read",
-            "What a runtime prints is still shown and diagnosed. A saved log can be opened as a file.",
+            f"{serial} has no logcat, and no journal, syslog or kernel log that this user may read",
+            "On Linux, the group adm may read them: run `sudo usermod -aG adm $USER` there. "
+            "What a runtime prints is still shown and diagnosed, and a saved log can be opened as a file.",
         )
 
 
 class State(StrEnum):
+    """What a capture is doing, in words for the user."""
+
     FOLLOWING = "following"
     WAITING = "waiting for the device"
-    NO_LOG = "no logcat"
+    NO_LOG = "no system log"
 
 
 @dataclass(frozen=True)
@@ -76,7 +111,7 @@ class Mark:
 
 
 def mark(device: Device) -> Mark:
-    """Where the log ends now. One round trip."""
+    """Return the place where the log ends now."""
     try:
         return _end_of_log(device)
     except (NoLog, Refused):
@@ -84,10 +119,10 @@ def mark(device: Device) -> Mark:
 
 
 def since(device: Device, mark: Mark) -> bytes:
-    """What the device logged after the mark, and nothing older. Empty if its log cannot be read."""
+    """Return what the device logged after the mark, and nothing older. Empty if its log cannot be read."""
     if mark.reader is None:
         return b""
-    argv = mark.reader.dump
+    argv = mark.reader.recent or mark.reader.dump
     if mark.reader == _ANDROID and (last := _last_logcat_time(mark.tail)):
         argv = (*_LOGCAT, "-t", last)  # Only to keep the rest of a large buffer off the cable.
     try:
@@ -97,8 +132,20 @@ def since(device: Device, mark: Mark) -> bytes:
 
 
 def dump(device: Device, job: Job) -> Iterator[bytes]:
-    """All that the log holds now. Raises NoLog."""
-    return _read(device, _reader(device, job).dump, job, _DUMP_SECONDS)
+    """Return all that the log holds now, and the kernel's too if a Linux log lacks it. Raises NoLog."""
+    reader = _reader(device, job)
+    chunks = _read(device, reader.dump, job, _DUMP_SECONDS)
+    return chunks if reader in (_ANDROID, _KERNEL) else _with_kernel(chunks, device, job)
+
+
+def _with_kernel(chunks: Iterator[bytes], device: Device, job: Job) -> Iterator[bytes]:
+    has_kernel = False
+    for chunk in chunks:
+        has_kernel = has_kernel or b" kernel: " in chunk
+        yield chunk
+    if not has_kernel:
+        with suppress(Refused):
+            yield from _read(device, _KERNEL.dump, job, _DUMP_SECONDS)
 
 
 class Capture:
@@ -110,7 +157,7 @@ class Capture:
         self._lost_at: float | None = None
 
     def follow(self, job: Job) -> Iterator[bytes | State]:
-        """What the log holds and then each new line, until the job is cancelled. Raises NoLog."""
+        """Yield what the log holds and then each new line, until the job is cancelled. Raises NoLog."""
         delays = chain(_RETRY_SECONDS, repeat(_RETRY_SECONDS[-1]))
         while True:
             try:
@@ -141,19 +188,28 @@ class Capture:
 
 
 def _end_of_log(device: Device, job: Job | None = None) -> Mark:
-    logcat, journal = Run(_ANDROID.tail), Run(_LINUX.tail)
-    answers = device.ask(logcat, journal, job=job)
+    """Find the device's log and its last lines. That takes one round trip, or two without logcat and systemd."""
+    logcat = Run(_ANDROID.tail)
+    answers = device.ask(logcat, Run(_SYSTEMD.tail), job=job)
     try:
-        reader, answer = _ANDROID, answers[logcat]
+        answer = answers[logcat]
     except Refused as refusal:
         if refusal.reason is not Reason.MISSING:
             raise
-        if not (found := answers.get(journal)) or found.exit_code or not found.stdout:
-            raise NoLog(device.serial) from None
-        reader, answer = _LINUX, found
-    if answer.exit_code:
-        raise Refused(reader.tail[0], Reason.FAILED, answer.stderr.strip())
-    tail = b"".join(lines.chunks([answer.stdout.encode(errors="replace")], unfinished=False))
+    else:
+        if answer.exit_code:
+            raise Refused(logcat.argv[0], Reason.FAILED, answer.stderr.strip())
+        return _mark_after(_ANDROID, answer.stdout)
+    for reader in (_SYSTEMD, *_WITHOUT_SYSTEMD):
+        if Run(reader.tail) not in answers:
+            answers = device.ask(*(Run(each.tail) for each in _WITHOUT_SYSTEMD), job=job)
+        if (found := answers.get(Run(reader.tail))) and not found.exit_code and found.stdout:
+            return _mark_after(reader, found.stdout)
+    raise NoLog(device.serial)
+
+
+def _mark_after(reader: _Reader, last_lines: str) -> Mark:
+    tail = b"".join(lines.chunks([last_lines.encode(errors="replace")], unfinished=False))
     return Mark(reader, _DIVIDER.sub(b"", tail))
 
 
@@ -178,7 +234,7 @@ def _last_logcat_time(tail: bytes) -> str | None:
 
 
 def _after(mark: Mark, log: bytes) -> tuple[bytes, bool]:
-    """The part of a log that follows the mark, and whether it is certain that none of that was dropped."""
+    """Return the part of a log that follows the mark, and whether it is certain that none of that was dropped."""
     if mark.offset and log.endswith(mark.tail, 0, mark.offset):
         return log[mark.offset :], True
     if (start := (b"\n" + log).find(b"\n" + mark.tail)) >= 0:
@@ -195,7 +251,7 @@ def _after(mark: Mark, log: bytes) -> tuple[bytes, bool]:
 
 
 def _without(held: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """A follower starts with all that the log holds, which has been seen."""
+    """Leave out the lines of `held`, which have been seen: a follower starts with all that the log holds."""
     seen = Counter(map(hash, held.splitlines(keepends=True)))
     last = hash(held[held.rfind(b"\n", 0, -1) + 1 :])
     for chunk in chunks:
