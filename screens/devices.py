@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from textual.app import ComposeResult
+from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from workbench.errors import BadInput
+from workbench.errors import BadInput, Cancelled, NoDevice, SignInNeeded, WorkbenchError
 from workbench.fleet import FleetState
 from workbench.job import Job
 from workbench.text import sanitize
@@ -46,7 +47,7 @@ class DevicesPage(Page):
         Binding("c", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
         Binding("v", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
         Binding("m", "measure", "Measure", tooltip="Run the probe and the other slow questions afresh"),
-        Binding("w", "connect", "Wi-Fi", tooltip="Connect to a device over Wi-Fi"),
+        Binding("w", "connect", "Connect", tooltip="Connect to a phone over Wi-Fi, or to a Linux board over SSH"),
         Binding("W", "pair", "Pair", tooltip="Pair with a device over Wi-Fi, which is needed once"),
         Binding("pagedown", "turn(1)", show=False, priority=True),
         Binding("pageup", "turn(-1)", show=False, priority=True),
@@ -77,8 +78,10 @@ class DevicesPage(Page):
             self.app.fleet.select(event.option.id)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if event.option.id:
-            self.app.fleet.choose(event.option.id)
+        if serial := event.option.id:
+            self.app.fleet.choose(serial)
+            if any(each.serial == serial and each.needs_terminal for each in self.app.state.attached):
+                self._connect(serial)
 
     async def action_chat(self) -> None:
         if serial := self.app.fleet.state.serial:
@@ -139,8 +142,11 @@ class DevicesPage(Page):
             self.app.tasks.start("Measuring", measure, lambda _: self.app.say("Measured"), group="measure")
 
     def action_connect(self) -> None:
-        note = f"{_WIRELESS}. If this host is new to it, pair first with W."
-        self._ask("Connect", note, ["IP address and port"], self._connect)
+        note = (
+            f"Android: HOST:PORT. {_WIRELESS}. If this computer is new to it, pair first with W.\n\n"
+            "A Linux board: ssh://USER@HOST. This computer: local."
+        )
+        self._ask("Connect", note, ["Address"], self._connect)
 
     def action_pair(self) -> None:
         note = f"{_WIRELESS}, then Pair device with pairing code."
@@ -155,10 +161,42 @@ class DevicesPage(Page):
             elif answers:
                 self.app.tasks.complain(BadInput(f"{verb} needs every field filled in"))
 
-        self.app.push_screen(Ask(f"{verb} over Wi-Fi", dict.fromkeys(labels, ""), note, verb), answered)
+        self.app.push_screen(Ask(f"{verb} over the network", dict.fromkeys(labels, ""), note, verb), answered)
 
     def _connect(self, address: str) -> None:
-        self.app.tasks.start("Connecting", lambda _: self.app.session.hub_of(address).connect(address), self.app.say)
+        def connect(_: Job) -> str:
+            return self.app.session.hub_of(address).connect(address, may_ask=False)
+
+        def failed(error: WorkbenchError) -> None:
+            if isinstance(error, SignInNeeded):
+                self._sign_in(address)
+            else:
+                self.app.tasks.complain(error)
+
+        self.app.tasks.start("Connecting", connect, self.app.say, failed)
+
+    def _sign_in(self, address: str) -> None:
+        """Leave the screen to ssh while it asks for a password, or about a new host key."""
+        outcome: str | WorkbenchError
+        try:
+            with self.app.suspend():
+                print(f"Signing in to {sanitize(address)}. Workbench comes back when that is done.")
+                # While the app runs, Ctrl+C would be kept for its event loop, and end it.
+                usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+                try:
+                    outcome = self.app.session.hub_of(address).connect(address)
+                except WorkbenchError as error:
+                    outcome = error
+                except KeyboardInterrupt:
+                    outcome = Cancelled()
+                finally:
+                    signal.signal(signal.SIGINT, usual)
+        except SuspendNotSupported:
+            outcome = NoDevice(f"{address} needs a terminal to sign in", "Start Workbench with -s and its address.")
+        if isinstance(outcome, str):
+            self.app.say(outcome)
+        else:
+            self.app.tasks.complain(outcome)
 
     def _pair(self, address: str, code: str) -> None:
         def paired(_: str) -> None:
@@ -206,5 +244,5 @@ def _nothing_attached(state: FleetState) -> Content:
         (sanitize(state.problem.title), "bold $foreground"),
         f"\n\n{sanitize(state.problem.remedy)}\n\nPress ",
         ("w", "bold $text-accent"),
-        " to connect over Wi-Fi. This page notices a new device by itself.",
+        " to connect over Wi-Fi or SSH. This page notices a new device by itself.",
     )

@@ -126,6 +126,13 @@ class Session:
             raise BadInput("This needs one device, and there are several", f"Choose one with -s: {serials}")
         return devices[0]
 
+    def sign_in(self) -> None:
+        """Let each named device ask for its password now, before something else takes over the terminal."""
+        for serial in self.serials:
+            if (hub := self.hub_of(serial)).may_need_terminal:
+                self._notify(f"Connecting to {serial}")
+                hub.attached([serial])
+
     def no_device(self) -> NoDevice:
         """Return the error that explains an empty list."""
         return self.hubs[0].no_device()

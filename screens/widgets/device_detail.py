@@ -124,6 +124,8 @@ def _notice(state: FleetState) -> Content:
     if not selected.ready:
         lost = state.problem if selected.state == DISCONNECTED else None
         title, remedy = f"This device is {selected.state}", selected.remedy
+        if selected.needs_terminal:
+            remedy = f"Press Enter to sign in.\n\n{remedy}"
         if lost and not lost.title.startswith("No device"):
             title, remedy = lost.title, lost.remedy
         remedy += " What follows is from when it was last seen." if state.inventory else ""

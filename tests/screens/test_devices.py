@@ -88,12 +88,12 @@ async def test_with_no_device_it_offers_wifi_and_connects(rig):
 async def test_pairing_leads_on_to_connecting(monkeypatch):
     calls = []
     async with using(SMALL) as user:
-        monkeypatch.setattr(user.app.session.hubs[0], "connect", lambda *words: calls.append(words) or "paired")
+        monkeypatch.setattr(user.app.session.hubs[0], "connect", lambda *words, **_: calls.append(words) or "paired")
         await user.press("W")
         for text in ("127.0.0.1:37000", "123456"):
             await user.type(text)
             await user.press("enter")
-        await user.sees("Connect over Wi-Fi")
+        await user.sees("Connect over the network")
         await user.type("41000")
         await user.press("enter")
         await user.until(lambda: len(calls) == 2)

@@ -15,6 +15,7 @@ from workbench.setups.setup import Setup
 def open_app(session: Session, presenting: Setup | None = None) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise BadInput("The app needs a terminal", "For a script, see the commands in `workbench --help`.")
+    session.sign_in()
     # screens/ lies beside this package in the source tree, where mypy cannot follow.
     from workbench.screens.app import WorkbenchApp  # type: ignore[import-not-found]
 

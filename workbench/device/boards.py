@@ -23,7 +23,10 @@ _RETRY_SECONDS = 5.0
 
 
 class BoardHub:
+    """Keeps one transport for each board, so that a user signs in once."""
+
     label = "Linux boards"
+    may_need_terminal = True
 
     def __init__(self, named: Sequence[str] = ()) -> None:
         self._named = [board_name(serial) for serial in named]

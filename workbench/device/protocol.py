@@ -27,7 +27,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str | None = None
     pty: bool = False
-    """A terminal makes C programs flush each line. It also merges stderr into stdout, with CRLF line ends."""
+    """A terminal makes C programs flush each line. It also merges stderr into stdout, and may end lines with CRLF."""
     temporary: tuple[str, ...] = ()
     """Files in the work folder that go when the command ends, even if its connection was lost."""
     owner: str | None = None
@@ -189,6 +189,8 @@ class Hub(Protocol):
     """
 
     label: str
+    may_need_terminal: bool
+    """Listing a device by its serial may ask the user for a password."""
 
     def owns(self, serial: str) -> bool:
         """Say whether a serial or an address has the form of this hub's."""

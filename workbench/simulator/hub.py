@@ -28,6 +28,7 @@ def setup_for(serial: str) -> str:
 
 class PracticeHub:
     label = "practice devices"
+    may_need_terminal = False
 
     def __init__(self, paced: bool = True) -> None:
         """Unpaced devices, for tests, take no time to work. WORKBENCH_UNPACED also asks for that."""

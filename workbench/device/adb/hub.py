@@ -49,6 +49,10 @@ def parse_listing(listing: str) -> list[Attached]:
 
 
 class AdbHub:
+    """Asks an adb server about its devices, and starts the usual one if none is running."""
+
+    may_need_terminal = False
+
     def __init__(self, address: ServerAddress) -> None:
         self.label = f"adb server at {address}"
         self.address = address
