@@ -79,7 +79,7 @@ class BenchScreen(Dialog[None]):
         )
         with self.box() as box:
             # The app's own rule for dialogs outranks this screen's style sheet.
-            box.set_styles("width: 120; max-width: 100%; height: 40; max-height: 100%;")
+            box.set_styles("width: 120; max-width: 100%; height: 100%; max-height: 40;")
             with VerticalScroll(id="bench-body"):
                 yield Static(Content("\n").join(lines), id="bench-result")
                 yield Static(id="bench-problem")

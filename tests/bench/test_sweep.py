@@ -12,7 +12,9 @@ from workbench.bench import history, measure
 from workbench.bench.measure import Batch, Bench
 from workbench.bench.workload import Workload
 from workbench.device.telemetry import Sample
+from workbench.errors import Cancelled
 from workbench.job import Job
+from workbench.running.stage import stage
 from workbench.simulator.hub import PracticeHub, serial_for
 from workbench.simulator.kit import practice_setups
 
@@ -73,6 +75,20 @@ def test_ctrl_c_keeps_and_prints_what_was_measured(cli, runs):
     result = cli(*BENCH, "--threads", "1,2", "--json")
     assert (result.exit_code, [len(each["runs"]) for each in json.loads(result.stdout)]) == (130, [1, 2])
     assert [run.repeats for run in history.load().runs] == [1, 2]
+
+
+def test_files_cannot_be_replaced_between_the_runs_of_a_bench(tmp_path):
+    device, setup = PracticeHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
+    other = replace(setup, model=shutil.copy(setup.model, tmp_path / "other.gguf"))
+    waits = []
+
+    def stage_another_model():
+        job = Job(lambda now: now.waiting and (waits.append(now.label), job.cancel()))
+        with pytest.raises(Cancelled):
+            stage(device, other, job)
+
+    Bench(device, [setup], [Workload(2, 8)], Batch()).run(Job(), stage_another_model)
+    assert ["workbench bench" in each for each in waits] == [True] * 3
 
 
 def test_each_turn_waits_for_the_device_to_cool(monkeypatch, runs):

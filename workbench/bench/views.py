@@ -143,7 +143,7 @@ def _tune_notes(tune: Tune) -> list[str]:
 
 def _sweep_view(bench: Bench) -> RenderableType:
     common, names = wording.names_of(bench.measurements)
-    table = _table("", "prefill", "decode", "1st token", "peak RAM", " decode against #1")
+    table = _table("", "prefill", " decode", " 1st token", "RAM", " decode against #1")
     table.expand, table.columns[0].no_wrap, table.columns[0].overflow = False, False, "fold"
     table.columns[-1].justify, table.padding = "left", (0, 1, 0, 0)
     chart = _table("", "prefill, tokens/s", "decode, tokens/s")
