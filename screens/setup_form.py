@@ -24,7 +24,7 @@ _FIELDS = {
     "runtime": "a folder, an archive or release:TAG (empty: latest)",
     "model": "a path, hf:ORG/REPO or device:PATH (empty: a list)",
     "backend": ", ".join(Backend),
-    "libs": "SDKs, folders or archives, parted by ;",
+    "libs": "SDKs, folders or archives, with ; between them",
     "name": "to save it by",
     "args": "for the runtime, as in a shell",
     "env": "NAME=VALUE ...",

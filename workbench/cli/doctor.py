@@ -13,7 +13,7 @@ from workbench.device.protocol import Device
 from workbench.doctor.check import audit, check
 from workbench.errors import BadInput
 from workbench.findings import Remedy, Severity, faults, has_error
-from workbench.planning.plan import Dependency, Plan, outline
+from workbench.planning.plan import SIDE_NAMES, Dependency, Plan, outline
 from workbench.secrets import hide_env
 from workbench.session import Session
 from workbench.text import counted, sanitize
@@ -28,7 +28,7 @@ from workbench.text import counted, sanitize
 def doctor(
     session: Session, fields: dict[str, Any], folder: str | None, verbose: bool, everywhere: bool, as_json: bool
 ) -> None:
-    """Will this setup load? Follows the device's loaders, and reports all that would stop them.
+    """Will this setup load? Checks every library against the device, and reports all that would stop it.
 
     It changes nothing on the device, and runs none of your programs. With --on-device, give the variables
     that you launch with as --env, and your SDKs as --libs to be offered a corrected copy.
@@ -66,8 +66,11 @@ def _show(device: Device, plan: Plan, verbose: bool) -> None:
     facts = plan.facts
     chip = " · ".join(filter(None, (facts.soc.value or facts.model.value, facts.htp_arch.value))) or device.serial
     subject = plan.setup.label if plan.files else plan.folder
-    click.secho(sanitize(f"{subject} on {chip}") + " (SIMULATED)" * device.simulated, bold=True)
-    click.echo(f"{plan.runtime_name}, {plan.backend}. {click.style(sanitize(plan.why), dim=True)}\n")
+    label = " (SIMULATED)" if device.simulated else ""
+    click.secho(sanitize(f"{subject} on {chip}{label}"), bold=True)
+    if plan.runtime:
+        click.echo(f"{plan.runtime_name} on {plan.backend.place}. {click.style(sanitize(plan.why), dim=True)}")
+    click.echo()
 
     _show_tree(plan.tree, verbose)
     for name, value in hide_env(plan.env).items() if verbose or not plan.files else ():
@@ -89,7 +92,8 @@ def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
     side = None
     for name, node in rows:
         mark, colour = (node.problem.symbol, COLOURS[node.problem]) if node.problem else ("✓", "green")
-        line = f"{node.side * (node.side != side):4} {click.style(mark, colour)} {name:{name_width}}  "
+        heading = SIDE_NAMES[node.side] if node.side != side else ""
+        line = f"{heading:4} {click.style(mark, colour)} {name:{name_width}}  "
         line += sanitize(node.detail).ljust(detail_width)
         is_vendors = node.on_device and not node.on_device.startswith("/data/")
         click.echo(
@@ -118,4 +122,5 @@ def _summarise(severities: Sequence[Severity]) -> None:
     elif Severity.WARNING in severities:
         click.secho(f"! It may not work: {counts}", fg="yellow", bold=True)
     else:
-        click.secho("✓ Nothing was found that would stop it" + f" ({counts})" * bool(counts), fg="green", bold=True)
+        notes = f" ({counts})" if counts else ""
+        click.secho(f"✓ Nothing was found that would stop it{notes}", fg="green", bold=True)

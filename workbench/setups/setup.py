@@ -16,6 +16,12 @@ class Backend(StrEnum):
     VULKAN = "vulkan"
     CPU = "cpu"
 
+    @property
+    def place(self) -> str:
+        """Where a model runs, in words that follow "on": "the NPU", "the GPU (OpenCL)"."""
+        places = {"npu": "the NPU", "opencl": "the GPU (OpenCL)", "vulkan": "the GPU (Vulkan)", "cpu": "the CPU"}
+        return places.get(self, "the best backend")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
