@@ -53,8 +53,8 @@ class ModelPicker(Dialog[Setup]):
             lines.append(Content.styled(f"! {offer.note}", "$text-warning"))
         if self.app.session.simulate:
             lines.append(Content.styled("SIMULATED: small stand-ins come from a folder, with no network.", MUTED))
-        elif choice.published_speed:
-            lines.append(Content.styled(choice.published_speed.caption, MUTED))
+        elif speed := next(filter(None, (each.published_speed for each, _ in self._offers)), None):
+            lines.append(Content.styled(speed.caption, MUTED))
         self.query_one("#terms", Static).update(Content("\n").join(lines))
         self.query_one("#accept", Button).label = f"{offer.request} and chat" if offer.downloads else "Chat"
         self.query_one("#accept").refresh(layout=True)

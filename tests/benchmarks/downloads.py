@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
-from tests.benchmarks.staging import MB, model
+from tests.benchmarks.staging import MB, random_model
 from tests.rig.hub import Hub
 from tests.rig.rig import Rig
 from workbench.simulator.builders import write_gguf
@@ -35,7 +35,7 @@ def rows():
                 shutil.rmtree(path, ignore_errors=True)
 
         for size in SIZES:
-            path = model(folder / f"{size}-Q4_0.gguf", size)
+            path = random_model(folder / f"{size}-Q4_0.gguf", size)
             hub.add_model(f"org/{size}", path.name, path)
             download = seconds(workbench("get", f"hf:org/{size}"), 1, empty)
             send = seconds(workbench("stage", path), 1, empty)

@@ -61,7 +61,7 @@ class PublishedSpeed:
 
     @property
     def caption(self) -> str:
-        return f"* {self.measured_by}'s own tokens/s on the {self.device}, which has a like NPU"
+        return f"* {self.measured_by}'s tokens/s on the {self.device} (same NPU generation)"
 
     def __str__(self) -> str:
         return " · ".join(f"{unit.upper()} {speed:.0f}" for unit, speed in self.decode_tps.items())

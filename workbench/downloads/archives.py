@@ -4,6 +4,7 @@ Only plain files are ever made. A link becomes another name for the file that it
 nothing can be written through it.
 """
 
+import errno
 import hashlib
 import os
 import posixpath
@@ -34,6 +35,7 @@ MOST_FILES = 100_000
 _ALWAYS_ALLOWED = 64_000_000
 _LONGEST_CHAIN = 8
 """Of links to links."""
+_CAUSED_BY_CONTENTS = (None, errno.EINVAL, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def unpack(archive: Path, folder: Path, job: Job) -> None:
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
         raise _damaged(archive) from error
     except OSError as error:
-        if error.errno is None or isinstance(error, FileExistsError | NotADirectoryError | IsADirectoryError):
+        if error.errno in _CAUSED_BY_CONTENTS:
             raise _damaged(archive) from error
         if not folder.is_dir():  # Otherwise another process has unpacked it meanwhile.
             raise write_failure(error, folder.parent) from error

@@ -132,7 +132,7 @@ class Download:
         try:
             self.path.symlink_to(os.path.relpath(self.blob, self.path.parent))
         except OSError:  # Windows allows links only in developer mode.
-            os.link(self.blob, self.path)
+            self.blob.replace(self.path)
 
 
 class Reader(io.RawIOBase):
