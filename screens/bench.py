@@ -59,7 +59,13 @@ def _button(binding: Binding) -> Button:
 
 class BenchScreen(Dialog[None]):
     AUTO_FOCUS = "#bench-body"
-    BINDINGS = [*_ACTIONS, _COPY_RESULT, *_HISTORY_ACTIONS, Binding("q", "cancel", show=False)]
+    BINDINGS = [
+        *_ACTIONS,
+        _COPY_RESULT,
+        *_HISTORY_ACTIONS,
+        Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
+        Binding("q", "cancel", show=False),
+    ]
 
     def __init__(self) -> None:
         super().__init__("Bench")
@@ -175,6 +181,9 @@ class BenchScreen(Dialog[None]):
             self.app.say("Bench on a real device, make your change, and bench again.", "There are no two to compare")
         else:
             self.app.push_screen(Choose("Compare: before", {_LAST_TWO: ""} | options), choose_after)
+
+    def action_fix(self) -> None:
+        self.query_one(FindingsList).action_fix()
 
     def action_copy_result(self) -> None:
         if self._markdown:

@@ -1,7 +1,7 @@
 """The words for results, which the terminal, the app and Markdown share."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from workbench.bench.baseline import Gate
 from workbench.bench.compare import FIGURES, Change, Comparison, Verdict
@@ -83,10 +83,16 @@ def names_of(measurements: Sequence[Measurement]) -> tuple[str, list[str]]:
     """Return what a sweep's measurements have in common, and for each the name that tells it from the others."""
     shared: list[str] = []
     names: list[list[str]] = [[] for _ in measurements]
-    for describe in _AXES:
-        texts = [describe(each) for each in measurements]
-        if describe is _runtime:
-            texts = _shortest_ends(texts)
+    setups = [each.setup for each in measurements]
+    axes = (
+        [setup.name or "" for setup in setups],
+        [setup.model_name for setup in setups],
+        _shortest_ends([str(setup.runtime or "") for setup in setups]),
+        _backends(measurements),
+        [counted(setup.threads, "thread") if setup.threads else "" for setup in setups],
+        [f"prompt {length:,}" if (length := each.workload.prompt_tokens) else "" for each in measurements],
+    )
+    for texts in axes:
         if len(set(texts)) == 1:
             shared.append(texts[0])
         else:
@@ -96,29 +102,17 @@ def names_of(measurements: Sequence[Measurement]) -> tuple[str, list[str]]:
     return common, [", ".join(filter(None, dict.fromkeys(name))) or measurements[0].setup.label for name in names]
 
 
-def _runtime(measurement: Measurement) -> str:
-    return str(measurement.setup.runtime or "").replace("\\", "/")
-
-
 def _shortest_ends(paths: Sequence[str]) -> list[str]:
     """Cut paths down to the last folders that tell them apart, since packages often share a name."""
-    parts = [path.split("/") for path in paths]
+    parts = [path.replace("\\", "/").split("/") for path in paths]
     endings = (["/".join(each[-count:]) for each in parts] for count in itertools.count(1))
-    return next(ends for ends in endings if len(set(ends)) == len(set(paths)))
+    return next(ends for ends in endings if len(set(ends)) == len(set(map(tuple, parts))))
 
 
-def _backend(measurement: Measurement) -> str:
-    backend = measurement.setup.backend
-    if backend is Backend.AUTO and measurement.outcomes:
-        backend = measurement.outcomes[-1].plan.backend
-    return "" if backend is Backend.AUTO else backend_text(backend)
-
-
-_AXES: tuple[Callable[[Measurement], str], ...] = (
-    lambda each: each.setup.name or "",
-    lambda each: each.setup.model_name,
-    _runtime,
-    _backend,
-    lambda each: counted(each.setup.threads, "thread") if each.setup.threads else "",
-    lambda each: f"prompt {each.workload.prompt_tokens:,}" if each.workload.prompt_tokens else "",
-)
+def _backends(measurements: Sequence[Measurement]) -> list[str]:
+    """Name each one's backend. While `auto` has chosen only one, it stands for those that have yet to run too."""
+    backends = [each.outcomes[-1].plan.backend if each.outcomes else each.setup.backend for each in measurements]
+    chosen = set(backends) - {Backend.AUTO}
+    if len(chosen) == 1 and all(each.setup.backend is Backend.AUTO for each in measurements):
+        backends = [*chosen] * len(backends)
+    return ["" if backend is Backend.AUTO else backend_text(backend) for backend in backends]
