@@ -3,11 +3,15 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from workbench.errors import Cancelled
 from workbench.text import duration, size
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -99,3 +103,17 @@ class Job:
             with self._lock:
                 self.check()
                 self._interrupts.remove(interrupt)
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Start a short piece of work on a thread of its own, which does not keep the program from ending."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

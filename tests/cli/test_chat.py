@@ -4,7 +4,7 @@ import random
 import pytest
 
 from workbench.errors import BadInput
-from workbench.running.generate import LONGEST_PROMPT, read_turns
+from workbench.running.prompts import LONGEST_PROMPT, read_turns
 
 TURNS = "What is the capital of France?\n\nWrite a haiku"
 

@@ -21,7 +21,7 @@ from workbench.cli.several import all_option, error_json, show_heading, wants_se
 from workbench.device.protocol import Device
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 from workbench.job import Job
-from workbench.running.generate import check_prompt
+from workbench.running.prompts import check_prompt
 from workbench.session import Session
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.parallel import on_each

@@ -16,7 +16,7 @@ from workbench.findings import Finding, faults
 from workbench.job import Job
 from workbench.running.chat import Conversation
 from workbench.running.figures import answer_summary, where_it_runs
-from workbench.running.generate import read_turns
+from workbench.running.prompts import read_turns
 from workbench.runtimes.events import Event, Listener, Outcome, Token, ignore
 from workbench.setups.setup import Setup
 from workbench.text import nearest

@@ -43,16 +43,22 @@ def run(
     as_json: bool,
 ) -> None:
     """Stage a setup, generate an answer, and say how fast and where the model ran."""
-    from workbench.bench.recorded import generate_and_record
-    from workbench.running.generate import KNOWN_QUESTION
+    from workbench.inventory.basics import read_ahead
 
     if check and prompt is None and file is None:
+        from workbench.running.generate import KNOWN_QUESTION
+
         prompt = KNOWN_QUESTION
     prompt = _prompt(prompt, file)
     setup = ready_setup(session, fields)
     setup = dataclasses.replace(setup, max_tokens=max_tokens or setup.max_tokens)
+    device = None if wants_several(session, everywhere) else session.device()
+    if device:
+        read_ahead(device)
+    from workbench.bench.recorded import generate_and_record
+
     answer = functools.partial(generate_and_record, setup=setup, prompt=prompt, force=force, check=check, raw=raw)
-    if wants_several(session, everywhere):
+    if not device:
         if verbose:
             raise BadInput("--verbose takes one device", "The logs of several would be mixed. Choose one with -s.")
         on_chosen_devices(
@@ -64,7 +70,6 @@ def run(
             show=lambda _, outcome: _show_whole(outcome, check),
             failed=lambda outcome: not outcome.ok,
         )
-    device = session.device()
     label_if_simulated(device.simulated)
     with progress() as job:
         watcher = Watcher(job, show_log=verbose, show_answer=not as_json)
@@ -81,7 +86,7 @@ def run(
 
 
 def _prompt(typed: str | None, file: BinaryIO | None) -> str:
-    from workbench.running.generate import check_prompt, read_prompt
+    from workbench.running.prompts import check_prompt, read_prompt
 
     if (typed is None) == (file is None):
         raise BadInput("Give one prompt", "Use -p TEXT or -f FILE; `-f -` reads stdin.")

@@ -8,8 +8,8 @@ from workbench.job import Job
 
 FRAME_BYTES = 8 << 20
 """Of the file, before compression. An interrupted upload may lose the last two frames."""
-_LEVEL = 1
-"""As `adb push`. Higher levels would make a slow computer slower than its cable."""
+_LEVEL = 3
+"""Real libraries come out a sixth smaller than at the level of `adb push`, at about 250 MB/s on one core."""
 
 
 class ZstdReceiver(Protocol):

@@ -111,6 +111,8 @@ def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
         linked.append(plan.setup.model.path)
     if any(path.startswith(f"{plan.folder}/") for path in linked):
         raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
+    if sum(file.size for file in plan.files) <= (plan.facts.storage_free.value or 0):
+        return plan
     job.report("Comparing with what is staged")
     findings = [*plan.findings, *check_free_space(pending(device, plan)), *_noexec(device, plan)]
     return replace(plan, findings=tuple(worst_first(findings)))

@@ -4,6 +4,7 @@ import posixpath
 import re
 import struct
 from collections.abc import Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
@@ -29,7 +30,7 @@ from workbench.inventory.facts import (
 )
 from workbench.inventory.gpu import gpu_name
 from workbench.inventory.identity import Clues
-from workbench.job import Job
+from workbench.job import Job, in_background
 
 T = TypeVar("T")
 
@@ -46,7 +47,20 @@ class Basics:
     clues: Clues
 
 
+_read_ahead: dict[Device, Future[Basics]] = {}
+
+
+def read_ahead(device: Device) -> None:
+    """Begin the next `read_basics` now, so that the device answers while a command is still loading its code."""
+    _read_ahead[device] = in_background(lambda: _ask_basics(device, None))
+
+
 def read_basics(device: Device, job: Job | None = None) -> Basics:
+    begun = _read_ahead.pop(device, None)
+    return begun.result() if begun else _ask_basics(device, job)
+
+
+def _ask_basics(device: Device, job: Job | None) -> Basics:
     first = device.ask(*q.FIRST, job=job)
     props = parse_props(_output(first, q.GETPROP).value or "")
     files = first.get(q.FILES) or {}

@@ -39,6 +39,13 @@ class Placement:
     """The program may write to it, so it is a file of its own, and not a link to one that setups share."""
 
     @property
+    def size(self) -> int:
+        """The bytes that it takes on the device. A link takes none."""
+        if isinstance(self.content, DevicePath):
+            return 0
+        return len(self.content) if isinstance(self.content, bytes) else self.content.size
+
+    @property
     def origin(self) -> str:
         """Where the file comes from, for people."""
         if isinstance(self.content, bytes):

@@ -8,7 +8,8 @@ from workbench.errors import BadInput
 from workbench.findings import Finding
 from workbench.job import Job
 from workbench.profile.profile import Profile, parse
-from workbench.running.generate import check_prompt, generate_staged
+from workbench.running.generate import generate_staged
+from workbench.running.prompts import check_prompt
 from workbench.running.stage import stage
 from workbench.runtimes.base import Sampling
 from workbench.runtimes.events import Event, LogLine

@@ -2,8 +2,8 @@
 
 from workbench.device.protocol import Device
 from workbench.job import Job
-from workbench.running.generate import check_prompt
 from workbench.running.model import LoadedModel
+from workbench.running.prompts import check_prompt
 from workbench.runtimes.base import Sampling
 from workbench.runtimes.events import Listener, Message, Outcome, ignore
 from workbench.runtimes.thinking import split_thinking

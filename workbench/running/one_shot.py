@@ -11,7 +11,7 @@ from workbench.device.protocol import Command, Device
 from workbench.device.requests import Find, Read, Remove
 from workbench.errors import Cancelled, WorkbenchError
 from workbench.findings import Finding, Severity, worst_first
-from workbench.job import Job
+from workbench.job import Job, in_background
 from workbench.logs import capture
 from workbench.running.failure import explain
 from workbench.running.recording import Recording
@@ -31,12 +31,13 @@ def run_once(device: Device, staged: StagedSetup, prompt: Prompt, job: Job, list
     text, raw = launcher.prompt_text(prompt)
     data = text.encode(errors="replace")
     files = {"": data, **launcher.run_files()}
+    mark = in_background(lambda: capture.mark(device))
     with private_files(device, files, job) as path:
         command = launcher.one_shot(PromptFile(path, len(data), raw))
         assert command
         report = path + launcher.report_suffix if launcher.report_suffix else None
         command = replace(command, temporary=tuple(path + suffix for suffix in files))
-        return _Run(device, staged, text, listener).outcome(command, report, job)
+        return _Run(device, staged, text, listener).outcome(command, report, mark.result(), job)
 
 
 @contextmanager
@@ -69,11 +70,10 @@ class _Run:
         self._started_at = 0.0
         self._load_seconds: float | None = None
 
-    def outcome(self, command: Command, report: str | None, job: Job) -> Outcome:
+    def outcome(self, command: Command, report: str | None, mark: capture.Mark, job: Job) -> Outcome:
         """Start the command, stream its answer, and then read its figures or find why it failed."""
         device, launcher, recording = self._device, self._launcher, self._recording
         job.report("Loading the model")
-        mark = capture.mark(device)
         self._started_at = time.monotonic()
         with (
             suppress(Cancelled),

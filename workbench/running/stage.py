@@ -11,14 +11,14 @@ from workbench.device.strays import end_strays
 from workbench.doctor.check import check
 from workbench.findings import Finding
 from workbench.inventory.survey import probe_facts
-from workbench.job import Job
+from workbench.job import Job, in_background
 from workbench.planning.plan import Plan
 from workbench.runtimes.base import Launcher, Sampling, ServerLauncher
 from workbench.runtimes.events import Listener, Outcome, Planned, ignore
 from workbench.runtimes.helptext import FlagProbe
 from workbench.secrets import drop_arguments, drop_env
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.transfer import NotStaged, Staged, holding
+from workbench.staging.transfer import NotStaged, Staged, apply, holding
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,22 @@ class StagedSetup:
 
 def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> StagedSetup:
     """Check a setup, send what the device lacks, and write its run.sh."""
-    with in_use(device, setup, job, force, listener, purpose="stage") as ready:
+    with in_use(device, setup, job, force, listener, purpose=None) as ready:
         return ready
 
 
 @contextmanager
 def in_use(
-    device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore, purpose: str = "run"
+    device: Device,
+    setup: Setup,
+    job: Job,
+    force: bool = False,
+    listener: Listener = ignore,
+    purpose: str | None = "run",
 ) -> Iterator[StagedSetup]:
     """Stage a setup, and keep its files from being replaced or cleaned until the block or the connection ends.
 
-    `purpose` is the command that uses it, which is named to whoever has to wait.
+    `purpose` is the command that uses it, which is named to whoever has to wait. With none, nothing is kept.
     """
     with plan_in_use(device, _informed_plan(device, setup, job), job, force, listener, purpose) as (plan, staged):
         assert plan.runtime
@@ -88,7 +93,7 @@ def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
 
 @contextmanager
 def plan_in_use(
-    device: Device, plan: Plan, job: Job, force: bool, listener: Listener, purpose: str
+    device: Device, plan: Plan, job: Job, force: bool, listener: Listener, purpose: str | None
 ) -> Iterator[tuple[Plan, Staged | None]]:
     """Stage and hold a plan's files, and end any process that an earlier run left.
 
@@ -99,14 +104,14 @@ def plan_in_use(
 
         plan = replace(plan, findings=tuple(map(as_warning, plan.findings)))
     listener(Planned(plan))
+    strays_ended = in_background(lambda: end_strays(device))
     with ExitStack() as held:
         try:
-            staged = held.enter_context(holding(device, plan, job, purpose))
+            staged = held.enter_context(holding(device, plan, job, purpose)) if purpose else apply(device, plan, job)
         except NotStaged as refusal:
             others = (finding for finding in plan.findings if finding not in refusal.findings)
             plan, staged = replace(plan, findings=(*refusal.findings, *others)), None
-        else:
-            end_strays(device)
+        strays_ended.result()
         yield plan, staged
 
 
