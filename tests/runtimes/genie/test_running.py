@@ -49,7 +49,7 @@ def test_chat_presenter_and_serve_work_with_no_server(board, bundle):
         chat.messages = [Message("user", "old " * 3000), Message("assistant", "Yes.")]
         first, second = chat.ask(STORY, Job()), chat.ask(QUESTION, Job())
         assert second.text == ANSWER and second.prompt_tokens > first.generated_tokens and len(chat.messages) == 4
-    demo = DemoSession(board, setup_of(bundle), lambda _: None)
+    demo = DemoSession(setup_of(bundle), lambda _: None, board)
     assert demo.warm(Job()).ok and demo.answer(QUESTION, Job()).text == ANSWER
     demo.rest()
     with serving(board, setup_of(bundle)) as (client, _):
