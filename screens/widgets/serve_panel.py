@@ -9,9 +9,11 @@ from textual.widgets import Static
 from workbench.errors import BadInput, WorkbenchError
 from workbench.findings import Finding
 from workbench.job import Job
+from workbench.running.figures import speed
 from workbench.running.model import LoadedModel
+from workbench.running.openai import Served
 from workbench.running.serve import Reconnecting, ServeEvent, Serving, serve
-from workbench.text import counted
+from workbench.text import counted, sanitize
 
 from ..page import Styled
 from .cells import MUTED
@@ -76,7 +78,7 @@ class ServePanel(Styled, Static):
             self._status = Content.styled("! Lost the device. Serving carries on when it is back", "$text-warning")
         else:
             self._count += 1
-            self._latest.appendleft(str(event))
+            self._latest.appendleft(_describe(event))
         self._show()
 
     def _show(self) -> None:
@@ -86,3 +88,12 @@ class ServePanel(Styled, Static):
         requests = list(self._latest) or ["Each request's speed will show here. The chat shares this model."]
         self.update(Content("\n").join([heading, *(Content.styled(line, MUTED) for line in requests)]))
         self.refresh_bindings()
+
+
+def _describe(request: Served) -> str:
+    """With the speed near the start, since a narrow terminal cuts the end."""
+    speeds = request.speeds
+    length = counted(speeds.generated_tokens, "token") if speeds.generated_tokens else ""
+    prefill = f"prefill {speed(speeds.prefill_tps)}" if speeds.prefill_tps else ""
+    parts = (str(request.status), request.problem, speed(speeds.decode_tps), length, prefill, request.route)
+    return sanitize(" · ".join(filter(None, parts)))

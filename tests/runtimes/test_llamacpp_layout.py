@@ -57,7 +57,7 @@ def test_a_static_build_is_known_by_its_strings(kit):
     ("chip", "package", "model", "backend", "why"),
     [
         ("sm8750", "llama.cpp", "q4_0", Backend.NPU, "this device supports it"),
-        ("sm8750", "llama.cpp", "q4_k_m", Backend.OPENCL, "Not the NPU: it has no kernels for Q4_K"),
+        ("sm8750", "llama.cpp", "q4_k_m", Backend.OPENCL, "not use the NPU, because this build cannot run Q4_K"),
         ("sm8750", "llama.cpp-clvk", "q4_0", Backend.CPU, "own libOpenCL.so hides the system's driver"),
         ("sm8750", "llama.cpp-qnn", "q4_0", Backend.CPU, "no QNN libraries were given"),
         ("xr2", "llama.cpp", "q4_0", Backend.CPU, "the package has no libggml-htp-v69.so"),

@@ -40,7 +40,7 @@ def answer_summary(outcome: Outcome) -> str:
         speed(outcome.decode_tps),
         f"first token {duration(outcome.first_token_seconds)}" if outcome.first_token_seconds else "",
         counted(outcome.generated_tokens, "token") if outcome.generated_tokens else "",
-        "stopped" if outcome.stopped else "reached the length limit" if outcome.cut_short else "",
+        "stopped" if outcome.stopped else "at its limit" if outcome.cut_short else "",
     )
     return " · ".join(filter(None, parts))
 

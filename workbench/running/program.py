@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.device import strays
 from workbench.device.protocol import Command, Device
@@ -59,7 +59,7 @@ def _run(device: Device, plan: Plan, job: Job, on_output: Callable[[str], object
     log, mark = RunLog(ignore), capture.mark(device)
     job.report("")
     try:
-        with device.start(command) as process, job.on_cancel(process.stop):
+        with device.start(replace(command, guard_memory=True)) as process, job.on_cancel(process.stop):
             listener(Started(str(command), process.pid))
             for line in Scanner(passed_on(stdout_text(process.output(), command.pty, log.add))).lines():
                 log.add(line)

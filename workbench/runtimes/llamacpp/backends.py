@@ -99,7 +99,7 @@ def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Bac
         if not package.has(package.part_for(backend)):
             continue
         if objection := _objection(package, backend, model, has_qnn_set):
-            passed.append(f"Not {NAMES[backend]}: {objection}.")
+            passed.append(f"It does not use {NAMES[backend]}, because {objection}.")
         else:
             return backend, " ".join(["The package has it, and this device supports it.", *passed])
     return Backend.CPU, " ".join(passed) or "The package has no NPU or GPU backend."
@@ -113,12 +113,14 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
         return "no QNN libraries were given"
     # A GPU's caveats are reports of gibberish and crashes. The NPU's are about files, which can be checked.
     doubted = verdict.status is Status.CAVEATS and backend is not Backend.NPU
-    if doubted or verdict.status in (Status.WILL_NOT, Status.UNKNOWN):
+    if verdict.status is Status.UNKNOWN:
+        return "it is not known to work on this device"
+    if doubted or verdict.status is Status.WILL_NOT:
         return re.sub(r"^(?:No|The|This|There|It)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
     if driver := package.driver_for(backend):
         return f"the package's own {driver.source.name} hides the system's driver"
     share, kinds = package.left_on_cpu(backend, model)
-    return f"it has no kernels for {listed(kinds)}" if share and share > 0.5 else None
+    return f"this build cannot run {listed(kinds)} weights there" if share and share > 0.5 else None
 
 
 def check(package: Package, backend: Backend, model: Gguf | None) -> list[Finding]:
