@@ -34,7 +34,7 @@ class PlanInputs:
     root: str
     """The device's work folder."""
     folder: Folder
-    """The runtime's, on the host or on the device."""
+    """The runtime's folder, on the host or on the device."""
     package: Sequence[Found]
     """The programs and libraries in that folder."""
     model: Artifact | Absent | None
@@ -42,7 +42,7 @@ class PlanInputs:
     library_index: LibraryIndex
     view: DeviceView
     open_model: Callable[[ModelLocation], Artifact | Absent]
-    """For one that only a script names."""
+    """Opens a model that the setup does not name, such as one in a launch script."""
     by_hand: bool = False
     """The folder is on the device, and is to be checked as it lies."""
 
@@ -56,11 +56,11 @@ class PlanInputs:
 
     @cached_property
     def nearby_files(self) -> list[Source]:
-        """Of any kind, in the runtime's folder and one level below it."""
+        """The files of any kind in the runtime's folder and one level below it."""
         return list(self.folder.files(depth=2).values())
 
     def programs(self, named: Iterable[tuple[str, Elf]]) -> dict[str, Elf]:
-        """One of each name. A folder may hold several builds: this device's comes first, then the topmost."""
+        """Choose one program of each name. Of several builds, this device's comes first, then the topmost."""
 
         def rank(entry: tuple[str, Elf]) -> tuple[bool, int]:
             _, elf = entry
@@ -72,7 +72,7 @@ class PlanInputs:
         return chosen
 
     def unknown_arch(self, way_out: str | None = None) -> list[Finding]:
-        """For a plan that needs the NPU. With no way out, no skel is staged, and it is certain to fail."""
+        """Report that the NPU's arch is unknown, if it is. Without a `way_out` to take instead, that is an error."""
         if self.facts.has_htp is not None:
             return []
         way_out = "the DSP's side was not checked" if self.by_hand and not way_out else way_out
@@ -88,7 +88,7 @@ class PlanInputs:
 
 
 def obstacle(verdict: Verdict, cause: str = "soc-unsupported") -> list[Finding]:
-    """A backend that the device's facts rule out. `cause` stands in where the verdict names none."""
+    """Return an error if a verdict rules its backend out. `cause` is used where the verdict names none."""
     if verdict.status is not Status.WILL_NOT:
         return []
     sources = tuple(issue.source for issue in verdict.issues)

@@ -1,4 +1,4 @@
-"""Is this a model at all, and was it compiled for this chip and these libraries?"""
+"""Checks that a file is a model, and that it was compiled for this chip and these libraries."""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,7 +30,7 @@ _NOUNS = {
 
 
 def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
-    """`wanted` says what the runtime takes: "llama.cpp takes a GGUF file"."""
+    """Report a file that is not the model wanted. `wanted` is a sentence: "llama.cpp takes a GGUF file"."""
     severity, fix = Severity.ERROR, f"{wanted}."
     match found:
         case Absent():
@@ -47,14 +47,14 @@ def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
 
 
 def least_minor(contexts: Sequence[ContextBinary]) -> int:
-    """The N of the oldest SDK 2.N that loads them all."""
+    """Return N for the oldest SDK, 2.N, that loads all of these."""
     return max((each.least_minor for each in contexts), default=0)
 
 
 def check_contexts(
     contexts: Sequence[ContextBinary], hints: Sequence[Hint], facts: Facts, backend: Elf | None, convert: str | None
 ) -> Iterator[Finding]:
-    """`convert` is the command that compiles the model for this chip."""
+    """Check context binaries against the chip and the QNN backend. `convert` is the command that recompiles them."""
     yield from _arch(contexts, hints, facts, convert)
     vtcm = facts.vtcm_mb.value
     most = max((each.vtcm_mb or 0 for each in contexts), default=0)

@@ -31,6 +31,8 @@ class DevicePath:
 
 @dataclass(frozen=True)
 class Placement:
+    """One file of a plan: where it goes, and what it holds."""
+
     destination: str
     """Absolute, and inside the plan's folder."""
     content: Source | bytes | DevicePath
@@ -87,7 +89,7 @@ class Plan:
     runtime: Runtime | None = None
     """None for a program or a folder that belongs to no runtime that Workbench knows."""
     backend: Backend
-    """Never AUTO."""
+    """The backend that was chosen, so never AUTO."""
     why: str = ""
     """A sentence on why this backend."""
     uses_qnn: bool = False
@@ -122,7 +124,7 @@ class Plan:
 
 
 def outline(tree: Sequence[Dependency], with_system: bool = False) -> list[tuple[str, Dependency]]:
-    """Each node, after the guide lines that lead to it. The system's own libraries would crowd out the rest."""
+    """Flatten a tree into rows, each with its guide lines. The system's many libraries are left out by default."""
 
     def shown(nodes: Sequence[Dependency]) -> list[Dependency]:
         return [node for node in nodes if with_system or node.detail != "system"]
