@@ -46,7 +46,7 @@ class FactCache:
         """Whether asking this source has ever lost the device, or never ended."""
         return any(record.exists() for record in self._records(source))
 
-    def forgive(self, source: str) -> None:
+    def forget_losses(self, source: str) -> None:
         for record in self._records(source):
             record.unlink(missing_ok=True)
 

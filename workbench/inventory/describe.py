@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from workbench.inventory.facts import Cluster, Fact, Facts, OpenCl, Vulkan
+from workbench.inventory.facts import BOARD_FACTS, Cluster, Fact, Facts, OpenCl, Vulkan
 from workbench.inventory.verdicts import BACKENDS, Verdict
 from workbench.text import size
 
@@ -73,6 +73,7 @@ def _opencl(device: OpenCl) -> str:
     )
 
 
+_ANDROID_FACTS = ("platform", "api_level", "build_type")
 _SECTIONS: dict[str, tuple[tuple[str, str, Callable[[Any], str]], ...]] = {
     "Chip": (
         ("SoC", "soc", str),
@@ -84,20 +85,25 @@ _SECTIONS: dict[str, tuple[tuple[str, str, Callable[[Any], str]], ...]] = {
     ),
     "NPU": (
         ("Hexagon arch", "htp_arch", str),
-        ("VTCM", "vtcm_mb", "{} MB".format),
+        ("Memory (VTCM)", "vtcm_mb", "{} MB".format),
         ("NPUs", "npu_count", str),
-        ("Unsigned PD", "unsigned_pd", _yes_no),
-        ("FastRPC nodes", "fastrpc", _listed),
-        ("libcdsprpc", "fastrpc_library", _listed),
+        ("Unsigned code", "unsigned_pd", _yes_no),
+        ("State", "dsp_state", str),
+        ("Device nodes", "fastrpc", _listed),
+        ("Their group", "node_group", str),
+        ("Closed to you", "denied_nodes", _listed),
+        ("DMA heap", "dma_heap", _yes_no),
+        ("DSP files in", "dsp_folders", _listed),
+        ("FastRPC library", "fastrpc_library", _listed),
         ("Hexagon libc++", "hexagon_libcxx", _listed),
-        ("Its own QNN", "vendor_qnn", _listed),
+        ("Built-in QNN", "vendor_qnn", _listed),
     ),
     "GPU": (
         ("GPU", "gpu", str),
         ("Driver", "gpu_driver", str),
         ("Vulkan", "vulkan", _vulkan),
         ("OpenCL", "opencl", _opencl),
-        ("libOpenCL", "opencl_library", _listed),
+        ("OpenCL library", "opencl_library", _listed),
     ),
     "CPU and memory": (
         ("Cores", "cpu_clusters", _clusters),
@@ -119,12 +125,15 @@ _SECTIONS: dict[str, tuple[tuple[str, str, Callable[[Any], str]], ...]] = {
 }
 
 
-def sections(facts: Facts) -> dict[str, list[Row]]:
+def sections(facts: Facts, every_row: bool = False) -> dict[str, list[Row]]:
+    """Return the facts as titled rows. Those of the other operating system are left out, unless `every_row`."""
+    irrelevant = () if every_row else _ANDROID_FACTS if facts.os.value == "linux" else BOARD_FACTS
+
     def row(label: str, fact: Fact[Any], word: Callable[[Any], str]) -> Row:
         return Row(label, None if fact.value is None else word(fact.value), fact.source, fact.disagreements)
 
     return {
-        title: [row(label, getattr(facts, name), word) for label, name, word in entries]
+        title: [row(label, getattr(facts, name), word) for label, name, word in entries if name not in irrelevant]
         for title, entries in _SECTIONS.items()
     }
 
@@ -134,7 +143,7 @@ def title(facts: Facts) -> str:
 
 
 def summary(facts: Facts) -> str:
-    """One line: SM8750 · Snapdragon 8 Elite · v79 · Adreno 830 · 11.8 GB · Android 16."""
+    """Sum a device up in one line: SM8750 · Snapdragon 8 Elite · v79 · Adreno 830 · 11.8 GB · Android 16."""
     memory, android = facts.memory_total.value, facts.os.value == "android"
     parts = (
         facts.soc.value,
@@ -148,14 +157,14 @@ def summary(facts: Facts) -> str:
 
 
 def brief_remarks(verdict: Verdict) -> Iterator[str]:
-    """What follows a verdict's reason: what to do, and what else is known to go wrong."""
+    """Yield what follows a verdict's reason: what to do, and what else is known to go wrong."""
     if verdict.advice:
         yield verdict.advice
     yield from (f"Also: {issue.summary}." for issue in verdict.issues if issue.summary != verdict.reason)
 
 
 def remarks(verdict: Verdict) -> Iterator[str]:
-    """The same in full: each known issue has its own advice, its source and how sure that is."""
+    """Like `brief_remarks`, but give each known issue its advice, its source and how sure that is."""
     if verdict.advice:
         yield verdict.advice
     for issue in verdict.issues:
@@ -164,7 +173,7 @@ def remarks(verdict: Verdict) -> Iterator[str]:
 
 
 def markdown(inventory: "Inventory") -> str:
-    """For a bug report. No fact holds a serial number, and the inventory's own is left out."""
+    """Write an inventory for a bug report, with no serial number."""
     facts = inventory.facts
     label = " (simulated device)" if inventory.simulated else ""
     lines = [f"### {markdown_text(title(facts))}{label}", "", markdown_text(summary(facts)), ""]
@@ -191,5 +200,5 @@ def _line(*cells: str) -> str:
 
 
 def markdown_text(text: str) -> str:
-    """An underscore inside a word is no emphasis, and is left readable."""
+    """Escape text for a Markdown table. An underscore inside a word needs no escape."""
     return re.sub(r"[\\`*\[\]<>|~&#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text).replace("\n", "<br>")

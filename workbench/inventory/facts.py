@@ -67,6 +67,8 @@ class Vulkan:
     fp16: bool | None = None
     subgroup_size: int | None = None
     max_allocation: int | None = None
+    listed_by_llama: bool = False
+    """llama.cpp itself described it, which it does in less detail than the other sources."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class OpenCl:
     subgroups: bool | None = None
     max_allocation: int | None = None
     extensions: tuple[str, ...] = ()
+    listed_by_llama: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ def rejection(device: OpenCl) -> Rejection | None:
     if major is not None and major < 2:
         return Rejection(f"llama.cpp needs OpenCL C 2.0, and this driver has {device.c_version}")
     if device.fp16 is False:
-        return Rejection("The driver lacks cl_khr_fp16")
+        return Rejection("The driver lacks 16-bit arithmetic (cl_khr_fp16), which llama.cpp needs")
     if device.subgroups is False and major in (3, None):
-        return Rejection("The driver lacks cl_khr_subgroups", "opencl-missing-subgroups")
+        return Rejection("The driver lacks cl_khr_subgroups, which llama.cpp needs", "opencl-missing-subgroups")
     return None
 
 
@@ -138,4 +138,5 @@ def _llama_device(title: str, lines: str, platform: str | None) -> OpenCl:
         fp16=False if "does not support FP16" in lines else (fp16 == "true" if fp16 else None),
         subgroups=False if "does not support subgroups" in lines else None,
         max_allocation=megabytes << 20 if megabytes else None,
+        listed_by_llama=True,
     )

@@ -23,7 +23,7 @@ class NoAnswer(Exception):
     """A source ran, or tried to, and gave nothing. The text says why."""
 
 
-class Interview:
+class Prober:
     """Runs the slow programs on one device. Each public method is one source of facts."""
 
     def __init__(self, device: Device, facts: Facts, job: Job) -> None:
@@ -157,9 +157,9 @@ def no_vulkan(reason: str) -> Facts:
 
 
 @dataclass(frozen=True)
-class Source:
+class FactSource:
     name: str
-    ask: Callable[[Interview], Facts]
+    ask: Callable[[Prober], Facts]
     wanted: Callable[[Facts], bool]
     unknown: Callable[[str], Facts]
     """The facts that it would have given, as unknown for a reason."""
@@ -184,12 +184,12 @@ def _no_probe(reason: str) -> Facts:
 
 
 SOURCES = (
-    Source("SurfaceFlinger", Interview.surfaceflinger, _on_android, lambda why: Facts(gpu=Fact(None, why)), True),
-    Source("the probe", Interview.probe, lambda facts: True, _no_probe, once=True),
-    Source("cmd gpu vkjson", Interview.vkjson, _on_android, no_vulkan, once=True),
-    Source("clinfo", Interview.clinfo, lambda facts: facts.opencl.value is None, no_opencl),
-    Source("vulkaninfo", Interview.vulkaninfo, lambda facts: facts.vulkan.value is None, no_vulkan),
-    Source("qnn-platform-validator", Interview.validator, _lacks_arch, lambda why: Facts()),
-    Source("llama.cpp", Interview.llama, _lacks_any, lambda why: Facts()),
+    FactSource("SurfaceFlinger", Prober.surfaceflinger, _on_android, lambda why: Facts(gpu=Fact(None, why)), True),
+    FactSource("the probe", Prober.probe, lambda facts: True, _no_probe, once=True),
+    FactSource("cmd gpu vkjson", Prober.vkjson, _on_android, no_vulkan, once=True),
+    FactSource("clinfo", Prober.clinfo, lambda facts: facts.opencl.value is None, no_opencl),
+    FactSource("vulkaninfo", Prober.vulkaninfo, lambda facts: facts.vulkan.value is None, no_vulkan),
+    FactSource("qnn-platform-validator", Prober.validator, _lacks_arch, lambda why: Facts()),
+    FactSource("llama.cpp", Prober.llama, _lacks_any, lambda why: Facts()),
 )
 """In the order that they are asked, and trusted."""

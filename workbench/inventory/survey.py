@@ -13,7 +13,7 @@ from workbench.inventory.basics import Basics, read_basics
 from workbench.inventory.cache import FactCache
 from workbench.inventory.facts import Fact, Facts, merge, one_line
 from workbench.inventory.identity import identify
-from workbench.inventory.sources import SOURCES, Interview, NoAnswer, Source
+from workbench.inventory.sources import SOURCES, FactSource, NoAnswer, Prober
 from workbench.inventory.verdicts import Verdict, judge
 from workbench.job import Job
 
@@ -27,44 +27,44 @@ class Inventory:
 
 
 def read_facts(device: Device, job: Job | None = None) -> Inventory:
-    """Only reads. The slow facts are those that `complete` found earlier, on this build."""
+    """Take the inventory by reading only. Slow facts are included if `probe_facts` cached them for this build."""
     basics = read_basics(device, job)
-    return _inventory(device, _weigh(basics, FactCache(device.serial, basics).readings()))
+    return _inventory(device, _combine(basics, FactCache(device.serial, basics).readings()))
 
 
 def probe_facts(device: Device, job: Job, *, refresh: bool = False, retry: bool = False) -> Inventory:
-    """With the slow facts. This pushes the probe and runs programs, so it is for a device that the user chose.
+    """Take the whole inventory. This pushes the probe and runs programs, so the user must have chosen the device.
 
     `refresh` asks again what is cached. `retry` asks even what lost the device before.
     """
     basics = read_basics(device, job)
     cache = FactCache(device.serial, basics)
     readings = {} if refresh else cache.readings()
-    facts = _weigh(basics, readings)
-    interview = Interview(device, facts, job)
+    facts = _combine(basics, readings)
+    prober = Prober(device, facts, job)
     not_asked: dict[str, Facts] = {}
     for source in SOURCES:
         if not source.wanted(facts) or (source.once and source.name in readings):
             continue
         if retry:
-            cache.forgive(source.name)
+            cache.forget_losses(source.name)
         job.report(f"Asking {source.name}")
         try:
-            reading = _ask(source, interview, cache, device.simulated)
+            reading = _ask(source, prober, cache, device.simulated)
         except NoAnswer as obstacle:
             not_asked[source.name] = source.unknown(f"{source.name} was not tried: {obstacle}")
         else:
             if reading != readings.get(source.name):
                 readings[source.name] = reading
                 cache.keep(readings)
-        facts = _weigh(basics, readings | not_asked)
+        facts = _combine(basics, readings | not_asked)
     return _inventory(device, facts)
 
 
 def probe_all(
     devices: Sequence[Device], job: Job, *, refresh: bool = False, retry: bool = False
 ) -> list[Inventory | WorkbenchError]:
-    """All at once. A device that fails gives its error, and the rest go on."""
+    """Probe several devices at once. A device that fails gives its error, and the rest go on."""
 
     def one(device: Device) -> Inventory | WorkbenchError:
         try:
@@ -82,13 +82,13 @@ def probe_all(
             raise
 
 
-def _ask(source: Source, interview: Interview, cache: FactCache, simulated: bool) -> Facts:
-    """Raises NoAnswer if something that may pass kept the question from being put."""
+def _ask(source: FactSource, prober: Prober, cache: FactCache, simulated: bool) -> Facts:
+    """Ask one source. Raises NoAnswer if it could not be asked this time, which is not cached."""
     if cache.lost_by(source.name):
         raise NoAnswer("the last try never ended, or lost the device (`workbench devices --retry` tries again)")
     try:
         with nullcontext() if simulated else cache.attempt(source.name):
-            return source.ask(interview)
+            return source.ask(prober)
     except NoAnswer as failure:
         return source.unknown(f"{source.name}: {failure}")
     except Refused as refused:
@@ -97,8 +97,8 @@ def _ask(source: Source, interview: Interview, cache: FactCache, simulated: bool
         raise NoAnswer(f"the attempt cannot be recorded ({BadInput.from_os_error(error).title})") from None
 
 
-def _weigh(basics: Basics, readings: dict[str, Facts]) -> Facts:
-    """What was measured, then what was read, then what the table says."""
+def _combine(basics: Basics, readings: dict[str, Facts]) -> Facts:
+    """Merge the facts. What was measured outranks what was read, and that outranks the SoC table."""
     seen = merge(*(readings[source.name] for source in SOURCES if source.name in readings), basics.facts)
     chip = identify(basics.clues, seen.htp_arch)
     facts = merge(seen, chip)

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from workbench.findings import Severity
 from workbench.inventory import opencl
-from workbench.inventory.boards import npu_problems
+from workbench.inventory.boards import how_to_install, npu_problems
 from workbench.inventory.facts import FIRST_HTP, QUALCOMM, UNKNOWN, Fact, Facts
 from workbench.inventory.issues import KnownIssue, issues_for
 
@@ -77,7 +77,7 @@ def _cpu(facts: Facts) -> Verdict:
         return Verdict(Status.UNKNOWN, f"The CPU's architecture is unknown: {facts.abi.source}")
     if _is_32_bit(facts):
         return Verdict(Status.CAVEATS, "The system is 32-bit", f"Build for {abi}, and use a model of under 2 GB.")
-    return Verdict(Status.WORKS, f"{abi} with {', '.join(features)}" if features else abi)
+    return Verdict(Status.WORKS, f"The CPU is {abi}" + (f", with {', '.join(features)}" if features else ""))
 
 
 def _opencl(facts: Facts) -> Verdict:
@@ -89,8 +89,8 @@ def _opencl(facts: Facts) -> Verdict:
     if not opencl.is_adreno(device):
         advice = "Build with -DGGML_OPENCL_USE_ADRENO_KERNELS=OFF."
         return Verdict(Status.CAVEATS, "llama.cpp's default build takes only Adreno GPUs", advice)
-    if device.fp16 is None and not facts.opencl.source.startswith("llama.cpp"):
-        return Verdict(Status.UNKNOWN, "The driver did not list its extensions", "Try a small model.")
+    if device.fp16 is None and not device.listed_by_llama:
+        return Verdict(Status.UNKNOWN, "The driver did not say which features it has", "Try a small model.")
     return Verdict(Status.WORKS, "The driver passes llama.cpp's checks")
 
 
@@ -100,19 +100,19 @@ def _opencl_unmeasured(facts: Facts) -> Verdict:
         reason = f"llama.cpp takes only Adreno and Intel GPUs, and this is {gpu}"
         return Verdict(Status.WILL_NOT, reason, _USE_ANOTHER, "opencl-unsupported-device")
     if facts.opencl_library.value == () and not _is_32_bit(facts):
-        advice = "Install the GPU's OpenCL driver, or use another backend."
-        return Verdict(Status.WILL_NOT, "The system has no libOpenCL.so", advice, "opencl-not-found")
+        advice = how_to_install("OpenCL", facts) if facts.os.value == "linux" else _USE_ANOTHER
+        return Verdict(Status.WILL_NOT, "The device has no OpenCL driver (libOpenCL.so)", advice, "opencl-not-found")
     if facts.opencl_library.value and facts.os.value == "android" and gpu[7:] in _VERIFIED_FOR_OPENCL:
-        return Verdict(Status.WORKS, f"llama.cpp lists the {gpu} as verified; its driver was not measured")
+        return Verdict(Status.WORKS, f"llama.cpp lists the {gpu} as verified, but this driver has not been checked")
     return _undescribed("OpenCL", facts.opencl, "clinfo")
 
 
 def _undescribed(api: str, fact: Fact[object], tool: str) -> Verdict:
     if fact == UNKNOWN:
         advice = "Run `workbench devices`, or press m on the device in the app."
-        return Verdict(Status.UNKNOWN, f"The {api} driver has not been asked yet", advice)
-    advice = f"Stage a llama.cpp that has {api}, or install {tool}, then look again."
-    return Verdict(Status.UNKNOWN, f"No {api} driver has described itself", advice)
+        return Verdict(Status.UNKNOWN, f"The device's {api} support has not been checked yet", advice)
+    advice = f"Install {tool} on the device, or stage a llama.cpp with {api}. Then run `workbench devices` again."
+    return Verdict(Status.UNKNOWN, f"No {api} driver answered, so the device may have none", advice)
 
 
 def _vulkan(facts: Facts) -> Verdict:
@@ -130,9 +130,13 @@ def _vulkan(facts: Facts) -> Verdict:
         return Verdict(Status.WILL_NOT, "The driver lacks 16-bit storage, which llama.cpp needs", _USE_ANOTHER)
     if device.version and device.storage_16bit:
         return Verdict(Status.WORKS, f"Vulkan {device.version} with 16-bit storage")
-    if facts.vulkan.source.startswith("llama.cpp"):
+    if device.listed_by_llama:
         return Verdict(Status.WORKS, f"llama.cpp lists {device.device}")
-    return Verdict(Status.UNKNOWN, f"{facts.vulkan.source} does not tell of 16-bit storage", "Try a small model.")
+    return Verdict(
+        Status.UNKNOWN,
+        "The driver did not say whether it has 16-bit storage, which llama.cpp needs",
+        "Try a small model.",
+    )
 
 
 def _npu_obstacle(facts: Facts) -> Verdict | None:
@@ -144,29 +148,32 @@ def _npu_obstacle(facts: Facts) -> Verdict | None:
     arch, vendor, elsewhere = facts.htp_arch.value, facts.soc_vendor.value, "Use llama.cpp on the CPU or GPU."
     if facts.has_htp is False:
         if arch:
-            return will_not(f"This {arch} DSP predates the NPU (HTP), which begins at v{FIRST_HTP}", elsewhere)
+            return will_not(f"This chip has no NPU: its {arch} DSP predates the first, v{FIRST_HTP}", elsewhere)
         chip = f"this chip is by {vendor}" if vendor != QUALCOMM else f"{facts.soc.value or 'this chip'} has none"
         return will_not(f"It needs a Hexagon NPU, and {chip}", elsewhere)
     if facts.fastrpc.value == () and not vendor and not arch:
-        return will_not("There is no sign of a Qualcomm chip, and no FastRPC device", elsewhere)
+        return will_not("There is no sign of a Qualcomm chip or of its NPU driver (FastRPC)", elsewhere)
     if problem := next(npu_problems(facts), None):
         status = Status.WILL_NOT if problem.severity is Severity.ERROR else Status.CAVEATS
         advice = f"{problem.fix} The command: {problem.command}" if problem.command else problem.fix
         return Verdict(status, problem.title, advice, problem.cause)
     if facts.unsigned_pd.value is False:
         advice = "Only libraries signed for this device will load. Ask its maker."
-        return will_not("The DSP allows no unsigned PD", advice, "pd-signature")
+        return will_not("The NPU refuses unsigned code, which all of these runtimes use", advice, "pd-signature")
     if _is_32_bit(facts):
         return will_not("The system is 32-bit, and the NPU's runtimes are 64-bit", elsewhere, "wrong-abi")
     if arch is None:
         return Verdict(
-            Status.UNKNOWN, "The NPU's arch is unknown", "If you know it, set the setup's htp arch (--htp-arch)."
+            Status.UNKNOWN, "The NPU's generation (arch) is unknown", "If you know it, give it, as in --htp-arch v73."
         )
     # The probe's answer shows that the way to the DSP is open, wherever its parts are kept.
     if facts.unsigned_pd.value is None and () in (facts.fastrpc.value, facts.fastrpc_library.value):
-        missing = "FastRPC device" if facts.fastrpc.value == () else "libcdsprpc.so"
-        advice = "The system image must provide FastRPC. In a guest, the hypervisor must share the DSP."
-        return Verdict(Status.CAVEATS, f"The chip is {arch}, but no {missing} was found", advice, "stub-load-failed")
+        missing = "driver (FastRPC)" if facts.fastrpc.value == () else "library (libcdsprpc.so)"
+        advice = "Ask the maker of the system image. If Android runs in a virtual machine, that must be given the NPU."
+        advice = how_to_install("library", facts) if facts.os.value == "linux" else advice
+        return Verdict(
+            Status.CAVEATS, f"The chip has an NPU, but the system lacks its {missing}", advice, "stub-load-failed"
+        )
     return None
 
 
@@ -176,7 +183,7 @@ def _hexagon(facts: Facts) -> Verdict:
     arch = facts.htp_arch.value
     if (facts.arch_number or 0) > _NEWEST_FOR_LLAMA:
         return Verdict(Status.UNKNOWN, f"{arch} is newer than any known llama.cpp build", "Try the newest.")
-    return Verdict(Status.WORKS, f"With a build that has libggml-htp-{arch}.so")
+    return Verdict(Status.WORKS, f"It needs a build for this NPU, one with libggml-htp-{arch}.so")
 
 
 def _qnn(facts: Facts) -> Verdict:
@@ -186,11 +193,13 @@ def _qnn(facts: Facts) -> Verdict:
     if facts.hexagon_libcxx.value == () and (facts.arch_number or 0) < _SKELS_WITHOUT_LIBCXX:
         return Verdict(
             Status.CAVEATS,
-            "The device has no Hexagon libc++, which QNN's skel needs",
-            f"Add the Hexagon Tools to the setup's libs. Workbench stages their {arch} libc++.",
+            "The device lacks a library that QNN needs on the NPU: Hexagon's libc++",
+            how_to_install("DSP files", facts)
+            if facts.os.value == "linux"
+            else "Give Qualcomm's Hexagon Tools as --libs, and Workbench stages it from there.",
             "dsp-dependency-missing",
         )
-    return Verdict(Status.WORKS, f"With the {arch} stub and skel of one SDK, and a model compiled for {arch}")
+    return Verdict(Status.WORKS, f"It needs Qualcomm's QAIRT SDK, and a model that was compiled for {arch}")
 
 
 def _powerserve(facts: Facts) -> Verdict:
@@ -199,7 +208,7 @@ def _powerserve(facts: Facts) -> Verdict:
         return replace(qnn, advice=f"{qnn.advice} A PowerServe built without QNN runs on the CPU.")
     if qnn.status is not Status.WORKS:
         return qnn
-    return Verdict(Status.WORKS, f"With a model converted for {facts.soc.value}")
+    return Verdict(Status.WORKS, f"It needs a model that was converted for {facts.soc.value}")
 
 
 def _is_32_bit(facts: Facts) -> bool:

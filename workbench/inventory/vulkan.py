@@ -127,6 +127,7 @@ def from_llama_log(log: str, source: str) -> Facts:
                 driver=one_line(driver) or None,
                 fp16=values["fp16"] != "0" if "fp16" in values else None,
                 subgroup_size=whole_number(values.get("warp size")),
+                listed_by_llama=True,
             )
         )
     return _facts(devices, source) if devices else Facts()

@@ -101,8 +101,8 @@ def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Bac
         if objection := _objection(package, backend, model, has_qnn_set):
             passed.append(f"It does not use {NAMES[backend]}, because {objection}.")
         else:
-            return backend, " ".join(["The package has it, and this device supports it.", *passed])
-    return Backend.CPU, " ".join(passed) or "The package has no NPU or GPU backend."
+            return backend, " ".join(["This build and this device both support it.", *passed])
+    return Backend.CPU, " ".join(passed) or "This build has no code for the NPU or GPU."
 
 
 def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_set: bool) -> str | None:
@@ -116,7 +116,7 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
     if verdict.status is Status.UNKNOWN:
         return "it is not known to work on this device"
     if doubted or verdict.status is Status.WILL_NOT:
-        return re.sub(r"^(?:No|The|This|There|It)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
+        return re.sub(r"^(?:No|The|This|There|It|With)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
     if driver := package.driver_for(backend):
         return f"the package's own {driver.source.name} hides the system's driver"
     share, kinds = package.left_on_cpu(backend, model)
