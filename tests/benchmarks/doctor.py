@@ -1,6 +1,7 @@
 """doctor reads headers only, so a model's size must not matter."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -56,6 +57,15 @@ def rows():
             models = (prefix + file.name if prefix else file for file in files)
             large, small = by_turns(*(doctor("--runtime", kit / "llama.cpp", "--model", each) for each in models))
             yield Row(f"doctor, an 8 GB model on the {place}", large, peer="a 100 MB model", theirs=small, at_most=1.2)
+
+        def by_hand(name, sizes):
+            shutil.copytree(kit / "llama.cpp", rig.tmp() / name)
+            for number, size in enumerate(sizes):
+                model(rig.tmp() / name / f"{number}.gguf", size)
+            return doctor("--on-device", f"/data/local/tmp/{name}")
+
+        large, small = by_turns(by_hand("large", [5 * 10**9] * 4), by_hand("small", [25 * 10**6] * 4))
+        yield Row("doctor --on-device, 20 GB of models", large, peer="100 MB of them", theirs=small, at_most=1.2)
 
         flags = ("--runtime", kit / "powerserve-sa8295", "--model", kit / "models/practice-8295")
         for count in SDK_FILES:
