@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
 from tests.benchmarks.inventory import by_hand
-from tests.rig.board import SERIAL, Board
+from tests.rig.board import PARTS, SERIAL, Board
 from tests.rig.rig import CACHE
 from workbench.inventory.survey import read_facts
 from workbench.session import Session
@@ -48,6 +48,9 @@ def staging(mbps):
         scp = seconds(command("scp", "-S", ssh, "-r", files, "board:copy", env=env), 1)
         yield Row(f"First stage over SSH, 592 MB, {mbps} MB/s", first, peer="scp -r", theirs=scp, at_most=1.1)
         yield Row("stage again over SSH", again, at_most=1)
-        rsync = command(CACHE / "ssh" / RSYNC, "-a", f"--rsync-path=/parts/{RSYNC}", f"{files}/", "board:copy", env=env)
+        libraries = next(PARTS.glob("root/usr/lib/*-linux-gnu"))
+        remote = f"--rsync-path=env LD_LIBRARY_PATH=/parts/{libraries.relative_to(PARTS)} /parts/{RSYNC}"
+        env |= {"LD_LIBRARY_PATH": str(libraries)}
+        rsync = command(PARTS / RSYNC, "-a", remote, f"{files}/", "board:copy", env=env)
         rsync()
         yield Row("The same", again, peer="rsync -a", theirs=seconds(rsync, 5))

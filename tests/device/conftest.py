@@ -16,7 +16,7 @@ import pytest
 from tests.rig import board as boards
 from tests.rig.rig import wait_until
 from workbench.device import requests as r
-from workbench.device.channel import HOME_VARIABLE
+from workbench.device.channel import HOME_VARIABLE, READ_SCRIPT
 from workbench.device.protocol import Device
 from workbench.errors import NoDevice
 from workbench.session import Session
@@ -93,8 +93,9 @@ def ssh_bench(server, shared_boards, monkeypatch):
     monkeypatch.setenv("PATH", board.env["PATH"])
 
     def processes():
-        """Apart from the link's keeper, and the sleeps by which it counts."""
-        return [line for line in board.processes() if "keeper" not in line and line != "sleep 5"]
+        """Apart from the link's keeper, the sleeps by which it counts, and the two processes of a spare shell."""
+        lines = [line for line in board.processes() if "keeper" not in line and line != "sleep 5"]
+        return [] if len(lines) == 2 and all(READ_SCRIPT in line for line in lines) else lines
 
     def plug():
         board.plug()

@@ -6,6 +6,7 @@ import shlex
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -139,6 +140,13 @@ def test_what_a_login_prints_is_left_out_and_the_folder_is_private(board):
         with device.start(Command(("cat", "a/file"), cwd=device.root, pty=pty)) as process:
             assert [output.data for output in process.output()] == [b"whole"]
     assert stat.S_IMODE((started.home / ".workbench").stat().st_mode) == 0o700
+
+
+def test_shells_that_start_while_others_end_all_run(board):
+    board("dropbear", latency_ms=10)
+    device = Session(serials=[SERIAL]).device()
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(lambda _: device.ask(r.FreeSpace())[r.FreeSpace()], range(15)))
 
 
 def test_a_full_home_is_named(board):

@@ -6,7 +6,7 @@ import subprocess
 import time
 from shlex import quote
 
-from workbench.device.channel import READ_SCRIPT
+from workbench.device.channel import POLL_SECONDS, READ_SCRIPT
 from workbench.device.pipes import PipeChannel, Stream
 from workbench.device.protocol import Output
 from workbench.errors import DeviceLost
@@ -43,6 +43,19 @@ class SshChannel(PipeChannel):
         self._started: set[Stream] = set()
         self._held = b""
         self._status: int | None = None
+
+    def await_start(self, seconds: float) -> bool:
+        """Wait until the shell is ready for its script, and say whether it is. If not, the channel is closed."""
+        give_up = time.monotonic() + seconds
+        while "stdout" not in self._started and time.monotonic() < give_up:
+            if isinstance(event := super().read(POLL_SECONDS), int):
+                break
+            if event:
+                self._after_start(event)
+        if "stdout" in self._started and self._process.poll() is None:
+            return True
+        self.close()
+        return False
 
     def read(self, timeout: float) -> Output | int | None:
         give_up = time.monotonic() + timeout

@@ -29,6 +29,7 @@ CAN_SHARE = sys.platform != "win32"
 
 _CONNECT_SECONDS = 10
 _GREETING_SECONDS = 45
+_SHELL_TRIES = 8
 _LONGEST_SOCKET_FOLDER = 60
 
 # Runs on the board for as long as the link lasts. A server may not notice a lost link for hours, and never tells a
@@ -58,6 +59,8 @@ class Link:
         self._address, self._tag = address, secrets.token_hex(8)
         self._folder = _socket_folder() if CAN_SHARE else None
         self._keeper: SshChannel | None = None
+        self._spare: SshChannel | None = None
+        self._lock = threading.Lock()
         atexit.register(self.close)
         try:
             self._keeper = self._start_keeper(may_ask and CAN_SHARE)
@@ -68,9 +71,14 @@ class Link:
         threading.Thread(target=self._keep, args=(self._keeper,), daemon=True).start()
 
     def open_shell(self, script: str, pty: bool) -> SshChannel:
-        process = self.ssh("-tt" if pty else "-T", command=remote_command(self._tag, pty))
-        channel = SshChannel(str(self._address), process)
+        """Run a script. A shell takes two round trips to start, so the next one is started ahead of its need."""
+        with self._lock:
+            spare, self._spare = (None, self._spare) if pty else (self._spare, None)
+        channel = self._started(spare, pty)
         channel.write(script_input(f"{linux.PRIVATE}\n{script}", pty))
+        with self._lock:
+            if self.alive and not self._spare:
+                self._spare = self._new_shell(pty=False)
         return channel
 
     def ssh(self, *flags: str, command: str | None = None) -> subprocess.Popen[bytes]:
@@ -81,13 +89,28 @@ class Link:
     def close(self) -> None:
         self.alive = False
         atexit.unregister(self.close)
-        if self._keeper:
-            self._keeper.close()
+        for channel in filter(None, (self._spare, self._keeper)):
+            channel.close()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _started(self, channel: SshChannel | None, pty: bool) -> SshChannel:
+        """Wait for a shell to start. Dropbear 2022 drops one that is being opened just as another ends."""
+        for _ in range(_SHELL_TRIES):
+            if not self.alive:
+                break
+            channel = channel or self._new_shell(pty)
+            if channel.await_start(_GREETING_SECONDS):
+                return channel
+            channel = None
+        raise DeviceLost(str(self._address))
+
+    def _new_shell(self, pty: bool) -> SshChannel:
+        process = self.ssh("-tt" if pty else "-T", command=remote_command(self._tag, pty))
+        return SshChannel(str(self._address), process)
+
     def _argv(self, *flags: str, command: str | None) -> list[str]:
-        """The user's configuration says how to get in. What it says about a session does not suit a script."""
+        """Return ssh's words. The user's configuration says how to get in, but not what a session is like."""
         if not (program := shutil.which("ssh")):
             raise failures.no_ssh(self._address)
         options = {
@@ -106,7 +129,7 @@ class Link:
         return [program, "-a", "-x", *flags, *settings, *port, "--", destination, *([command] if command else [])]
 
     def _spawn(self, argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
-        """Ctrl+C must not reach ssh: it may mean only that an answer is to stop."""
+        """Start ssh out of the reach of Ctrl+C, which may mean only that an answer is to stop."""
         if sys.platform == "win32":
             options = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         pipe, environment = subprocess.PIPE, os.environ | {"TERM": "dumb"}
