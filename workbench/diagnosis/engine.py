@@ -74,10 +74,11 @@ class Diagnoser:
         """`skels` give a crash its source lines. `setting` is for a caller that knows where the program ran."""
         self.simulated = False
         """Whether the log says that it comes from a practice device."""
+        self.line_number = 1
+        """The number that the next line will have."""
         self._skels, self._setting = skels, setting
         self._lock = threading.Lock()
         self._reader = Reader()
-        self._line_number = 1
         self._different_lines = 0
         self._processes: dict[int | None, _Process] = defaultdict(_Process)
         self._sightings: dict[Rule, dict[_Kind | None, list[Sighting]]] = {}
@@ -94,7 +95,7 @@ class Diagnoser:
         chunk = chunk if chunk.endswith(b"\n") or not chunk else chunk + b"\n"
         with self._lock:
             self.simulated = self.simulated or SIMULATED in chunk[:_LABEL_REACH]
-            if self._crashes.resume(chunk, self._line_number):
+            if self._crashes.resume(chunk, self.line_number):
                 self._result = None
             shown = []
             for number, start, line in self._lines_to_read(chunk):
@@ -147,13 +148,13 @@ class Diagnoser:
         """The number, offset and text of each line that is worth reading."""
         counted_to = 0
         for start, end in self._worth_reading().stretches(chunk):
-            self._line_number += chunk.count(b"\n", counted_to, start)
+            self.line_number += chunk.count(b"\n", counted_to, start)
             for line in chunk[start : end - 1].split(b"\n"):
-                yield self._line_number, start, line
-                self._line_number += 1
+                yield self.line_number, start, line
+                self.line_number += 1
                 start += len(line) + 1
             counted_to = end
-        self._line_number += chunk.count(b"\n", counted_to)
+        self.line_number += chunk.count(b"\n", counted_to)
 
     def _worth_reading(self) -> Pattern:
         return matcher().known_words_or_output if self._different_lines < OUTPUT_LIMIT else matcher().known_words

@@ -33,7 +33,7 @@ class Diagnosed:
     def append(self, chunk: bytes) -> None:
         with self._lock:
             first, shown = self.store.end, self.diagnoser.feed(chunk)
-            self.store.append(chunk)
+            self.store.append(chunk, self.diagnoser.line_number - first)
             for block in self.store.blocks(first):
                 if block.first >= first:
                     relevance.remember(block, shown)

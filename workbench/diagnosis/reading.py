@@ -16,7 +16,7 @@ from workbench.logs.patterns import Pattern
 LINE_REACH = 1_000
 """Of a long line, only this many bytes on either side of its first known message are read."""
 
-FLOOD = 200
+FLOOD = 50
 """After this many lines that differ only in their numbers, no number matters but the error code."""
 
 _MOST_REMEMBERED = 20_000

@@ -1,8 +1,6 @@
 """Finds the logs inside a zip or a tar. Nothing is unpacked to disk."""
 
 import io
-import tarfile
-import zipfile
 from collections.abc import Iterator
 from typing import IO
 
@@ -26,6 +24,8 @@ def is_tar(start: bytes) -> bool:
 
 def zip_members(file: IO[bytes], name: str) -> Iterator[Member]:
     """Every file in a zip, or only the report if it is a bug report."""
+    import zipfile  # Slow to import, and most logs are in no archive.
+
     with zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         if _BUGREPORT_INDEX in archive.namelist():
@@ -42,6 +42,8 @@ def zip_members(file: IO[bytes], name: str) -> Iterator[Member]:
 
 def tar_members(pieces: Iterator[bytes], name: str) -> Iterator[Member]:
     """Every regular file in a tar, which is read once from start to end."""
+    import tarfile
+
     with tarfile.open(fileobj=as_file(pieces), mode="r|") as archive:
         for count, member in enumerate(archive, 1):
             if count > MEMBER_LIMIT:

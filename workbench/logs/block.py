@@ -123,11 +123,12 @@ class Block:
         return int.from_bytes(flags[1:])
 
 
-def blocks(chunk: bytes, first: int = 1) -> Iterator[Block]:
+def blocks(chunk: bytes, first: int = 1, count: int | None = None) -> Iterator[Block]:
+    """Cut a chunk into blocks. `count` is its number of lines, if the caller has counted them."""
     start = 0
     while start < len(chunk):
         end = chunk.find(b"\n", start + BLOCK_BYTES) + 1 or len(chunk)
-        block = Block(chunk[start:end], first)
+        block = Block(chunk[start:end], first, count if end - start == len(chunk) else None)
         yield block
         start, first = end, block.end
 

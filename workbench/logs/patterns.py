@@ -9,12 +9,13 @@ import re2
 
 from workbench.errors import BadInput
 
+_ESCAPES = {code: f"\\x{code:02x}" for code in range(128) if not chr(code).isalnum()}
 _PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
 def escape(text: str) -> str:
     """An expression that matches just this text."""
-    return "".join(c if c.isalnum() or not c.isascii() else f"\\x{ord(c):02x}" for c in text)
+    return text.translate(_ESCAPES)
 
 
 def pieces(expression: str) -> list[str]:

@@ -56,9 +56,9 @@ class Store:
     def __len__(self) -> int:
         return self.end - 1 - self.dropped
 
-    def append(self, chunk: bytes) -> None:
-        """Add whole lines, as `lines.chunks` gives them."""
-        for block in blocks(chunk, self.end):
+    def append(self, chunk: bytes, count: int | None = None) -> None:
+        """Add whole lines, as `lines.chunks` gives them. `count` is their number, if it is known."""
+        for block in blocks(chunk, self.end, count):
             last = self._blocks[-1] if self._blocks else None
             if last and last.size + block.size <= BLOCK_BYTES:
                 self._blocks[-1] = Block(last.read() + block.read(), last.first, last.count + block.count)

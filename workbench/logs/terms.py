@@ -19,6 +19,8 @@ TOMBSTONE = r" F DEBUG +: |[AF]/DEBUG\b| DEBUG +\S+ +[AF]  "
 """In each line of the report that Android writes when a process crashes."""
 _CRASH = ("FATAL EXCEPTION", "Fatal signal", TOMBSTONE, "Process on .{1,12} CRASHED", " E AndroidRuntime: ")
 _STACK_TRACE = (r"[ \t]at [\w$.<>]+\(", r" #\d\d pc [0-9a-f]", r"\[<[0-9a-f]{8}>\]")
+_SAMPLE_BYTES = 8192
+_COMMON_IN_SAMPLE = 4
 
 
 def everything(block: Block) -> Mask:
@@ -75,12 +77,12 @@ def text(key: str, relation: str, value: str) -> tuple[Term, Pattern]:
 
 
 def _with_text(pattern: Pattern, value: str) -> Term:
-    """Plain text may be in most lines, and a call to RE2 for each of them would be slow."""
+    """Select the lines that hold some plain text. Where it is common, testing each line is quicker than RE2."""
 
     def select(block: Block) -> Mask:
         data = block.read()
-        if not pattern.found_in(data):
-            return 0
+        if len(pattern.ends(data[:_SAMPLE_BYTES])) < _COMMON_IN_SAMPLE:
+            return block.containing(pattern.ends(data))
         return int.from_bytes(bytes(map(operator.contains, data.decode().lower().split("\n")[:-1], repeat(value))))
 
     return select
