@@ -7,7 +7,7 @@ from workbench.diagnosis.garble import garbled, garbled_line, looping_line
 from workbench.findings import Finding
 from workbench.text import sanitize
 
-LABEL = r"\b(?:response|answer|assistant)\W?: "
+LABELS = ("response: ", "answer: ", "assistant: ")
 """What an app is likely to log before a model's answer."""
 
 _STAMPED = re.compile(rb" *\d+[-.:]\d|[VDIWEF][/( ]|\[ *(?:\d|[A-Z]+ *\] )|\w+_\w+ *:|load:|\s+at ")

@@ -62,14 +62,22 @@ RUNTIMES = {
 
 # By message, because FastRPC logs under each program's own name, and a DSP crash comes from another process.
 NPU_AND_GPU_WORDS = (
-    *("qnn", "qairt", "snpe", r"\bgenie", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dsp.?client", r"\bdsp\b"),
-    *("hexagon", r"\bhtp", r"\bhvx", r"\bhmx", "vtcm", r"skel(?:\b|_)", "rpcmem", "remote.handle", "apps_std"),
-    *("dsptransport", "apps_dev_init", "from binary", "context binary", "transport layer", "remoteproc"),
-    *("subsys.restart", "ggml", "llama", "gguf", "powerserve", "executorch", "onnxruntime", "litert", "tflite"),
-    *("opencl", "cl error", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom.kill", "out of memory"),
-    *("cannot link executable", "dlopen failed", "fatal signal", TOMBSTONE, f" {RUN_TAG:8}: "),
+    *("qnn", "qairt", "snpe", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dspclient", "dsp-client", "dsptransport"),
+    *("hexagon", "vtcm", "rpcmem", "remote_handle", "remote handle", "apps_std", "apps_dev_init", "from binary"),
+    *("context binary", "transport layer", "remoteproc", "subsys-restart", "subsys_restart"),
+    *("ggml", "llama", "gguf", "powerserve", "executorch", "onnxruntime", "litert", "tflite"),
+    *("opencl", "cl error", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom-kill", "oom_kill", "out of memory"),
+    *("cannot link executable", "dlopen failed", "fatal signal", f" {RUN_TAG:8}: "),
 )
 """What the lines of the default view hold, besides the messages that the catalogue knows."""
+NPU_AND_GPU_EXPRESSIONS = {
+    r"\bgenie": ("genie",),
+    r"\bdsp\b": ("dsp",),
+    r"\bh(?:tp|vx|mx)": ("htp", "hvx", "hmx"),
+    r"skel(?:\b|_)": ("skel",),
+    TOMBSTONE: (" f debug ", "f/debug", "a/debug", " debug     "),
+}
+"""More of the same, each with words of which its matches hold one."""
 
 _NEAR_A_RUNTIME = r"htp|\bllm|whisper|genie|hexagon|[ac]dsprpc|onnx|opencl|libomp|c\+\+_shared|/data/local/tmp|termux"
 

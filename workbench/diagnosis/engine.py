@@ -22,6 +22,7 @@ from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.logs.files import read_chunks
 from workbench.logs.formats import SIMULATED, parse
+from workbench.logs.lines import count_lines
 from workbench.logs.patterns import Pattern
 from workbench.text import sanitize
 
@@ -30,7 +31,14 @@ if TYPE_CHECKING:
 
 OUTPUT_LIMIT = 20_000
 """After this many different lines of no interest, a program's output is read only where it has a known word."""
+SEARCHED_LINES = 50_000
+"""Further into a logcat, a large chunk is searched for a program's output only if it starts or ends with some."""
 
+_OUTPUT = Pattern(
+    r"^(?:[^\n 0-9VDIWEF\[]| +[^\n 0-9]|[VDIWEF][^\n/(]|\[ *[^\n 0-9]|\d+[^\n\d .:-]|\d+\.\d+ms|\d\.\d\d\.\d)"
+)
+"""The start of a line that neither logcat nor the kernel wrote."""
+_SMALL_CHUNK = 65_536
 _LABEL_REACH = 4_096
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
@@ -146,18 +154,28 @@ class Diagnoser:
 
     def _lines_to_read(self, chunk: bytes) -> Iterator[tuple[int, int, bytes]]:
         """The number, offset and text of each line that is worth reading."""
-        counted_to = 0
-        for start, end in self._worth_reading().stretches(chunk):
-            self.line_number += chunk.count(b"\n", counted_to, start)
+        stretches = matcher().known_words.stretches(chunk)
+        if self._may_hold_output(chunk):
+            stretches = sorted(stretches + _OUTPUT.stretches(chunk))
+        read_to = 0
+        for start, end in stretches:
+            if end <= read_to:
+                continue
+            start = max(start, read_to)
+            self.line_number += count_lines(chunk[read_to:start])
             for line in chunk[start : end - 1].split(b"\n"):
                 yield self.line_number, start, line
                 self.line_number += 1
                 start += len(line) + 1
-            counted_to = end
-        self.line_number += chunk.count(b"\n", counted_to)
+            read_to = end
+        self.line_number += count_lines(chunk[read_to:])
 
-    def _worth_reading(self) -> Pattern:
-        return matcher().known_words_or_output if self._different_lines < OUTPUT_LIMIT else matcher().known_words
+    def _may_hold_output(self, chunk: bytes) -> bool:
+        """Whether to look for a program's own output, all of which is read, whatever its words."""
+        if self._different_lines >= OUTPUT_LIMIT:
+            return False
+        first, last = chunk[: chunk.find(b"\n") + 1], chunk[chunk.rfind(b"\n", 0, -1) + 1 :]
+        return self.line_number <= SEARCHED_LINES or len(chunk) < _SMALL_CHUNK or _OUTPUT.found_in(first + last)
 
     def _learn(self, reading: Reading, number: int, line: bytes) -> None:
         """Take what a line tells that its repeats would not add to."""

@@ -11,7 +11,8 @@ from workbench.diagnosis.catalogue import UNKNOWN, Cause, Role, Rule, causes, do
 from workbench.diagnosis.codes import Code
 from workbench.diagnosis.operations import Failure, Operation, failure_in
 from workbench.logs.formats import NOTICE, RUN_TAG, Record, parse
-from workbench.logs.patterns import Literals, Pattern, escape
+from workbench.logs.patterns import Literals
+from workbench.logs.word_search import WordSearch
 from workbench.text import sanitize
 
 _MARKDOWN = "> `*"
@@ -28,8 +29,6 @@ _SOURCE_CODE = re.compile(
     )""",
     re.VERBOSE,
 )
-_UNSTAMPED = r"^(?:[^\n 0-9VDIWEF\[]| +[^\n 0-9]|[VDIWEF][^\n/(]|\[ *[^\n 0-9]|\d+[^\n\d .:-]|\d+\.\d+ms|\d\.\d\d\.\d)"
-"""The start of a line that logcat or the kernel did not write: a program's own output."""
 
 
 @dataclass(frozen=True)
@@ -106,11 +105,9 @@ class Matcher:
                 by_anchor.setdefault(text.lower(), []).append(pattern)
         self._patterns = list(by_anchor.values())
         self._anchors = Literals(list(by_anchor))
-        words = sorted([*map(escape, by_anchor), *context.NPU_AND_GPU_WORDS, answers.LABEL])
-        self.known_words = Pattern(*words)
+        more = [word for words in context.NPU_AND_GPU_EXPRESSIONS.values() for word in words]
+        self.known_words = WordSearch([*by_anchor, *context.NPU_AND_GPU_WORDS, *more, *answers.LABELS])
         """Finds the lines of a logcat that are worth reading."""
-        self.known_words_or_output = Pattern(*words, _UNSTAMPED)
-        """Finds those, and all that a program printed itself."""
 
     def has_anchor(self, line: str) -> bool:
         return bool(self._anchors.in_line(line))

@@ -11,7 +11,7 @@ from workbench.diagnosis.catalogue import Scope
 from workbench.diagnosis.context import Setting
 from workbench.diagnosis.matcher import Match, is_echo, matcher, record_of
 from workbench.logs.formats import RUN_TAG, Record
-from workbench.logs.patterns import Pattern
+from workbench.logs.patterns import Pattern, escape
 
 LINE_REACH = 1_000
 """Of a long line, only this many bytes on either side of its first known message are read."""
@@ -98,7 +98,7 @@ def within_reach(line: bytes) -> bytes:
     """The part of a line that is read."""
     if len(line) <= 2 * LINE_REACH:
         return line
-    start = max(0, matcher().known_words.start_in(line) - LINE_REACH)
+    start = max(0, matcher().known_words.pattern.start_in(line) - LINE_REACH)
     return line[start : start + 2 * LINE_REACH]
 
 
@@ -109,4 +109,4 @@ def _is_no_bystander(record: Record, line: str) -> bool:
 
 @cache
 def _npu_and_gpu() -> Pattern:
-    return Pattern(*context.NPU_AND_GPU_WORDS)
+    return Pattern(*map(escape, context.NPU_AND_GPU_WORDS), *context.NPU_AND_GPU_EXPRESSIONS)

@@ -13,7 +13,9 @@ _reader = Reader()
 
 
 def _relevant(block: Block) -> Mask:
-    numbers = list(block.numbers(block.containing(matcher().known_words.ends(block.read()))))
+    numbers = [
+        number for start, end in matcher().known_words.stretches(block.read()) for number in block.between(start, end)
+    ]
     lines = zip(numbers, block.lines(numbers), strict=True) if numbers else ()
     return block.mask(number for number, line in lines if _reader.read(line)[0].shown)
 

@@ -14,6 +14,7 @@ from itertools import accumulate, compress
 from typing import Literal, NamedTuple, TypeAlias
 
 from workbench.logs.formats import parse
+from workbench.logs.lines import count_lines
 
 Mask: TypeAlias = int
 Field: TypeAlias = Literal["pid", "level", "tag", "package"]
@@ -59,7 +60,7 @@ class Block:
         """The store replaces this when it moves the bytes to disk."""
         self.size = len(data)
         self.first = first
-        self.count = data.count(b"\n") if count is None else count
+        self.count = count_lines(data) if count is None else count
 
     @property
     def end(self) -> int:
@@ -111,6 +112,10 @@ class Block:
 
     def numbers(self, mask: Mask) -> Iterator[int]:
         return compress(range(self.first, self.end), mask.to_bytes(self.count) if mask else b"")
+
+    def between(self, start: int, end: int) -> range:
+        """The numbers of the lines from one offset to another."""
+        return range(self.first + bisect_left(self.offsets, start), self.first + bisect_left(self.offsets, end))
 
     def containing(self, ends: Sequence[int]) -> Mask:
         """The lines in which some matches end."""

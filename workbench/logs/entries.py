@@ -1,10 +1,11 @@
 """Restates logs whose entries span lines, so that each line says who logged it and can be filtered alone."""
 
+import operator
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, compress, count, repeat
 
 import msgspec
 
@@ -19,7 +20,7 @@ EXPORT_LIMIT = 256_000_000
 _LOOK_AHEAD = 65_536
 _EXPORT = re.compile(r'\s*\{\s*"(?:metadata|logcatMessages)"\s*:')
 _LONG_HEADING = re.compile(f"\n{LONG_HEADING}", re.ASCII | re.MULTILINE)  # Much faster to find than ^.
-_LONG_ENTRY = re.compile(rf"\n\[ ++{TIME} (.*\]) *\n", re.ASCII)
+_LONG_ENTRY = re.compile(rf"(\n)\[ ++{TIME} (.*\]) *\n", re.ASCII)
 _BUGREPORT = b"== dumpstate: "
 _BUGREPORT_SECTION = re.compile(rb"\n(?=------ .* ------\n)")
 _BUGREPORT_LOGS = (b"------ SYSTEM LOG", b"------ KERNEL LOG")
@@ -108,15 +109,15 @@ def _from_long(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Blank each heading, and start its entry's lines with what it said."""
     prefix = ""
     for chunk in chunks:
-        rest, *parts = _LONG_ENTRY.split("\n" + chunk.decode())
-        rest = _prefixed(prefix, rest)
-        prefixes, texts = list(map(str.__add__, parts[::3], map(_origin, parts[1::3]))), parts[2::3]
-        prefix = prefixes[-1] if prefixes else prefix
-        entries = list(map(str.__add__, prefixes, texts))
-        for index, newlines in enumerate(map(str.count, texts, repeat("\n"))):
-            if newlines != 1:
-                entries[index] = _prefixed(prefixes[index], texts[index])
-        yield "\n\n".join([rest, *entries])[1:].encode()
+        parts = _LONG_ENTRY.split("\n" + chunk.decode())
+        parts[0] = _prefixed(prefix, parts[0])
+        times, origins, texts = parts[2::4], list(map(_origin, parts[3::4])), parts[4::4]
+        prefix = times[-1] + origins[-1] if times else prefix
+        # That is all that an entry of one line needs. Whole lists are changed at once, as there may be millions.
+        parts[1::4], parts[3::4] = ["\n\n"] * len(times), origins
+        for index in compress(count(), map(operator.ne, map(str.count, texts, repeat("\n")), repeat(1))):
+            parts[4 * index + 2 : 4 * index + 5] = "", "", _prefixed(times[index] + origins[index], texts[index])
+        yield "".join(parts)[1:].encode()
 
 
 @lru_cache(maxsize=50_000)
