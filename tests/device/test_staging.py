@@ -8,10 +8,12 @@ import pytest
 from tests.planning.plans import MB, package, plan_of, write
 from tests.rig.rig import wait_until
 from workbench.device import requests as r
+from workbench.device import strays
+from workbench.device.protocol import Command
 from workbench.errors import Cancelled, DeviceLost
 from workbench.job import Job
 from workbench.staging.space import Selection, clean, usage
-from workbench.staging.transfer import apply, pending
+from workbench.staging.transfer import apply, holding, pending
 
 
 def stage(device, files, name="one", job=None):
@@ -53,6 +55,33 @@ def test_a_cancelled_transfer_is_finished_by_the_next(bench, tmp_path):
     with pytest.raises(Cancelled):
         stage(bench.device, files, job=job)
     stage(bench.device, files)
+
+
+def test_a_library_that_compresses_arrives_whole(bench):
+    stage(bench.device, {"lib/liba.so": b"\x7fELF" + random.Random(1).randbytes(2 * MB).hex().encode()})
+
+
+def test_a_setup_in_use_is_waited_for(bench):
+    device, job = bench.device, Job(lambda progress: "workbench chat" in progress.label and job.cancel())
+    with holding(device, plan_of({"a": b"1"}, root=device.root), Job(), "chat"), pytest.raises(Cancelled):
+        stage(device, {"a": b"2"}, job=job)
+    stage(device, {"a": b"2"})
+
+
+def test_a_daemon_that_keeps_the_terminal_neither_hangs_its_command_nor_ends_with_it(shell_bench):
+    device = shell_bench.device
+    stage(
+        device, {"bin/go": b"#!/bin/sh\nsetsid sh -c ': >up; exec sleep 777' &\nuntil [ -e up ]; do :; done; exit 7\n"}
+    )
+    owner = strays.daemon_owner(folder := f"{device.root}/setups/one")
+    try:
+        with device.start(Command(("bin/go",), cwd=folder, pty=True, owner=owner)) as process:
+            assert (list(process.output(30)), process.exit_code) == ([], 7)
+        strays.end_strays(device)
+        assert len(strays.owned_by(device, owner)) == 1
+    finally:
+        clean(device, Job(), Selection((folder,)))
+    wait_until(lambda: not strays.owned_by(device, owner))
 
 
 def test_a_staged_script_runs(shell_bench):

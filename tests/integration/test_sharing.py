@@ -2,8 +2,11 @@
 
 import json
 import random
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +15,17 @@ import pytest
 from tests.planning.plans import MB, on_device, package, plan_of, write, wrong_files
 from tests.rig.profiles import ROOT
 from tests.rig.rig import wait_until
-from workbench.errors import BadInput, Cancelled
+from workbench.device.protocol import Command
+from workbench.errors import BadInput, Cancelled, DeviceLost
 from workbench.job import Job
 from workbench.planning.builder import setup_folder
 from workbench.planning.plan import DevicePath
+from workbench.running.model import LoadedModel
+from workbench.session import Session
 from workbench.setups import file as setups_file
 from workbench.setups.setup import Setup
+from workbench.simulator.builders import write_gguf
+from workbench.simulator.kit import practice_kit
 from workbench.staging.space import Selection, clean, find_setups, results
 from workbench.staging.transfer import apply, holding
 
@@ -111,6 +119,31 @@ def test_equal_bytes_from_another_project_do_not_wait(bench, tmp_path):
     with holding(device, mine, Job(), "bench") as first:
         job = Job(lambda progress: "bench" in progress.label and job.cancel())
         assert apply(device, theirs, job).fingerprint == first.fingerprint
+
+
+def test_nothing_starts_from_a_folder_whose_hold_has_lapsed(bench):
+    device = bench.devices[0]
+    with holding(device, plan_of({"a": b"1"}), Job(), "bench"):
+        bench.unplug()
+        bench.plug()
+        with pytest.raises(DeviceLost, match="may have been replaced"):
+            device.start(Command(("true",), cwd=ONE))
+    with device.start(Command(("true",), cwd=ONE)):
+        pass
+
+
+def test_a_second_project_waits_for_a_chat_and_says_so():
+    session, kit = Session(simulate=True), practice_kit()
+    setup = Setup(runtime=kit / "llama.cpp", model=kit.gguf, name="demo")
+    write_gguf(other := Path("other.gguf").absolute(), "Q8_0")
+    setups_file.save(Path("workbench.toml"), replace(setup, model=other))
+    words = [sys.executable, "-m", "workbench", "--simulate", "-s", "simulated-phone", "stage", "demo"]
+    with closing(LoadedModel(session.open("simulated-phone"), setup)) as model:
+        model.load(Job())
+        second = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        assert any(line.startswith("Waiting for workbench chat") for line in second.stderr)
+    second.communicate()
+    assert second.returncode == 0
 
 
 def test_a_job_does_not_wait_for_itself_and_a_wait_can_be_cancelled(bench):

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.screens.drive import LARGE, SMALL, using
+from workbench.device.requests import Write
 from workbench.findings import has_error
 from workbench.setups.setup import Setup
 from workbench.simulator.kit import practice_kit
@@ -89,7 +90,11 @@ async def test_space_is_freed_only_after_a_yes():
         await user.press("a", "enter")
         await user.settle()
         assert space.usage(user.app.device).items
+        user.app.device.ask(Write(f"{user.app.plan.folder}/result.raw", b"mine")).check()
         await user.press("a", "shift+tab", "enter")
+        await user.sees("sa8295/result.raw")
+        assert space.usage(user.app.device).used_bytes == 4
+        await user.press("shift+tab", "enter")
         await user.sees("Nothing is staged")
         assert not space.usage(user.app.device).items
 

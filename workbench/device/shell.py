@@ -13,7 +13,7 @@ from workbench.device.channel import Channel, Result, Transport, collect, kept_a
 from workbench.device.protocol import Command, Output
 from workbench.device.requests import Answers, FreeSpace, Reason, Refused, Request, Stat, require_inside
 from workbench.device.supervision import KILL_GROUP, ShellProcess, supervised
-from workbench.errors import DeviceTimeout
+from workbench.errors import DeviceLost, DeviceTimeout
 from workbench.job import Job
 
 _SHORT_SCRIPT_BYTES = 4_000
@@ -33,6 +33,8 @@ class ShellDevice:
         self.journal = journal.new_journal()
         self.wording = transport.wording
         self._transport = transport
+        self._shares: list[tuple[str | None, Channel]] = []
+        """Each shared lock that was granted and not yet given up, with its folder."""
 
     @property
     def root(self) -> str:
@@ -59,6 +61,13 @@ class ShellDevice:
 
     def start(self, command: Command) -> ShellProcess:
         journal.note_command(self, command)
+        shares = [channel for folder, channel in list(self._shares) if folder == command.cwd]
+        if shares and all(map(_has_ended, shares)):
+            raise DeviceLost(
+                self.serial,
+                f"Workbench was out of touch with {self.serial} for so long that its files may have been replaced",
+                "Start it again.",
+            )
         return ShellProcess(self.serial, self._transport, command)
 
     def send(
@@ -106,7 +115,10 @@ class ShellDevice:
                 raise DeviceTimeout(f"{self.serial} did not answer", "Try again, or restart the device.")
             if isinstance(reply, Output) and reply.stream == "stderr":
                 raise self._refusal(folder or self.root, reply, channel, scripts.LEASE_SECONDS)
-            with kept_alive(channel, scripts.LEASE_SECONDS / 6):
+            with kept_alive(channel, scripts.LEASE_SECONDS / 6), ExitStack() as listed:
+                if user and isinstance(reply, Output):
+                    self._shares.append((folder, channel))
+                    listed.callback(self._shares.remove, (folder, channel))
                 yield isinstance(reply, Output)
 
     def connect(self, port: int) -> socket.socket:
@@ -142,3 +154,14 @@ class ShellDevice:
         with closing(channel), job.on_cancel(channel.close):
             channel.write(encoded)
             return collect(channel, self.serial, deadline)
+
+
+def _has_ended(lock: Channel) -> bool:
+    """Whether a lock's shell is gone, as it is after this computer slept for longer than the lease."""
+    try:
+        if lock.read(0) is None:
+            return False
+    except DeviceLost:
+        return True
+    lock.close()
+    return True
