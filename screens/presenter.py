@@ -258,12 +258,12 @@ class PresenterScreen(Styled, Screen[None]):
                 figures = job.progress.figures  # The label may hold a path.
                 step = job.progress.label if job.progress.label.startswith("Rehearsing") else ""
                 if figures or step:
-                    self._lane.show_checks([Check(None, step or f"Sending files: {figures}")])
+                    self._lane.show_checks([], step or f"Sending files: {figures}")
                 self.set_timer(0.2, show_progress)
 
         self._drop_rival()
         self._say("#question", "")
-        self._lane.show_checks([Check(None, title)])
+        self._lane.show_checks([], title)
         job = self._start(work, done)
         show_progress()
 

@@ -69,6 +69,7 @@ def test_nothing_is_hidden_or_made_a_link(text):
 
 def test_a_block_past_the_limit_is_shown_as_it_is():
     assert drawn("**a** " * LONGEST_BLOCK)[0].plain.startswith("**a** **a**")
+    assert drawn("|a" * 50 + "|\n" + "|-" * 50 + "|\n" + "|b\n" * 100)[0].plain.startswith("|a|a")
 
 
 @given(

@@ -18,6 +18,8 @@ from workbench.text import sanitize
 
 LONGEST_BLOCK = 20_000
 """Characters. A longer paragraph, list or table is shown as plain text, since each new word redraws its block."""
+_MOST_TOKENS = 3000
+"""So is one of about a thousand table cells, or 600 list items."""
 
 _PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _PARSER.disable(["link", "image", "autolink", "reference", "entity"])
@@ -53,7 +55,8 @@ class MarkdownLines:
 
     def _draw(self, source: str) -> list[Text]:
         source = sanitize(source)
-        drawn = _Markdown(source, self._code_theme) if len(source) <= LONGEST_BLOCK else Text(source)
+        markdown = _Markdown(source, self._code_theme) if len(source) <= LONGEST_BLOCK else None
+        drawn = markdown if markdown and len(markdown.parsed) <= _MOST_TOKENS else Text(source)
         lines = [_as_text(line) for line in self._console.render_lines(drawn, pad=False)]
         filled = [number for number, line in enumerate(lines) if line]
         return lines[filled[0] : filled[-1] + 1] if filled else []

@@ -91,8 +91,8 @@ class Lane(Styled, Vertical):
         self.pause("")
         self.add_class("-checks")
         lines = [Content.assemble(_MARKS[check.good], " ", sanitize(check.line)) for check in checks]
-        ending = [Content(), Content.styled(sanitize(last_line), "bold")] if last_line else []
-        self.query_one("#checks", Static).update(Content("\n").join([*lines, *ending]))
+        parts = (Content("\n").join(lines), Content.styled(sanitize(last_line), "bold"))
+        self.query_one("#checks", Static).update(Content("\n\n").join(filter(None, parts)))
 
     def show_sample(self, sample: Sample) -> None:
         if sample.temperature is not None:

@@ -12,7 +12,7 @@ import pytest
 
 from tests.rig.rig import wait_until
 from tests.runtimes.plans import scripted
-from workbench.errors import Cancelled, DeviceLost
+from workbench.errors import Cancelled, DeviceLost, DeviceTimeout
 from workbench.findings import Finding, Severity
 from workbench.job import Job
 from workbench.running import recording
@@ -226,3 +226,10 @@ def test_another_processs_line_is_only_a_note_beside_the_runs_own_ending(bench):
 
 def test_a_known_cause_still_says_how_the_run_ended(bench):
     assert "The program failed with exit code 1." in run(bench, SKEL_FAILED).findings[0].analysis
+
+
+def test_a_help_that_never_comes_is_an_error_and_not_a_launch_with_fewer_flags(bench, monkeypatch):
+    monkeypatch.setattr("workbench.runtimes.helptext.HELP_SECONDS", 0.2)
+    monkeypatch.setattr("tests.runtimes.plans.PRELUDE", "#!/bin/sh\nsleep 600\n")
+    with pytest.raises(DeviceTimeout, match="llama-completion did not finish"):
+        run(bench, "")

@@ -17,7 +17,7 @@ from workbench.job import Job
 from workbench.running.chat import Conversation
 from workbench.running.figures import answer_summary, where_it_runs
 from workbench.running.prompts import read_turns
-from workbench.runtimes.events import Event, Listener, Outcome, Token, ignore
+from workbench.runtimes.events import Event, Listener, Outcome, Planned, Token, ignore
 from workbench.setups.setup import Setup
 from workbench.text import nearest
 
@@ -98,7 +98,7 @@ class TerminalChat:
                 if isinstance(event, Token):
                     watcher.clear_progress()
                     printer.add(event.text)
-                else:
+                elif not isinstance(event, Planned):
                     watcher(event)
 
             self._listener = hear

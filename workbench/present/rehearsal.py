@@ -4,15 +4,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from posixpath import basename
 
 import msgspec
 
 from workbench.device.protocol import Device
 from workbench.device.telemetry import sample
 from workbench.doctor.check import check
+from workbench.errors import BadInput
 from workbench.findings import Finding, faults, has_error
 from workbench.inventory.facts import Facts
 from workbench.job import Job
+from workbench.planning.plan import Plan
 from workbench.present import recording
 from workbench.present.answer import Answer, conclusion, seconds, times
 from workbench.present.demo import ANSWER_TOKENS, prompts_of, timed_answer
@@ -60,7 +63,7 @@ def rehearse(device: Device, setup: Setup, job: Job) -> Rehearsal:
     answers = {own: [answer for answer, _ in results]}
     for backend, name in BACKEND_NAMES.items():
         other = replace(setup, backend=backend)
-        if backend is own or last_answer.flaw or has_error(check(device, other, job).findings):
+        if backend is own or last_answer.flaw or not _is_comparable(device, other, last.plan, job):
             continue
         theirs = [answer for answer, _ in _ask_all(device, other, job, name)]
         if flaw := next((answer.flaw for answer in theirs if answer.flaw), ""):
@@ -82,6 +85,15 @@ def rehearse(device: Device, setup: Setup, job: Job) -> Rehearsal:
     )
     recording.save(made, setup, device.serial)
     return Rehearsal([*checks, *condition], [], made)
+
+
+def _is_comparable(device: Device, other: Setup, own: Plan, job: Job) -> bool:
+    """Whether the setup on another backend passes its checks, with the same model and nothing more to download."""
+    try:
+        plan = check(device, other, job)
+    except BadInput:
+        return False
+    return not has_error(plan.findings) and basename(plan.model) == basename(own.model)
 
 
 def _ask_all(device: Device, setup: Setup, job: Job, backend_name: str = "") -> list[tuple[Answer, Outcome]]:
