@@ -10,7 +10,7 @@ from workbench.job import Job
 from workbench.profile.profile import Profile, parse
 from workbench.running.generate import generate_staged
 from workbench.running.prompts import check_prompt
-from workbench.running.stage import stage
+from workbench.running.stage import in_use
 from workbench.runtimes.base import Sampling
 from workbench.runtimes.events import Event, LogLine
 from workbench.setups.setup import Setup
@@ -44,12 +44,15 @@ def measure(
         if isinstance(event, LogLine) and any(mark in event.text for mark in _PROFILE_MARKS):
             lines.append(event.text)
 
-    staged = stage(device, setup, job).with_sampling(Sampling(max_tokens=max_tokens or _TOKENS))
-    if not staged.staged:
-        return ProfiledRun(None, staged.findings)
-    if not (launcher := staged.launcher.profiling()):
-        raise BadInput("This runtime does not report the time of its ops", "`workbench bench` measures it as a whole.")
-    outcome = generate_staged(device, replace(staged, launcher=launcher), prompt, job, keep)
+    with in_use(device, setup, job, purpose="profile") as ready:
+        staged = ready.with_sampling(Sampling(max_tokens=max_tokens or _TOKENS))
+        if not staged.staged:
+            return ProfiledRun(None, staged.findings)
+        if not (launcher := staged.launcher.profiling()):
+            raise BadInput(
+                "This runtime does not report the time of its ops", "`workbench bench` measures it as a whole."
+            )
+        outcome = generate_staged(device, replace(staged, launcher=launcher), prompt, job, keep)
     if not outcome.ok:
         return ProfiledRun(None, outcome.findings)
     log = "".join(f"{line}\n" for line in lines).encode()
