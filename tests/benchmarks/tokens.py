@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import tempfile
 
-from tests.benchmarks.harness import WORKBENCH, Row, seconds
+from tests.benchmarks.harness import WORKBENCH, Row, by_turns
 from tests.rig.rig import CACHE, Rig
 from workbench.runtimes.llamacpp.output import speeds
 
@@ -27,8 +27,9 @@ def rows():
             return speeds(rig.adb("shell", line, capture_output=True, text=True).stderr.splitlines())
 
         short = workbench(1)["command"]
-        yield Row("run, one token, already staged", seconds(lambda: workbench(1)), "s", "adb shell",
-                  seconds(lambda: typed(short)))  # fmt: skip
+        ours, theirs = by_turns(lambda: workbench(1), lambda: typed(short), 15)
+        yield Row("run, one token, already staged", ours, "s", "adb shell", theirs)
+        yield Row("What run adds to the bare command", ours - theirs, at_most=0.25)
 
         for tokens in (20, 200):
             # In turns, so that both meet the same load on the machine.

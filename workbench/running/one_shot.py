@@ -32,7 +32,7 @@ def run_once(device: Device, staged: StagedSetup, prompt: Prompt, job: Job, list
     data = text.encode(errors="replace")
     files = {"": data, **launcher.run_files()}
     mark = in_background(lambda: capture.mark(device))
-    with private_files(device, files, job) as path:
+    with private_files(device, files, job, temporary=not launcher.report_suffix) as path:
         command = launcher.one_shot(PromptFile(path, len(data), raw))
         assert command
         report = path + launcher.report_suffix if launcher.report_suffix else None
@@ -41,24 +41,33 @@ def run_once(device: Device, staged: StagedSetup, prompt: Prompt, job: Job, list
 
 
 @contextmanager
-def private_files(device: Device, files: Mapping[str, bytes], job: Job) -> Iterator[str]:
+def private_files(device: Device, files: Mapping[str, bytes], job: Job, temporary: bool = False) -> Iterator[str]:
     """Write files that only the shell's user can read, and remove them after the block.
 
     Yields a path, and each file is at that path plus its key. The path names its owner, so that files which a
-    pulled cable left behind can be told from those in use, and removed too.
+    pulled cable left behind can be told from those in use, and removed too. `temporary` says that a command
+    in the block removes the files as it ends, which spares a round trip.
     """
     owner, folder = strays.claim(), f"{device.root}/prompts"
+    swept, gone = in_background(lambda: _remove_abandoned(device, folder)), False
     try:
         for suffix, data in files.items():
             device.send(f"{folder}/{owner}{suffix}", [data], private=True, job=job)
         yield f"{folder}/{owner}"
+        gone = temporary
     finally:
         strays.release(owner)
-        with suppress(WorkbenchError):
-            listing = Find(folder)
-            paths = [entry.path for entry in device.ask(listing, deadline=5).get(listing) or []]
-            if left := tuple(path for path in paths if strays.is_abandoned(posixpath.basename(path).split(".")[0])):
-                device.ask(Remove(left), deadline=5)
+        swept.result()
+        if not gone:
+            _remove_abandoned(device, folder)
+
+
+def _remove_abandoned(device: Device, folder: str) -> None:
+    with suppress(WorkbenchError):
+        listing = Find(folder)
+        paths = [entry.path for entry in device.ask(listing, deadline=5).get(listing) or []]
+        if left := tuple(path for path in paths if strays.is_abandoned(posixpath.basename(path).split(".")[0])):
+            device.ask(Remove(left), deadline=5)
 
 
 class _Run:

@@ -21,6 +21,8 @@ NEXT_TOKEN_SECONDS = 120.0
 _SLOWEST_PROMPT_CHARACTERS_A_SECOND = 2
 _TICK_SECONDS = 0.5
 _SAMPLE_SECONDS = 5
+_FRESH_SECONDS = 1
+"""A sample this recent stands for the end of the run too."""
 """Seldom, because a sample runs on the cores that the model is using."""
 
 
@@ -37,6 +39,7 @@ class Recording:
         self._samples: list[Sample] = []
         self._asked_at: float | None = None
         self._first_token: float | None = None
+        self._sampled_at = float("-inf")
         self._sample_now = threading.Event()
 
     @property
@@ -80,8 +83,9 @@ class Recording:
         finally:
             done.set()
             self._sample_now.set()
-        self._sample(pid)
         thread.join()
+        if time.monotonic() - self._sampled_at > _FRESH_SECONDS:
+            self._sample(pid)
 
     def added_to(self, outcome: Outcome) -> Outcome:
         """The outcome, with all that was recorded."""
@@ -108,6 +112,7 @@ class Recording:
         # If the device is lost, the run itself reports that.
         with suppress(WorkbenchError):
             self._samples.append(taken := sample(self._device, pid))
+            self._sampled_at = time.monotonic()
             self._listener(Sampled(taken))
 
     def _awaiting(self, answer: Iterable[str]) -> Iterator[str]:

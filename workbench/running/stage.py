@@ -74,9 +74,12 @@ def in_use(
     with plan_in_use(device, _informed_plan(device, setup, job), job, force, listener, purpose) as (plan, staged):
         assert plan.runtime
         launcher = plan.runtime.launcher(plan, FlagProbe(device, plan, job))
-        if staged and (script := run_script(plan, launcher)):
-            device.ask(script, job=job).check()
+        scripts = [script] if staged and (script := run_script(plan, launcher)) else []
+        written = in_background(lambda: device.ask(*scripts).check())
         yield StagedSetup(plan, staged, launcher)
+        # A run does not use run.sh, so only plain staging fails for the lack of it.
+        if (failure := written.exception()) and not purpose:
+            raise failure
 
 
 def _informed_plan(device: Device, setup: Setup, job: Job) -> Plan:
