@@ -1,4 +1,4 @@
-"""The Bring-up page: nine steps from a cable to first tokens, each of which checks itself."""
+"""The Bring-up page: a route from a cable to first tokens, in steps, each of which checks itself."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +12,8 @@ from textual.widgets.option_list import Option
 
 from workbench.bringup import actions
 from workbench.bringup.checklist import assess, without_device
-from workbench.bringup.partial import EMPTY, is_whole, with_picked
+from workbench.bringup.partial import EMPTY, with_picked
+from workbench.bringup.routes import is_open, key_of, route_step
 from workbench.bringup.steps import Checklist, State, Step
 from workbench.device.protocol import Device
 from workbench.errors import NoDevice, WorkbenchError
@@ -22,6 +23,7 @@ from workbench.setups.setup import Setup
 from workbench.text import sanitize
 
 from .browse import Browse
+from .dialogs import Choose
 from .page import Page
 from .setup_form import SetupForm
 from .widgets.findings import FindingsList
@@ -30,7 +32,8 @@ from .widgets.step_view import STYLES, StepKeys, StepView, for_display
 
 class BringupPage(Page):
     HELP = """\
-Nine steps from a cable to first tokens. Each checks itself, and the cursor goes to the first that needs you.
+The steps from a cable to first tokens, on the route in the top row. Each checks itself, and the cursor goes to the
+first that needs you.
 
 **Enter** does what the step offers: it applies a fix, opens a folder picker, stages or tests. Where the fix is a
 command for you to run, **c** copies it; come back, or press **k**, and everything is checked again.
@@ -56,6 +59,7 @@ is saved under a name of its own.
         self.checklist: Checklist | None = None
         self._setup: Setup | None = None
         """None until the device's last bring-up has been looked up."""
+        self._rows: list[Step] = []
         self._acting = False
         self._resume = True
         """The next checklist moves the cursor, even if nothing in it has changed."""
@@ -82,13 +86,13 @@ is saved under a name of its own.
     @property
     def step(self) -> Step | None:
         index = self.query_one(OptionList).highlighted
-        return self.checklist.steps[index] if self.checklist and index is not None else None
+        return self._rows[index] if self.checklist and index is not None else None
 
     def on_option_list_option_highlighted(self) -> None:
         self._show_step()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "edit" or bool(self._setup and is_whole(self._setup))
+        return action != "edit" or bool(self._setup and self._setup.model)
 
     def action_check(self) -> None:
         if self._acting and self.app.device:
@@ -107,6 +111,8 @@ is saved under a name of its own.
             self.action_pick()
         elif not (step and step.action and setup):
             self._nothing_to("do")
+        elif step.action.kind == "route":
+            self._choose_route(setup)
         elif step.action.kind == "probe" and app.serial:
             # The new inventory reaches every page, and has this one check again.
             ask = app.fleet.survey if app.serial in app.state.chosen else app.fleet.choose
@@ -158,13 +164,25 @@ is saved under a name of its own.
         session = self.app.session
 
         def start_over(device: Device, job: Job) -> Checklist:
-            return actions.change(device, actions.fresh_setup(device, session.setups.all()), session.setups, job)
+            return actions.start_over(device, session.setups, job)
 
         self._work("Starting over", start_over)
 
     def action_page(self, direction: int) -> None:
         view = self.query_one(StepView)
         view.scroll_relative(y=direction * (view.size.height - 1), animate=False)
+
+    def _choose_route(self, setup: Setup) -> None:
+        routes = {each.title: each for each in self.checklist.routes if is_open(each)} if self.checklist else {}
+        saved = self.app.session.setups
+
+        def use(title: str | None) -> None:
+            if title:
+                key = key_of(routes[title])
+                self._work("Checking", lambda device, job: actions.choose_route(device, setup, key, saved, job))
+
+        times = {title: each.cost.partition(":")[0] for title, each in routes.items()}
+        self.app.push_screen(Choose("Choose a route", times), use)
 
     def _nothing_to(self, verb: str) -> None:
         if step := self.step:
@@ -188,7 +206,7 @@ is saved under a name of its own.
             self._acting, self._setup = False, checklist.setup
             self._show(checklist)
             # Only looking at this page leaves the other pages' setup alone.
-            if title and is_whole(checklist.setup):
+            if title and checklist["build"].state.passed and checklist.setup.model:
                 self.app.setup = checklist.setup
 
         def failed(error: WorkbenchError) -> None:
@@ -233,13 +251,15 @@ is saved under a name of its own.
         if checklist == before and not self._resume:
             return
         self.checklist, cursor = checklist, options.highlighted
-        options.set_options(Option(_row(number, step)) for number, step in enumerate(checklist.steps, 1))
+        route, steps = route_step(checklist), checklist.shown
+        self._rows = [route, *steps] if route else steps
+        options.set_options(Option(_row(self._heading(step, ""), step)) for step in self._rows)
         states = [[step.state for step in each.steps] if each else [] for each in (before, checklist)]
-        moved_on = states[0] != states[1] or self._resume
+        moved_on = states[0] != states[1] or self._resume or (before and before.undecided != checklist.undecided)
         self._resume = False
-        options.highlighted = checklist.steps.index(checklist.current or checklist.steps[-1]) if moved_on else cursor
-        passed = sum(step.state.passed for step in checklist.steps)
-        options.border_title = f"{passed} of {len(checklist.steps)} done"
+        next_step = route if route and checklist.undecided else checklist.current or steps[-1]
+        options.highlighted = self._rows.index(next_step) if moved_on else cursor
+        options.border_title = f"{sum(step.state.passed for step in steps)} of {len(steps)} done"
         options.border_subtitle = "simulated" if checklist.simulated else ""
         self._show_step()
         self.refresh_bindings()
@@ -258,12 +278,17 @@ is saved under a name of its own.
 
     def _show_step(self) -> None:
         if self.checklist and (step := self.step):
-            self.query_one("#step").border_title = f"Step {self.checklist.steps.index(step) + 1}: {step.title}"
+            self.query_one("#step").border_title = self._heading(step, "Step ", ":")
             self.query_one(StepView).step = self.query_one(StepKeys).step = for_display(step, self.checklist.setup)
 
+    def _heading(self, step: Step, before: str, after: str = "") -> str:
+        """Put a step's number before its title. The route has none."""
+        steps = self.checklist.shown if self.checklist else []
+        return f"{before}{steps.index(step) + 1}{after} {step.title}" if step in steps else step.title
 
-def _row(number: int, step: Step) -> Content:
+
+def _row(heading: str, step: Step) -> Content:
     style = STYLES[step.state]
-    title = (f"{number} {step.title}", "dim" if style == "dim" else "bold")
+    title = (heading, "dim" if style == "dim" else "bold")
     summary = sanitize(step.summary).replace("\n", " ")
     return Content.assemble((f"{step.state.symbol} ", f"bold {style}"), title, "\n  ", (summary, "dim"))

@@ -28,7 +28,7 @@ STYLES = {
 
 
 def for_display(step: Step, setup: Setup) -> Step:
-    """Remedies and commands have their own keys."""
+    """Shorten a step's paths, and take remedies and commands out of its findings, since they have their own keys."""
     return replace(
         step,
         details=tuple(short_paths(detail, setup) for detail in step.details),
@@ -73,7 +73,7 @@ class StepKeys(Styled, VerticalGroup):
         if step.pick:
             yield _Key("o" if step.action else "enter", f"Choose {step.pick.what}…", "pick")
         if step.command:
-            yield _Key("c", "Copy the command", "copy")
+            yield _Key("c", "Copy the commands" if "\n" in step.command else "Copy the command", "copy")
 
 
 class _Key(HorizontalGroup):

@@ -129,4 +129,4 @@ def test_a_model_for_another_chip_comes_with_the_converter_command(kit):
     found = finding(plan_for("sa8295", sa8295(kit, model=model)), "context-binary-incompatible")
     assert found.title == "The model was compiled for v75 (SM8650); this chip is v68"
     assert "--model-name llama3_2_1b --artifact-name llama3_2_1b" in found.command
-    assert found.command.endswith("--soc 8295")
+    assert "--soc 8295" in found.command and "gguf_export.py" in found.command

@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from workbench.bench import history
-from workbench.bringup import progress
-from workbench.bringup.checklist import THEY_LOAD, assess, with_findings
-from workbench.bringup.partial import EMPTY, has_runtime
+from workbench.bringup import progress, routes
+from workbench.bringup.checklist import assess, readable_inputs, with_findings
+from workbench.bringup.partial import EMPTY, QnnPlanner
 from workbench.bringup.steps import Action, Checklist, State, Step
+from workbench.choosing.offer import fetch
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
+from workbench.doctor.planner import with_setups_arch
+from workbench.downloads.sites import sites
 from workbench.findings import Finding, Severity, has_error
-from workbench.inventory.survey import probe_facts
+from workbench.inventory.survey import probe_facts, read_facts
 from workbench.job import Job
 from workbench.running.generate import KNOWN_QUESTION, generate
 from workbench.running.library_test import load_libraries
@@ -26,23 +29,23 @@ _FIRST_TOKENS = 32
 
 
 def fresh_setup(device: Device, saved: Mapping[str, Setup]) -> Setup:
-    """Nothing; or on a practice device, what a newcomer might bring."""
+    """Return an empty setup, or on a practice device, what a newcomer might bring."""
     name = f"{device.serial.removeprefix('simulated-')}-first-try"
     return replace(saved[name], name=None) if device.simulated and name in saved else EMPTY
 
 
 def resumed_setup(device: Device, saved: Mapping[str, Setup], usual: Setup | None = None) -> Setup:
-    """Where the last bring-up of this device stopped. Failing that, a fresh start or the usual setup."""
+    """Return the setup of this device's last bring-up. Failing that, a fresh start or the usual setup."""
     fresh = fresh_setup(device, saved)
     return progress.recall(device.serial).setup or (usual if fresh == EMPTY and usual else fresh)
 
 
 def continued(device: Device, fields: Mapping[str, Any]) -> Setup:
-    """The last bring-up's setup with these of Setup's fields added. Only the libraries outlast a change of runtime."""
+    """Add these of Setup's fields to the last bring-up's setup. Only the libraries outlast a change of runtime."""
     last = progress.recall(device.serial).setup or EMPTY
     if "name" in fields:
         last = EMPTY
-    elif has_runtime(last) and fields.get("runtime", last.runtime) != last.runtime:
+    elif last.runtime and fields.get("runtime", last.runtime) != last.runtime:
         last = replace(EMPTY, libs=last.libs)
     given = {name: value for name, value in fields.items() if value not in ((), {})}
     given["libs"] = tuple(dict.fromkeys((*given.get("libs", ()), *filter(Path.exists, last.libs))))
@@ -55,6 +58,24 @@ def change(device: Device, setup: Setup, saved: SavedSetups, job: Job) -> Checkl
     return assess(device, setup, saved.all(), job)
 
 
+def choose_route(device: Device, setup: Setup, typed: str, saved: SavedSetups, job: Job) -> Checklist:
+    """Go on by another route. The setup keeps its SDKs, and its runtime and model if they are that route's."""
+    planner = QnnPlanner(device, read_facts(device, job).facts, job)
+    route = routes.named(routes.routes_for(with_setups_arch(planner.facts, setup)), typed)
+    if routes.runtime_of(setup, readable_inputs(planner, setup)) is not route.runtime:
+        setup = Setup(libs=setup.libs, htp_arch=setup.htp_arch)
+    if setup.backend is not route.backend:
+        setup = replace(setup, name=None, backend=route.backend)
+    progress.keep_route(device.serial, routes.key_of(route))
+    return change(device, setup, saved, job)
+
+
+def start_over(device: Device, saved: SavedSetups, job: Job, setup: Setup | None = None) -> Checklist:
+    """Forget the route and the setup of the last bring-up."""
+    progress.keep_route(device.serial, None)
+    return change(device, setup or fresh_setup(device, saved.all()), saved, job)
+
+
 def carry_out(
     device: Device, setup: Setup, step: Step, saved: SavedSetups, job: Job, listener: Listener = ignore
 ) -> Checklist:
@@ -64,6 +85,8 @@ def carry_out(
     match step.action.kind:
         case "change":
             setup = step.action.setup or setup
+        case "download":
+            setup = fetch(device, step.action.setup or setup, sites(device.simulated), job)
         case "probe":
             probe_facts(device, job)
         case "stage":
@@ -71,7 +94,7 @@ def carry_out(
             findings = () if launch.staged else launch.findings
         case "load":
             findings = load_libraries(device, setup, job, listener)
-            passed = {} if has_error(findings) else {"libraries": findings[0].title if findings else THEY_LOAD}
+            passed = {} if has_error(findings) else {"libraries": findings[0].title if findings else ""}
             progress.keep_tests(device, check(device, setup, job), passed)
         case "generate":
             setup, findings = _first_tokens(device, setup, saved, job, listener)
@@ -85,12 +108,13 @@ def carry_out(
 def carry_out_all(
     device: Device, checklist: Checklist, saved: SavedSetups, job: Job, announce: Callable[[str], object]
 ) -> Checklist:
-    """Each action on offer, once, until there is none left."""
+    """Do each action on offer, once, until none is left. A download is not among them: that needs consent."""
     tried: list[Action] = []
     while open_steps := [
         (step, step.action)
         for step in checklist.steps
-        if step.action and step.action not in tried and step.state in (State.FAILED, State.WARNING, State.TO_DO)
+        if step.action and step.action not in tried and step.action.kind != "download"
+        if step.state in (State.FAILED, State.WARNING, State.TO_DO)
     ]:
         step, action = open_steps[0]
         announce(action.label)
@@ -108,7 +132,7 @@ def _first_tokens(
     foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not has_error([finding])}
     findings = [_for(named, finding) for finding in outcome.findings if (finding.cause, finding.title) not in foreseen]
     worked = all(finding.severity is Severity.NOTE for finding in findings)
-    passed = {"libraries": THEY_LOAD} | ({"tokens": _described(outcome)} if worked else {})
+    passed = {"libraries": ""} | ({"tokens": _described(outcome)} if worked else {})
     progress.keep_tests(device, outcome.plan, passed)
     if worked:
         history.record(outcome)
@@ -118,7 +142,7 @@ def _first_tokens(
 
 
 def _under_a_free_name(setup: Setup, saved: SavedSetups) -> Setup:
-    """Bring-up never replaces a saved setup, nor saves one twice."""
+    """Name a setup so that it neither replaces a saved one nor is saved twice."""
     stored = setup.without_secrets()
     same = (each for each in saved.all().values() if each == replace(stored, name=setup.name or each.name))
     if found := next(same, None):
@@ -129,7 +153,7 @@ def _under_a_free_name(setup: Setup, saved: SavedSetups) -> Setup:
 
 
 def _for(setup: Setup, finding: Finding) -> Finding:
-    """A remedy must not keep the short answer that only this step wants."""
+    """Take out of a finding's remedy the short answer that only this step wants."""
     if not finding.remedy:
         return finding
     corrected = replace(finding.remedy.setup, max_tokens=setup.max_tokens)

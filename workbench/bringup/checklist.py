@@ -1,57 +1,60 @@
 """Sorts a plan's findings into the nine steps from a cable to first tokens. It only reads the device."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from workbench.artifacts.kinds import ModelFolder
-from workbench.bringup import progress, wording
-from workbench.bringup.partial import QnnPlanner, has_runtime
+from workbench.bringup import progress, routes, wording
+from workbench.bringup.partial import EMPTY, QnnPlanner
 from workbench.bringup.steps import Action, Checklist, Field, Pick, State, Step
+from workbench.choosing.offer import Offer, propose
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
+from workbench.doctor.planner import Planner, with_setups_arch
 from workbench.doctor.remedies import with_remedies
+from workbench.downloads.sites import NotDownloaded
 from workbench.errors import BadInput, WorkbenchError
 from workbench.findings import Finding, Remedy, Severity, has_error
 from workbench.inventory.facts import Facts
 from workbench.inventory.survey import read_facts
-from workbench.inventory.verdicts import Status, judge
+from workbench.inventory.verdicts import Status
 from workbench.job import Job
 from workbench.planning.dsp_needs import LIBCXX
-from workbench.planning.inputs import obstacle
+from workbench.planning.inputs import PlanInputs, obstacle
 from workbench.planning.plan import Dependency, Plan
 from workbench.planning.qnn_set import BACKEND
-from workbench.runtimes.registry import RUNTIMES
-from workbench.runtimes.runtime import Route, Runtime
+from workbench.runtimes.runtime import Instructions, Route
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.transfer import pending
+from workbench.staging.transfer import NotStaged, pending
 from workbench.text import counted, size
 
-THEY_LOAD = "They load"
 _PICKS: dict[str, Field] = {"sdk": "libs", "libcxx": "libs", "build": "runtime", "model": "model"}
 
 
 def without_device(problem: WorkbenchError, setup: Setup) -> Checklist:
-    steps = _Steps(Facts(), uses_qnn=True)
+    steps = _Steps(Facts(), None, uses_qnn=True)
     details = (problem.remedy,) if problem.remedy else ()
-    steps.add("device", State.FAILED, problem.title, details=details, command="adb devices -l")
+    steps.add("device", State.FAILED, problem.title, details=details, command="workbench devices")
     for key in list(wording.words())[1:]:
         steps.waits(key, "device")
     return Checklist(setup, tuple(steps.values()))
 
 
 def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -> Checklist:
-    plan, refused = _plan_so_far(device, setup, job)
-    if (
-        _qnn_route(plan.runtime, plan.facts)
-        and setup.backend is Backend.AUTO
-        and plan.facts.has_htp
-        and not plan.uses_qnn
-    ):
-        # A run may settle for the CPU. Bringing up this runtime on this chip means its NPU.
-        return assess(device, replace(setup, backend=Backend.NPU), saved, job)
-    steps = _Steps(plan.facts, plan.uses_qnn)
+    """Check as much of a setup as there is, on the route that it belongs to."""
+    planner = QnnPlanner(device, read_facts(device, job).facts, job)
+    offered, chosen = routes.routes_for(with_setups_arch(planner.facts, setup)), progress.recall(device.serial).route
+    route = routes.current(offered, setup, readable_inputs(planner, setup), chosen)
+    plan, refused = _plan_so_far(device, planner, setup, route, job)
+    if route.uses_qnn and not plan.uses_qnn and setup.backend is Backend.AUTO:
+        # A run may settle for the CPU. This route is for the NPU.
+        return assess(device, replace(setup, backend=route.backend), saved, job)
+    steps = _Steps(plan.facts, route, plan.uses_qnn)
     for finding in plan.findings:
         key = wording.step_of(finding, plan)
         # Leaving the NPU is no answer to a library that it lacks.
@@ -60,21 +63,31 @@ def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -
     for key, finding in refused.items():
         steps.findings[key] = [finding]
 
+    download = None if refused else _download(device, setup, plan, route, job)
     steps.add("device", State.DONE, plan.facts.model.value or device.serial)
-    _chip(steps, plan)
+    _chip(steps, plan, route)
     _sdk(steps, plan)
     _libcxx(steps, plan)
-    _build(steps, plan)
-    _model(steps, plan, setup)
+    _build(steps, plan, route, download)
+    _model(steps, plan, route, download)
     _staged(steps, plan, device)
     passed = progress.tests_passed(device, plan) if steps["staged"].state is State.DONE else {}
     _libraries(steps, passed)
-    _tokens(steps, passed, setup.label if saved.get(setup.label) == setup else None, device)
-    return Checklist(setup, tuple(steps.values()), device.simulated)
+    _tokens(steps, passed, setup.label if saved.get(setup.label) == setup.without_secrets() else None, device)
+    undecided = setup == EMPTY and not chosen
+    return Checklist(setup, tuple(steps.values()), device.simulated, tuple(offered), route, undecided)
+
+
+def readable_inputs(planner: Planner, setup: Setup) -> PlanInputs | None:
+    """Read the setup's files, leaving out its libraries if one cannot be read. None if the rest cannot be either."""
+    for attempt in (setup, replace(setup, libs=())):
+        with suppress(BadInput):
+            return planner.gather(attempt)
+    return None
 
 
 def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
-    """The worst of them sets the step's state and summary, and the first remedy becomes its action."""
+    """Add findings to a step. The worst sets the step's state and summary, and the first remedy becomes its action."""
     faults = [finding for finding in findings if finding.severity is not Severity.NOTE]
     command = next((finding.command for finding in findings if finding.command), step.command)
     step = replace(step, findings=tuple(findings), command=command)
@@ -91,34 +104,50 @@ def with_findings(step: Step, findings: Sequence[Finding]) -> Step:
     return replace(step, summary=faults[0].title)
 
 
-def _plan_so_far(device: Device, setup: Setup, job: Job) -> tuple[Plan, dict[str, Finding]]:
-    """With a finding, by its step, for each part that could not be used at all."""
-    refusal: BadInput | None = None
-    if has_runtime(setup):
+def _plan_so_far(
+    device: Device, planner: QnnPlanner, setup: Setup, route: Route, job: Job
+) -> tuple[Plan, dict[str, Finding]]:
+    """Plan what there is. Also returns a finding, by its step, for each part that could not be used at all."""
+    refused = {}
+    if setup.runtime or (route.runtime.comes_with_sdk and setup.model):
         try:
             return check(device, setup, job), {}
+        except NotDownloaded:
+            pass
         except BadInput as error:
-            refusal = error
-    planner = QnnPlanner(device, read_facts(device, job).facts, job)
+            key, cause = ("build", "no-runtime") if setup.runtime else ("model", "model-file-invalid")
+            refused = {key: Finding(cause, Severity.ERROR, error.title, fix=error.remedy)}
+    if not route.uses_qnn:
+        return Plan(
+            setup=setup, facts=with_setups_arch(planner.facts, setup), backend=route.backend, folder=""
+        ), refused
     try:
-        plan = with_remedies(planner.plan(replace(setup, runtime=None)), planner)
+        return with_remedies(planner.plan(setup), planner), refused
     except BadInput as error:
         bare = replace(setup, libs=())
         there = replace(setup, libs=tuple(place for place in setup.libs if place.exists()))
         remedy = Remedy("Leave that folder out", bare if there == setup else there)
         finding = Finding("libs-unreadable", Severity.ERROR, error.title, fix=error.remedy, remedy=remedy)
         return planner.plan(bare), {"sdk": finding}
-    if not refusal:
-        return plan, {}
-    return plan, {"build": Finding("no-runtime", Severity.ERROR, refusal.title, fix=refusal.remedy)}
+
+
+def _download(device: Device, setup: Setup, plan: Plan, route: Route, job: Job) -> Offer | None:
+    """What Workbench can download of what the setup lacks."""
+    if (plan.runtime and setup.model) or not route.runtime.publisher():
+        return None
+    try:
+        return propose(device, setup, job)
+    except (BadInput, NotStaged):
+        return None
 
 
 class _Steps(dict[str, Step]):
     """The steps so far, and the findings that are to go to each."""
 
-    def __init__(self, facts: Facts, uses_qnn: bool) -> None:
+    def __init__(self, facts: Facts, route: Route | None, uses_qnn: bool) -> None:
         self.findings: dict[str, list[Finding]] = defaultdict(list)
         self._facts, self._uses_qnn = facts, uses_qnn
+        self._runtime = route.runtime.name if route else ""
 
     def add(self, key: str, state: State, summary: str, details: Sequence[str] = (), **rest: Any) -> None:
         words, facts = wording.words()[key], self._facts
@@ -126,9 +155,12 @@ class _Steps(dict[str, Step]):
         step = Step(key=key, title=words.title, state=state, summary=summary, explanation="", **rest)
         step = with_findings(step, self.findings[key])
         is_open = step.state not in (State.WAITING, State.NOT_NEEDED)
-        details = [*details, *wording.known_issues(key, facts)] if is_open else details
+        if step.state in (State.TO_DO, State.FAILED) and words.get:
+            details = [*details, words.get]
+            step = replace(step, command=step.command or "\n".join(words.commands) or None)
+        details = [*details, *wording.known_issues(key, facts)] if is_open and self._uses_qnn else details
         if is_open and self._uses_qnn and step.state is not State.DONE:
-            details = [*details, *wording.particulars(key, facts)]
+            details = [*details, *wording.particulars(key, facts, self._runtime)]
         self[key] = replace(
             step,
             explanation=wording.filled(explanation, facts),
@@ -137,17 +169,17 @@ class _Steps(dict[str, Step]):
         )
 
     def waits(self, key: str, *earlier: str) -> bool:
-        """Adds the step as waiting, if one of the earlier ones has not passed."""
+        """Add the step as waiting if one of the earlier ones has not passed, and say whether it was."""
         if not (held := next((self[each] for each in earlier if not self[each].state.passed), None)):
             return False
         # What only follows from the earlier fault would mislead.
         self.findings.pop(key, None)
-        self.add(key, State.WAITING, f"Waits for step {list(self).index(held.key) + 1}, {held.title}")
+        self.add(key, State.WAITING, f"Waits for step {self.number(held.key)}, {held.title}")
         return True
 
-
-def _qnn_route(runtime: Runtime | None, facts: Facts) -> Route | None:
-    return next((route for route in runtime.routes(facts) if route.uses_qnn), None) if runtime else None
+    def number(self, key: str) -> int:
+        """A step's number among those that are shown."""
+        return Checklist(EMPTY, tuple(self.values())).shown.index(self[key]) + 1
 
 
 def _named(plan: Plan, name: str) -> Dependency | None:
@@ -158,8 +190,8 @@ def _origins(*nodes: Dependency | None) -> list[str]:
     return [f"In use: {node.origin}" for node in nodes if node and node.origin and not node.problem]
 
 
-def _chip(steps: _Steps, plan: Plan) -> None:
-    facts, verdict, found = plan.facts, judge(plan.facts)["qnn"], steps.findings["chip"]
+def _chip(steps: _Steps, plan: Plan, route: Route) -> None:
+    facts, verdict, found = plan.facts, route.verdict, steps.findings["chip"]
     state = State.DONE
     details = [f"The arch is from: {facts.htp_arch.source}"] if facts.htp_arch.value else []
     number = f"soc_model {facts.soc_model.value}" if facts.soc_model.value else None
@@ -178,7 +210,9 @@ def _chip(steps: _Steps, plan: Plan) -> None:
         elif not plan.runtime:
             found += obstacle(verdict)
     unasked = facts.unsigned_pd.value is None and facts.has_htp is not False
-    action = Action("probe", "Ask the DSP itself, with a small probe") if unasked else None
+    action = (
+        Action("probe", "Ask the DSP itself, with a small probe") if unasked and plan.backend is Backend.NPU else None
+    )
     steps.add("chip", state, summary, details, action=action)
 
 
@@ -196,8 +230,7 @@ def _sdk(steps: _Steps, plan: Plan) -> None:
         # Nothing was tried yet, so nothing has failed.
         if not has_a_lead:
             steps.findings.pop("sdk")
-        details = ["PowerServe needs it. llama.cpp does not: for that, go on to step 5."]
-        steps.add("sdk", State.TO_DO, "None found yet", details)
+        steps.add("sdk", State.TO_DO, "None found yet")
 
 
 def _libcxx(steps: _Steps, plan: Plan) -> None:
@@ -213,36 +246,46 @@ def _libcxx(steps: _Steps, plan: Plan) -> None:
         steps.add("libcxx", State.DONE, f"{nodes[0].detail}, {whose}", _origins(*nodes))
 
 
-def _build(steps: _Steps, plan: Plan) -> None:
-    if plan.runtime:
+def _build(steps: _Steps, plan: Plan, route: Route, download: Offer | None) -> None:
+    if route.runtime.comes_with_sdk and not plan.setup.runtime:
+        steps.add("build", State.NOT_NEEDED, f"{route.runtime} comes with the SDK")
+    elif plan.runtime:
         why = [f"Why {plan.backend}: {plan.why}"] if plan.setup.backend is Backend.AUTO else []
         steps.add("build", State.DONE, f"{plan.runtime}, {plan.backend}", [f"In use: {plan.setup.runtime}", *why])
-    elif plan.uses_qnn:
-        details = ["The command below builds PowerServe, in its source folder. Or choose a llama.cpp package."]
-        hints = (route.get_runtime for runtime in RUNTIMES if (route := _qnn_route(runtime, plan.facts)))
-        command = next((" && ".join(hint.commands) for hint in hints if hint), None)
-        steps.add("build", State.TO_DO, "None chosen yet", details, command=command)
     else:
-        steps.add("build", State.TO_DO, "None chosen yet")
+        _to_get(steps, "build", plan, route.get_runtime, download)
 
 
-def _model(steps: _Steps, plan: Plan, setup: Setup) -> None:
-    model = plan.artifact
-    if not plan.runtime:
-        steps.waits("model", "build")
-    elif plan.uses_qnn and not plan.facts.has_htp and not steps["chip"].state.passed:
+def _model(steps: _Steps, plan: Plan, route: Route, download: Offer | None) -> None:
+    setup, model = plan.setup, plan.artifact
+    if plan.uses_qnn and not plan.facts.has_htp and not steps["chip"].state.passed:
         steps.waits("model", "chip")
     elif not setup.model:
         steps.findings.pop("model", None)
-        route = _qnn_route(plan.runtime, plan.facts) if plan.uses_qnn else None
-        hint = route.get_model if route else None
-        details, command = ([hint.text], " && ".join(hint.commands)) if hint else ([], None)
-        steps.add("model", State.TO_DO, "None chosen yet", details, command=command)
-    else:
+        _to_get(steps, "model", plan, route.get_model, download)
+    elif plan.runtime:
         archs = {each.hexagon_arch for each in model.contexts} if isinstance(model, ModelFolder) else set()
         made_for = [f"for {arch}" for arch in archs if arch]
         summary = ", ".join([setup.model_name, *made_for, size(plan.model_bytes)])
         steps.add("model", State.DONE, summary, [f"In use: {setup.model}"])
+    elif steps.findings["model"] or not steps.waits("model", "build", "sdk"):
+        _to_get(steps, "model", plan, route.get_model, download)
+
+
+def _to_get(steps: _Steps, key: str, plan: Plan, instructions: Instructions | None, download: Offer | None) -> None:
+    """Add a step whose part is missing, with the download that brings it, or else the way to get it."""
+    if download:
+        details = [f"{item.role}: {item.title} ({item.terms}), from {item.source}" for item in download.items]
+        label = download.request if download.downloads else "Use what is downloaded already"
+        steps.add(key, State.TO_DO, "None chosen yet", details, action=Action("download", label, download.setup))
+        return
+    commands = list(instructions.commands) if instructions else []
+    backend = _named(plan, BACKEND)
+    sdk, in_sdk, _ = Path(backend.origin).as_posix().rpartition("/lib/") if backend else ("", "", "")
+    if instructions and "QNN_SDK_ROOT" in instructions.text and in_sdk and Path(sdk).is_dir():
+        commands.insert(0, f"export QNN_SDK_ROOT={shlex.quote(sdk)}")
+    details = [instructions.text] if instructions else []
+    steps.add(key, State.TO_DO, "None chosen yet", details, command="\n".join(commands) or None)
 
 
 def _staged(steps: _Steps, plan: Plan, device: Device) -> None:
@@ -261,8 +304,13 @@ def _libraries(steps: _Steps, passed: Mapping[str, str]) -> None:
     if steps.waits("libraries", "staged"):
         return
     if "libraries" in passed:
-        state = State.DONE if passed["libraries"] == THEY_LOAD else State.UNCHECKED
-        steps.add("libraries", state, passed["libraries"], action=Action("load", "Test them again"))
+        doubt = passed["libraries"]
+        steps.add(
+            "libraries",
+            State.UNCHECKED if doubt else State.DONE,
+            doubt or "They load",
+            action=Action("load", "Test them again"),
+        )
     else:
         steps.add("libraries", State.TO_DO, "Not tested yet", action=Action("load", "Load the libraries"))
 

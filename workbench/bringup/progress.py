@@ -23,6 +23,8 @@ class Progress:
     fingerprint: str = ""
     passed: dict[str, str] = field(default_factory=dict)
     """What each test on the device showed, by its step. It holds only for that fingerprint."""
+    route: str | None = None
+    """The route that the user chose. The setup's own files overrule it."""
 
 
 class _Kept(msgspec.Struct):
@@ -31,6 +33,7 @@ class _Kept(msgspec.Struct):
     setup: dict[str, Any] | None
     fingerprint: str
     passed: dict[str, str]
+    route: str | None = None
 
 
 def recall(serial: str) -> Progress:
@@ -38,13 +41,17 @@ def recall(serial: str) -> Progress:
         kept = msgspec.json.decode(_path(serial).read_bytes(), type=_Kept)
         fields = kept.setup
         setup = Setup(name=fields.pop("name", None), **read_fields(fields, Path.cwd(), saved=True)) if fields else None
-        return Progress(setup, kept.fingerprint, kept.passed)
+        return Progress(setup, kept.fingerprint, kept.passed, kept.route)
     except (OSError, ValueError, BadInput):
         return Progress()
 
 
 def keep_setup(serial: str, setup: Setup) -> None:
     _keep(serial, replace(recall(serial), setup=setup.without_secrets()))
+
+
+def keep_route(serial: str, route: str | None) -> None:
+    _keep(serial, replace(recall(serial), route=route))
 
 
 def tests_passed(device: Device, plan: Plan) -> dict[str, str]:
@@ -57,7 +64,7 @@ def keep_tests(device: Device, plan: Plan, passed: dict[str, str]) -> None:
 
 
 def _fingerprint(device: Device, plan: Plan) -> str:
-    """Changes with the device's system, any staged file, and the way that they are launched."""
+    """Return a hash that changes with the device's system, any staged file, and the way that they are launched."""
     stats = [Stat(file.destination) for file in plan.files]
     answers = device.ask(*stats)
     stamps = [entry and (entry.path, entry.stamp) for entry in map(answers.get, stats)]

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from workbench.findings import Finding
+from workbench.runtimes.runtime import Route
 from workbench.setups.setup import Setup
 
 Field = Literal["libs", "runtime", "model"]
@@ -34,7 +35,7 @@ class State(StrEnum):
 class Action:
     """What one key does for a step."""
 
-    kind: Literal["change", "probe", "stage", "load", "generate"]
+    kind: Literal["change", "route", "download", "probe", "stage", "load", "generate"]
     label: str
     setup: Setup | None = None
     """For "change": the corrected setup."""
@@ -68,7 +69,17 @@ class Checklist:
     setup: Setup
     """It may still lack its runtime or its model."""
     steps: tuple[Step, ...]
+    """Always nine. Those that the route does not need are left out of `shown`."""
     simulated: bool = False
+    routes: tuple[Route, ...] = ()
+    """Best first. Empty until there is a device."""
+    route: Route | None = None
+    undecided: bool = False
+    """The user has neither chosen a route nor given any file, so the best route is only assumed."""
+
+    @property
+    def shown(self) -> list[Step]:
+        return [step for step in self.steps if step.state is not State.NOT_NEEDED or step.key == "chip"]
 
     def __getitem__(self, key: str) -> Step:
         return next(step for step in self.steps if step.key == key)

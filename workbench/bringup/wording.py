@@ -22,6 +22,8 @@ class Words(msgspec.Struct, forbid_unknown_fields=True):
     files: str = ""
     known_issues: list[str] = []
     pick: str = ""
+    get: str = ""
+    commands: list[str] = []
 
     def takes(self, finding: Finding) -> bool:
         return finding.cause in self.causes or (finding.cause in self.warnings and not has_error([finding]))
@@ -31,6 +33,7 @@ class _Particular(msgspec.Struct):
     soc: str
     step: str
     text: str
+    runtime: str = ""
 
 
 class _File(msgspec.Struct):
@@ -60,12 +63,13 @@ def step_of(finding: Finding, plan: Plan) -> str:
     steps = {key: step for key, step in words().items() if plan.uses_qnn or key != "sdk"}
     by_cause = (key for key, step in steps.items() if step.takes(finding))
     by_file = (key for key, step in steps.items() if step.files and fnmatch.filter(files, step.files))
-    return next(by_cause, None) or next(by_file, "build")
+    return next(by_cause, None) or next(by_file, "sdk" if plan.runtime and plan.runtime.comes_with_sdk else "build")
 
 
-def particulars(key: str, facts: Facts) -> list[str]:
+def particulars(key: str, facts: Facts, runtime: str) -> list[str]:
     soc = facts.soc.value or ""
-    return [filled(each.text, facts) for each in _file().particulars if each.step == key and re.search(each.soc, soc)]
+    for_step = (each for each in _file().particulars if each.step == key and each.runtime in ("", runtime))
+    return [filled(each.text, facts) for each in for_step if re.search(each.soc, soc)]
 
 
 def known_issues(key: str, facts: Facts) -> list[str]:

@@ -46,7 +46,9 @@ def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> boo
     """Whether the changed setup's plan is free of the fault, and is otherwise no worse."""
     before, after = ({fault.cause for fault in faults(each.findings)} for each in (plan, tried))
     # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
-    is_better = after <= before or change in (_more_libraries, _own_arch)
+    # An SDK for another system only trades a missing library for one that cannot load.
+    uncovers = change in (_more_libraries, _own_arch) and (after - before).isdisjoint({"wrong-abi", "library-damaged"})
+    is_better = after <= before or uncovers
     keeps_backend = tried.backend is plan.backend or change is _other_backends
     return finding.cause not in after and is_better and keeps_backend and tried.runtime == plan.runtime
 

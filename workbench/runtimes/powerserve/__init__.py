@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from workbench.inventory.verdicts import judge
-from workbench.runtimes.runtime import Instructions, Route, Runtime
+from workbench.runtimes.runtime import Route, Runtime
 from workbench.setups.setup import Backend
 
 if TYPE_CHECKING:
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 class PowerServe(Runtime):
     name = "PowerServe"
     program_names = ("powerserve-run", "powerserve-server")
-    model_kinds = ("powerserve-model", "powerserve-work-folder")
+    model_kinds = ("powerserve-model", "powerserve-work-folder", "powerserve-converter-folder")
 
     def read_model(self, folder: Folder) -> ModelFolder | None:
+        from workbench.runtimes.powerserve.conversion import read_converter_folder
         from workbench.runtimes.powerserve.folders import identify_folder
 
-        return identify_folder(folder)
+        return identify_folder(folder) or read_converter_folder(folder)
 
     def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
         from workbench.runtimes.powerserve.layout import find_programs
@@ -50,11 +51,8 @@ class PowerServe(Runtime):
         return PowerServeLauncher(plan, flag_probe)
 
     def routes(self, facts: Facts) -> list[Route]:
-        from workbench.runtimes.powerserve.build import cmake_line
-        from workbench.runtimes.powerserve.model import converter_command
+        from workbench.runtimes.powerserve import build, conversion
 
-        convert = converter_command(None, facts)
-        converting = "The command below converts one, in PowerServe's source folder."
         route = Route(
             runtime=self,
             backend=Backend.NPU,
@@ -62,8 +60,8 @@ class PowerServe(Runtime):
             cost="Hours: the QAIRT SDK, a build with the NDK, and a converted model. It is no longer maintained.",
             verdict=judge(facts)["powerserve"],
             uses_qnn=True,
-            get_runtime=Instructions("The command below builds it, in its source folder.", (cmake_line(facts),)),
-            get_model=Instructions(converting, (convert,)) if convert else None,
+            get_runtime=build.from_nothing(facts),
+            get_model=conversion.from_nothing(facts),
         )
         return [route]
 

@@ -7,8 +7,10 @@ import json
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from workbench.artifacts.kinds import Elf, Mark, Role
+from workbench.artifacts.source import HostFolder
 from workbench.findings import Finding, Severity
 from workbench.inventory.verdicts import judge
 from workbench.planning import capacity
@@ -21,7 +23,7 @@ from workbench.planning.loadcheck.loaders import LD_PATH
 from workbench.planning.models import check_contexts, least_minor, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
-from workbench.runtimes.powerserve import POWERSERVE, build, hparams
+from workbench.runtimes.powerserve import POWERSERVE, build, conversion, hparams
 from workbench.runtimes.powerserve import model as model_folder
 from workbench.runtimes.powerserve.by_hand import LikelyLaunch
 from workbench.runtimes.powerserve.folders import PowerServeModel, WorkFolder, identify_folder
@@ -146,7 +148,7 @@ class _Work:
             env=env,
             opens=(f"{libs}/{BACKEND}", f"{libs}/{SYSTEM}", _FASTRPC) if self.loads_qnn else (),
             own_adsp_path=libs if self.on_npu else None,
-            rebuild=build.cmake_line(self.inputs.facts, with_qnn=self.on_npu),
+            rebuild=build.cmake_line(self.inputs.facts, self.on_npu, self.inputs.setup.runtime),
         )
 
     def plan(
@@ -202,20 +204,30 @@ class _Work:
             yield Finding(_CONFIG, Severity.ERROR, "workspace.json names no model_main", (given.folder.path,), fix)
         for found in self.named.values():
             if found and not isinstance(found, PowerServeModel):
-                yield not_the_model(found, "PowerServe takes a folder with model.json, vocab.gguf and ggml/")
+                wanted = "PowerServe takes a folder with model.json, vocab.gguf and ggml/"
+                yield self._half_made(found) or not_the_model(found, wanted)
         for model in self.models.values():
-            yield from model_folder.check(model, self.on_npu)
+            convert = conversion.command_for(model, facts)
+            yield from model_folder.check(model, self.on_npu, convert)
             if self.loads_qnn:
-                convert = model_folder.converter_command(model, facts)
                 yield from check_contexts(model.contexts, model.hints, facts, load_check.qnn_backend, convert)
         yield from self._check_draft()
 
+    def _half_made(self, found: object) -> Finding | None:
+        """Recognise a folder that is on its way to being a model, and give the next command."""
+        if isinstance(found, conversion.ConverterFolder):
+            return conversion.next_step(found.folder, found, self.inputs.facts)
+        path = self.inputs.setup.model
+        if found is self.inputs.model and isinstance(path, Path):
+            return conversion.next_step(HostFolder(path), None, self.inputs.facts)
+        return None
+
     def _check_draft(self) -> Iterator[Finding]:
-        main, builder = self.models.get("model_main"), self.models.get("model_draft")
-        if builder and not self.on_npu:
+        main, draft = self.models.get("model_main"), self.models.get("model_draft")
+        if draft and not self.on_npu:
             title = "PowerServe uses a draft model only on the NPU"
-            yield Finding(_CONFIG, Severity.ERROR, title, (builder.folder.path,), "Leave the draft model out.")
-        elif main and builder and main.model_id and main.model_id == builder.model_id:
+            yield Finding(_CONFIG, Severity.ERROR, title, (draft.folder.path,), "Leave the draft model out.")
+        elif main and draft and main.model_id and main.model_id == draft.model_id:
             title = f"The model and its draft have the same model_id, {main.model_id}"
             evidence = ("PowerServe tells loaded models apart by that id",)
             yield Finding(_CONFIG, Severity.ERROR, title, evidence, "Change it in the model.json of one of them.")
