@@ -97,6 +97,12 @@ def test_send_hashes_what_arrived_and_appends(device, awkward):
     assert one(device, r.Read(awkward, limit=2_000_000)) == first + second
 
 
+def test_nothing_more_can_be_appended_compressed(device, awkward):
+    device.send(awkward, [b"whole"], compress=True)
+    device.send(awkward, [], append=True, compress=True)
+    assert one(device, r.Read(awkward)) == b"whole"
+
+
 def test_move_link_and_remove(device):
     blob, link = f"{device.root}/store/blob", f"{device.root}/set/lib/link"
     device.ask(

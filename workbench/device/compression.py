@@ -52,5 +52,6 @@ def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
         if sum(map(len, held)) >= wanted:
             yield compressed(b"".join(held))
             held, wanted = [], min(2 * wanted, FRAME_BYTES)
-    if held:
+    # An empty stream, as when all of a file arrived before, is one empty frame: zstd takes no input for a cut one.
+    if held or wanted == FRAME_BYTES // 8:
         yield compressed(b"".join(held))
