@@ -49,10 +49,7 @@ class LocalTransport:
         return Attached(SERIAL, model="This computer")
 
     def open_shell(self, script: str, pty: bool = False) -> PipeChannel:
-        if sys.platform != "linux":
-            raise NoDevice("Only a Linux computer can be a device itself", "Reach a board with -s ssh://USER@HOST.")
-        else:  # noqa: RET506 (mypy skips only the branch for the other platform)
-            reading, writing = os.openpty() if pty else os.pipe()
+        reading, writing = _output_ends(pty)
         try:
             process = subprocess.Popen(
                 ["sh", "-c", READ_SCRIPT],
@@ -72,3 +69,10 @@ class LocalTransport:
 
     def connect(self, port: int) -> socket.socket:
         return socket.create_connection(("127.0.0.1", port))
+
+
+def _output_ends(pty: bool) -> tuple[int, int]:
+    """Return the reading and writing ends of a terminal or a pipe."""
+    if sys.platform == "linux":
+        return os.openpty() if pty else os.pipe()
+    raise NoDevice("Only a Linux computer can be a device itself", "Reach a board with -s ssh://USER@HOST.")

@@ -29,6 +29,14 @@ def no_ssh(address: SshAddress) -> NotConnected:
     return NotConnected(address, "without an ssh on this computer", remedy)
 
 
+def too_few_sessions(address: SshAddress) -> NotConnected:
+    remedy = (
+        "Raise MaxSessions in its sshd_config to the usual 10. Or install a key, with which ssh connects again by "
+        f"itself: `{command_line('ssh-copy-id', *address.arguments)}`."
+    )
+    return NotConnected(address, "refusing more sessions", remedy)
+
+
 def explain(address: SshAddress, printed: str) -> NotConnected:
     """Name the failure from all that ssh and the board printed."""
     lines = [line.strip() for line in sanitize(printed).splitlines() if line.strip()]

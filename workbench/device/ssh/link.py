@@ -29,7 +29,6 @@ CAN_SHARE = sys.platform != "win32"
 
 _CONNECT_SECONDS = 10
 _GREETING_SECONDS = 45
-_SHELL_TRIES = 8
 _LONGEST_SOCKET_FOLDER = 60
 
 # Runs on the board for as long as the link lasts. A server may not notice a lost link for hours, and never tells a
@@ -95,14 +94,17 @@ class Link:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _started(self, channel: SshChannel | None, pty: bool) -> SshChannel:
-        """Wait for a shell to start. Dropbear 2022 drops one that is being opened just as another ends."""
-        for _ in range(_SHELL_TRIES):
-            if not self.alive:
-                break
+        """Wait for a shell to start. Dropbear 2022 drops, in silence, one that is being opened as another ends."""
+        give_up = time.monotonic() + _GREETING_SECONDS
+        while self.alive and (left := give_up - time.monotonic()) > 0:
             channel = channel or self._new_shell(pty)
-            if channel.await_start(_GREETING_SECONDS):
+            if channel.await_start(left):
                 return channel
-            channel = None
+            complaint, channel = channel.preamble["stderr"], None
+            if b"Session open refused" in complaint:
+                raise failures.too_few_sessions(self._address)
+            if complaint:
+                break
         raise DeviceLost(str(self._address))
 
     def _new_shell(self, pty: bool) -> SshChannel:
