@@ -5,6 +5,7 @@ can be cut). With `--device SERIAL`, `bench` is that device.
 """
 
 import os
+import re
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -93,8 +94,8 @@ def ssh_bench(server, shared_boards, monkeypatch):
     monkeypatch.setenv("PATH", board.env["PATH"])
 
     def processes():
-        """Apart from the link's keeper, the sleeps by which it counts, and the two processes of a spare shell."""
-        lines = [line for line in board.processes() if "keeper" not in line and line != "sleep 5"]
+        """Apart from the link's keeper, shells that are done, their sleeps, and the two processes of a spare shell."""
+        lines = [line for line in board.processes() if not re.search(r"keeper| done-\w+$|^sleep [15]$", line)]
         return [] if len(lines) == 2 and all(READ_SCRIPT in line for line in lines) else lines
 
     def plug():

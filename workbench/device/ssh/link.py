@@ -41,7 +41,7 @@ end_all() {{
   if [ "$pids" ]; then kill -s USR1 $pids; sleep 1; for pid in $pids; do kill -s KILL -- -$pid; done; fi
   kill -s KILL -- -$$
 }}
-{greeting}
+printf '%s ' $$; {greeting}
 exec >/dev/null 2>&1
 (trap 'missed=0' USR1; missed=0; while [ $((missed += 1)) -le {ticks} ]; do sleep {tick}; done; end_all) & timer=$!
 while read -r _; do kill -s USR1 $timer; done
@@ -59,11 +59,13 @@ class Link:
         self._folder = _socket_folder() if CAN_SHARE else None
         self._keeper: SshChannel | None = None
         self._spare: SshChannel | None = None
-        self._lock = threading.Lock()
+        self._opening = threading.Lock()
         atexit.register(self.close)
         try:
             self._keeper = self._start_keeper(may_ask and CAN_SHARE)
-            self.root = linux.work_folder(str(address), self._greeting(self._keeper, may_ask))
+            pid, _, home = self._greeting(self._keeper, may_ask).partition(" ")
+            self.root = linux.work_folder(str(address), home)
+            self._keeper_pid = int(pid)
         except BaseException:
             self.close()
             raise
@@ -71,13 +73,15 @@ class Link:
 
     def open_shell(self, script: str, pty: bool) -> SshChannel:
         """Run a script. A shell takes two round trips to start, so the next one is started ahead of its need."""
-        with self._lock:
-            spare, self._spare = (None, self._spare) if pty else (self._spare, None)
-        channel = self._started(spare, pty)
+        with self._opening:
+            spare, self._spare = self._spare, None
+            if not pty:
+                channel = self._started(spare, pty)
+            else:
+                self._spare = spare and self._started(spare, pty=False)
+                channel = self._started(None, pty)
+            self._spare = self._spare or self._new_shell(pty=False)
         channel.write(script_input(f"{linux.PRIVATE}\n{script}", pty))
-        with self._lock:
-            if self.alive and not self._spare:
-                self._spare = self._new_shell(pty=False)
         return channel
 
     def ssh(self, *flags: str, command: str | None = None) -> subprocess.Popen[bytes]:
@@ -93,23 +97,21 @@ class Link:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _started(self, channel: SshChannel | None, pty: bool) -> SshChannel:
-        """Wait for a shell to start. Dropbear 2022 drops, in silence, one that is being opened as another ends."""
-        give_up = time.monotonic() + _GREETING_SECONDS
-        while self.alive and (left := give_up - time.monotonic()) > 0:
-            channel = channel or self._new_shell(pty)
-            if channel.await_start(left):
+    def _started(self, spare: SshChannel | None, pty: bool) -> SshChannel:
+        """Return a shell that is ready for its script: the spare one, unless that has ended while it waited."""
+        if spare and spare.await_start(_GREETING_SECONDS):
+            return spare
+        if self.alive:
+            channel = self._new_shell(pty)
+            if channel.await_start(_GREETING_SECONDS):
                 return channel
-            complaint, channel = channel.preamble["stderr"], None
-            if b"Session open refused" in complaint:
+            if b"Session open refused" in channel.preamble["stderr"]:
                 raise failures.too_few_sessions(self._address)
-            if complaint:
-                break
         raise DeviceLost(str(self._address))
 
     def _new_shell(self, pty: bool) -> SshChannel:
-        process = self.ssh("-tt" if pty else "-T", command=remote_command(self._tag, pty))
-        return SshChannel(str(self._address), process)
+        process = self.ssh("-tt" if pty else "-T", command=remote_command(self._tag, pty, self._keeper_pid))
+        return SshChannel(str(self._address), process, pty)
 
     def _argv(self, *flags: str, command: str | None) -> list[str]:
         """Return ssh's words. The user's configuration says how to get in, but not what a session is like."""
