@@ -111,10 +111,11 @@ def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:
         linked.append(plan.setup.model.path)
     if any(path.startswith(f"{plan.folder}/") for path in linked):
         raise BadInput(f"The setup takes files from {plan.folder}, which staging it replaces", "Give it another name.")
+    plan = replace(plan, findings=(*_noexec(device, plan), *plan.findings))
     if sum(file.size for file in plan.files) <= (plan.facts.storage_free.value or 0):
         return plan
     job.report("Comparing with what is staged")
-    findings = [*plan.findings, *check_free_space(pending(device, plan)), *_noexec(device, plan)]
+    findings = [*plan.findings, *check_free_space(pending(device, plan))]
     return replace(plan, findings=tuple(worst_first(findings)))
 
 
