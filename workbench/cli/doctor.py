@@ -1,45 +1,72 @@
 """`workbench doctor`"""
 
-import shlex
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
-from workbench.cli.output import COLOURS, show_findings
+from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
 from workbench.cli.several import all_option, on_chosen_devices
+from workbench.command_line import command_line
 from workbench.device.protocol import Device
-from workbench.doctor.check import audit, check
+from workbench.doctor.check import audit, check, check_places
+from workbench.doctor.deployment import places_to_check
 from workbench.errors import BadInput
 from workbench.findings import Remedy, Severity, faults, has_error
+from workbench.job import Job
 from workbench.planning.plan import SIDE_NAMES, Dependency, Plan, outline
 from workbench.secrets import hide_env
 from workbench.session import Session
+from workbench.setups.setup import Setup
 from workbench.text import counted, sanitize
 
 
 @click.command()
 @click.option("--on-device", "folder", metavar="DIR", help="Check a folder that was staged by hand, in place.")
+@click.option("--soc", metavar="CHIP", help="Check against this chip, such as SM8750, with no device.")
 @click.option("-v", "--verbose", is_flag=True, help="Show the system's libraries too, and the environment.")
 @all_option
 @json_option
-@partial_setup_options
+@partial(partial_setup_options, or_path=True)
 def doctor(
-    session: Session, fields: dict[str, Any], folder: str | None, verbose: bool, everywhere: bool, as_json: bool
+    session: Session,
+    fields: dict[str, Any],
+    folder: str | None,
+    soc: str | None,
+    verbose: bool,
+    everywhere: bool,
+    as_json: bool,
+    path: Path | None = None,
 ) -> None:
     """Will this setup load? Checks every library against the device, and reports all that would stop it.
+
+    PATH is a folder or an APK for any runtime, such as ExecuTorch or ONNX Runtime, and is checked as it is.
 
     It changes nothing on the device, and runs none of your programs. With --on-device, give the variables
     that you launch with as --env, and your SDKs as --libs to be offered a corrected copy.
     """
-    if folder and "runtime" in fields:
+    if folder and (path or "runtime" in fields):
         raise BadInput("--on-device checks the runtime in that folder", "Leave out the setup or --runtime.")
-    setup = None if folder else ready_setup(session, fields, headers_only=True)
+    if soc and (folder or everywhere or session.serials):
+        raise BadInput("--soc is for checking with no device", "Leave out --soc, or else --on-device, --all and -s.")
+    places = [] if folder else places_to_check(path, Setup(**fields))
+    if soc:
+        _for_chip(soc, places, Setup(**fields), verbose, as_json)
+        return
+    setup = Setup(**fields) if folder or places else ready_setup(session, fields, headers_only=True)
+
+    def work(device: Device, job: Job) -> Plan:
+        if folder:
+            return audit(device, folder, job, **fields)
+        return check_places(device, places, setup, job) if places else check(device, setup, job)
+
     on_chosen_devices(
         session,
         everywhere,
-        lambda device, job: check(device, setup, job) if setup else audit(device, str(folder), job, **fields),
+        work,
         as_json=as_json,
         record=_record,
         show=lambda device, plan: _show(device, plan, verbose),
@@ -47,11 +74,23 @@ def doctor(
     )
 
 
-def _record(device: Device, plan: Plan) -> dict[str, object]:
+def _for_chip(soc: str, places: list[Path], setup: Setup, verbose: bool, as_json: bool) -> None:
+    from workbench.doctor.chip_only import check_for_chip
+
+    with progress() as job:
+        plan = check_for_chip(soc, places, setup, job)
+    if as_json:
+        emit_json(_record(None, plan))
+    else:
+        _show(None, plan, verbose)
+    exit_for(plan.findings)
+
+
+def _record(device: Device | None, plan: Plan) -> dict[str, object]:
     """What --json prints. These keys are public."""
     return {
-        "serial": device.serial,
-        "simulated": device.simulated,
+        "serial": device and device.serial,
+        "simulated": bool(device and device.simulated),
         "findings": plan.findings,
         "runtime": plan.runtime_name,
         "backend": plan.backend,
@@ -62,14 +101,16 @@ def _record(device: Device, plan: Plan) -> dict[str, object]:
     }
 
 
-def _show(device: Device, plan: Plan, verbose: bool) -> None:
+def _show(device: Device | None, plan: Plan, verbose: bool) -> None:
     facts = plan.facts
-    chip = " · ".join(filter(None, (facts.soc.value or facts.model.value, facts.htp_arch.value))) or device.serial
+    chip = " · ".join(filter(None, (facts.soc.value or facts.model.value, facts.htp_arch.value)))
     subject = plan.setup.label if plan.files else plan.folder
-    label = " (SIMULATED)" if device.simulated else ""
-    click.secho(sanitize(f"{subject} on {chip}{label}"), bold=True)
+    label = " (no device)" if not device else " (SIMULATED)" if device.simulated else ""
+    click.secho(sanitize(f"{subject} on {chip or (device and device.serial)}{label}"), bold=True)
     if plan.runtime:
         click.echo(f"{plan.runtime_name} on {plan.backend.place}. {click.style(sanitize(plan.why), dim=True)}")
+    elif plan.why:
+        click.secho(plan.why, dim=True)
     click.echo()
 
     _show_tree(plan.tree, verbose)
@@ -112,7 +153,7 @@ def _staging_command(remedy: Remedy, plan: Plan) -> str:
     flags += [("env", f"{name}={value}") for name, value in hide_env(setup.env).items()]
     flags += [("htp-arch", setup.htp_arch or ""), ("backend", "" if setup.backend == "auto" else setup.backend)]
     words = [word for flag, value in flags if value for word in (f"--{flag}", value)]
-    return f":\n  workbench stage {shlex.join(words)}"
+    return ":\n  " + command_line("workbench", "stage", *words)
 
 
 def _summarise(severities: Sequence[Severity]) -> None:

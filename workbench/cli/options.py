@@ -140,10 +140,13 @@ def _setup_flags(words: str, repeatable: Sequence[str] = ()) -> Callable[[Callba
     )
 
 
-def partial_setup_options(command: Callback) -> Callback:
-    """Passes `session` and `fields`: Setup's keywords, as far as they were given. Flags beat a saved setup."""
+def partial_setup_options(command: Callback, or_path: bool = False) -> Callback:
+    """Passes `session` and `fields`: Setup's keywords, as far as they were given. Flags beat a saved setup.
 
-    @_setup_flags("[SETUP]")
+    With `or_path`, a name that is no saved setup may be a file or a folder, and is passed as `path`.
+    """
+
+    @_setup_flags("[SETUP | PATH]" if or_path else "[SETUP]")
     @device_options
     @functools.wraps(command)
     def wrapper(*, session: Session, words: tuple[str, ...], **rest: Any) -> Any:
@@ -151,6 +154,8 @@ def partial_setup_options(command: Callback) -> Callback:
         if len(names) > 1:
             raise click.UsageError(f"Unexpected argument {names[1]!r}. The runtime's own arguments go after --.")
         name = names[0] if names else None
+        if or_path and name and Path(name).exists() and name not in session.setups.all():
+            rest["path"], name = Path(name).absolute(), None
         typed = {key: rest.pop(key) for key in _SETUP_FLAGS}
         return command(session=session, fields=merged_fields(session, name, typed, extra), **rest)
 

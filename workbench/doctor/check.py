@@ -39,6 +39,13 @@ def check(device: Device, setup: Setup, job: Job) -> Plan:
     return _against_the_disk(device, with_remedies(planner.plan(setup), planner), job)
 
 
+def check_places(device: Device, places: Sequence[Path], setup: Setup, job: Job) -> Plan:
+    """Check a deployment on this computer, for any runtime, against a device."""
+    from workbench.doctor.deployment import check_deployment
+
+    return check_deployment(_planner(device, job), places, setup, job)
+
+
 def check_program(
     device: Device,
     program: Path,

@@ -1,6 +1,6 @@
 """Plans for a chip that is known only by its name, with no device attached."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,7 +9,9 @@ from typing import Any, Literal, cast
 from workbench.artifacts.scan import scan
 from workbench.device.protocol import Device
 from workbench.device.requests import Answers, Reason, Refused, Request
+from workbench.doctor.deployment import check_deployment
 from workbench.doctor.planner import Planner
+from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Fact
@@ -17,6 +19,7 @@ from workbench.inventory.identity import Clues, identify
 from workbench.inventory.socs import by_name, socs
 from workbench.job import Job
 from workbench.planning.plan import Plan
+from workbench.setups.setup import Setup
 
 
 class _NoDevice:
@@ -57,3 +60,13 @@ class ChipPlanner(Planner):
             unchecked=True,
         )
         return super().finish(replace(plan, findings=(*(f for f in plan.findings if not f.unchecked), note)))
+
+
+def check_for_chip(name: str, places: Sequence[Path], setup: Setup, job: Job) -> Plan:
+    """Check a deployment's `places`, or with none the setup, against a chip of the SoC table."""
+    if places:
+        return check_deployment(ChipPlanner(name, places, job), places, setup, job)
+    if not setup.model or not all(isinstance(place, Path) for place in (setup.model, setup.runtime or Path())):
+        raise BadInput("--soc checks files that are on this computer", "Give a folder, or a setup with its model.")
+    planner = ChipPlanner(name, [place for place in (setup.runtime, *setup.libs) if isinstance(place, Path)], job)
+    return with_remedies(planner.plan(setup), planner)

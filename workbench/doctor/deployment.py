@@ -9,11 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.artifacts.cache import Found
+from workbench.artifacts.identify import identify
 from workbench.artifacts.inspect import inspect
-from workbench.artifacts.kinds import Broken, Elf, Mark, Role, WindowsBinary, contexts_in
-from workbench.doctor.planner import Planner
+from workbench.artifacts.kinds import Broken, Elf, ExecuTorchModel, Mark, Role, WindowsBinary, contexts_in
+from workbench.artifacts.scan import scan
+from workbench.artifacts.source import HostFile
+from workbench.doctor.planner import Planner, is_named_as_program
 from workbench.errors import BadInput
-from workbench.findings import Finding, Severity
+from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.library_index import LibraryIndex, closeness
@@ -21,7 +24,7 @@ from workbench.planning.loadcheck.check import check_loading
 from workbench.planning.loadcheck.launch_spec import LaunchSpec
 from workbench.planning.loadcheck.target import Target, arch_number
 from workbench.planning.models import check_contexts, not_the_model
-from workbench.planning.plan import Plan, Side
+from workbench.planning.plan import Dependency, Plan, Side
 from workbench.planning.qnn_set import BACKEND, SYSTEM
 from workbench.runtimes.registry import read_model
 from workbench.setups.setup import Backend, Setup
@@ -29,6 +32,22 @@ from workbench.text import counted
 
 _QNN_ROLES = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL)
 _FOLDERS: dict[Side, str] = {"ARM": "lib", "DSP": "dsp"}
+
+
+def places_to_check(path: Path | None, setup: Setup) -> list[Path]:
+    """The folders and files of a deployment. Empty if the setup is for one of Workbench's own runtimes."""
+    places = [place for place in (path, setup.runtime, setup.model, *setup.libs) if isinstance(place, Path)]
+    if path:
+        return places
+    if isinstance(setup.model, Path):
+        return places if setup.model.is_file() and isinstance(identify(HostFile(setup.model)), ExecuTorchModel) else []
+    if setup.model or not places:
+        return []
+    if not setup.runtime:
+        return places
+    elves = scan([setup.runtime], Job()) if isinstance(setup.runtime, Path) else []
+    is_foreign = not any(is_named_as_program(elf.source.name) for elf in elves)
+    return places if is_foreign and any(elf.role in _QNN_ROLES for elf in elves) else []
 
 
 def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job: Job) -> Plan:
@@ -62,6 +81,7 @@ def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job
     view = inputs.view.after_staging(builder.folder, placed)
     loading = check_loading(spec, target, view, LibraryIndex(inputs.package, list, view, ()))
     findings = [*broken, *loading.findings, *check_contexts(contexts, (), inputs.facts, loading.qnn_backend, None)]
+    findings += [] if has_error(loading.findings) else _absent_from_set(loading.tree)
     findings += inputs.unknown_arch("the skels and models were not checked against it")
     if inputs.facts.has_htp is False:
         title = f"{inputs.facts.soc.value or 'This chip'} has no NPU that QNN can use"
@@ -79,6 +99,19 @@ def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job
         findings=tuple(findings),
     )
     return planner.finish(plan)
+
+
+def _absent_from_set(tree: Sequence[Dependency]) -> list[Finding]:
+    """Find QNN libraries that only a folder of the device's, which could not be read, might supply.
+
+    The device's own would be of another build, so that is no reason for doubt.
+    """
+    fix = "Copy it from the SDK that the other QNN libraries came from."
+    return [
+        Finding("host-library-missing", Severity.ERROR, f"{node.name} is missing", fix=fix)
+        for node in tree
+        if node.name.startswith("libQnn") and node.side == "ARM" and not node.path
+    ]
 
 
 def _is_broken_model(found: Found) -> bool:
