@@ -15,6 +15,7 @@ from workbench.session import Session
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
+MOST_WORKERS = 12
 OUTSIDE_SETTINGS = (
     "ADB",
     "ANDROID_",
@@ -32,6 +33,16 @@ OUTSIDE_SETTINGS = (
 def pytest_addoption(parser):
     text = "Run only the tests that suit a real device, on this one. They work inside Workbench's folder there."
     parser.addoption("--device", metavar="SERIAL", help=text)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers(config):
+    """Workers are for the whole suite. Named files are done sooner without them, and a real device is not shared."""
+    cores = yield
+    if config.args_source is pytest.Config.ArgsSource.ARGS or config.getoption("--device"):
+        return 0
+    # Tests spend part of their time waiting for devices, so there are more workers than cores.
+    return min(cores + 2, MOST_WORKERS)
 
 
 def pytest_collection_modifyitems(config, items):
