@@ -8,8 +8,8 @@ from workbench.job import Job
 
 FRAME_BYTES = 8 << 20
 """Of the file, before compression. An interrupted upload may lose the last two frames."""
-_LEVEL = 3
-"""Real libraries come out a sixth smaller than at the level of `adb push`, at about 250 MB/s on one core."""
+_LEVEL = 2
+"""Real libraries come out a tenth smaller than at the level of `adb push`. The next level takes half as long again."""
 
 
 class ZstdReceiver(Protocol):

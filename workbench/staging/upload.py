@@ -21,6 +21,7 @@ from workbench.text import counted
 
 _STREAMS = 3
 """While one file is being opened or confirmed, the others keep the cable full."""
+_SHORT_BYTES = 8 << 20
 _BUNDLE_BYTES = 8 << 20
 _CHUNK_BYTES = 1 << 20
 
@@ -40,7 +41,11 @@ class Upload:
         self.sent_bytes = 0
         self._device, self._small, self._job = device, small, job
         self._bundle = f"{device.root}/{PARTIAL}/bundle.tar"
-        self._large = sorted(large, key=lambda file: -file.size)
+        by_size = sorted(large, key=lambda file: -file.size)
+        # A short file is mostly waiting. One stream does those while the others fill the cable with the longest.
+        self._large = by_size[: _STREAMS - 1] + sorted(
+            by_size[_STREAMS - 1 :], key=lambda file: file.size > _SHORT_BYTES
+        )
         self._digests = {file: hashlib.sha256() for file in large}
         self._arrived = dict.fromkeys(large, 0)
         to_send = (*large, *small)
