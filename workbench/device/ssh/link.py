@@ -81,6 +81,8 @@ class Link:
                 self._spare = spare and self._started(spare, pty=False)
                 channel = self._started(None, pty)
             self._spare = self._spare or self._new_shell(pty=False)
+            if not self.alive:  # It was lost just now, too late for `close` to see this one.
+                self._spare.close()
         channel.write(script_input(f"{linux.PRIVATE}\n{script}", pty))
         return channel
 
