@@ -44,7 +44,7 @@ class DevicesPage(Page):
     BINDINGS = [
         Binding("enter", "chat", "Chat", priority=True, tooltip="Chat with a model on this device"),
         Binding("i", "issues", "Advice", tooltip="Show what to do, and the known issues with their sources"),
-        Binding("c", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
+        Binding("y", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
         Binding("v", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
         Binding("m", "measure", "Measure", tooltip="Run the probe and the other slow questions afresh"),
         Binding("w", "connect", "Connect", tooltip="Connect to a phone over Wi-Fi, or to a Linux board over SSH"),

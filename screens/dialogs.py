@@ -112,14 +112,14 @@ class Choose(Dialog[str]):
 
 
 class ShowText(Dialog[None]):
-    BINDINGS = [Binding("c", "copy", "Copy"), Binding("q", "cancel", show=False)]
+    BINDINGS = [Binding("y", "copy", "Copy"), Binding("q", "cancel", show=False)]
 
     def __init__(self, heading: str, text: str, from_end: bool = False) -> None:
         super().__init__(heading)
         self._text, self._from_end = text, from_end
 
     def compose(self) -> ComposeResult:
-        with self.box("c Copy · esc Close"), VerticalScroll():
+        with self.box("y Copy · esc Close"), VerticalScroll():
             yield Static(Content(sanitize(self._text)))
 
     def on_mount(self) -> None:

@@ -36,7 +36,7 @@ class FindingsList(Styled, VerticalScroll):
         Binding("down", "move(1)", show=False),
         Binding("enter", "choose", show=False),
         Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
-        Binding("c", "copy", "Copy", tooltip="Copy the finding's command, or the whole finding"),
+        Binding("y", "copy", "Copy", tooltip="Copy the finding's command, or the whole finding"),
         Binding("x", "explain", "Explain", tooltip="What the finding's cause means"),
     ]
 

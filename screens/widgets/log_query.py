@@ -48,6 +48,7 @@ class QueryField(Styled, VerticalGroup):
         self._input = Input(
             placeholder=example, compact=True, max_length=LENGTH_LIMIT, suggester=_Keys(case_sensitive=True)
         )
+        self._input.can_focus = False  # Only while it is edited, so that Tab goes from the lines to the findings.
         self._problem = Static()
         self.display = self._problem.display = False
 
@@ -56,8 +57,11 @@ class QueryField(Styled, VerticalGroup):
         yield self._problem
 
     def edit(self) -> None:
-        self.display = True
+        self.display = self._input.can_focus = True
         self._input.focus()
+
+    def on_click(self) -> None:
+        self.edit()
 
     def set_text(self, text: str) -> None:
         self.display = bool(text)
@@ -71,6 +75,8 @@ class QueryField(Styled, VerticalGroup):
     def on_input_blurred(self, event: Input.Blurred) -> None:
         event.stop()
         self.display = bool(event.value)
+        # When the terminal loses the focus, the field must be able to get it back.
+        self._input.can_focus = self._input.has_focus or not self.app.app_focus
 
     @on(Input.Changed)
     @on(Input.Submitted)

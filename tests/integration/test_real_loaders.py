@@ -14,6 +14,7 @@ from tests.inventory.native import library, need
 from tests.rig import arm
 from tests.rig.arm import layouts
 from workbench.device.requests import Run
+from workbench.diagnosis.engine import diagnose
 from workbench.doctor.check import audit, check_program
 from workbench.findings import Severity
 from workbench.job import Job
@@ -70,8 +71,8 @@ def test_doctor_finds_the_skel_that_fastrpc_opens(rig):
 STUB, SKEL = "libQnnHtpV73Stub.so", "libQnnHtpV73Skel.so"
 QNN_FAULTS = {
     "none": ({}, None, REACHED_THE_DSP),
-    "no stub": ({STUB: None}, "host-library-missing", "Failed in loading stub"),
-    "no unversioned name": ({"libcdsprpc.so": None}, "host-library-missing", "libcdsprpc.so: cannot open"),
+    "no stub": ({STUB: None}, "stub-load-failed", "Failed in loading stub"),
+    "no unversioned name": ({"libcdsprpc.so": None}, "stub-load-failed", "libcdsprpc.so: cannot open"),
     "stub of another build": ({STUB: f"/qnn/2.40-arm64/{STUB}"}, "stub-skel-mismatch", "Stub lib id mismatch"),
     "skel as stub": ({STUB: f"/qnn/2.51-arm64/{SKEL}"}, "wrong-abi", "Failed in loading stub"),
     "old FastRPC": ({"libcdsprpc.so": f"{TMP}/old.so"}, "stub-load-failed", "undefined symbol"),
@@ -100,6 +101,7 @@ def test_doctor_stops_just_the_qnn_sets_that_do_not_reach_the_dsp(rig):
         assert words in said and (REACHED_THE_DSP in said) == (cause is None), (fault, said)
         found = errors(audit(device, f"{TMP}/qnn", Job(), env=env))
         assert [finding.cause for finding in found] == ([cause] if cause else []), fault
+        assert not cause or diagnose(said.encode())[0].cause == cause, (fault, said)
 
 
 @pytest.mark.parametrize(("soc_id", "is_refused"), [(534, False), (519, True)])

@@ -236,7 +236,7 @@ def the_other_hexagon_library_as_the_skel(kit):
     return sa8295(kit)
 
 
-@case("sa8295", "host-library-missing")
+@case("sa8295", "stub-load-failed")
 def another_archs_stub_as_this_ones(kit):
     shutil.copy(kit.sdk / ARM / "libQnnHtpV79Stub.so", kit.sdk / ARM / "libQnnHtpV68Stub.so")
     return sa8295(kit)
@@ -368,7 +368,7 @@ def a_library_that_only_the_server_needs(kit):
     return llama(kit)
 
 
-@case("sa8295", "host-library-missing")
+@case("sa8295", "stub-load-failed")
 def an_sdk_with_only_namesakes_of_its_system_library(kit):
     (kit.sdk / ARM / "libQnnSystem.so").unlink()
     return sa8295(kit)

@@ -94,7 +94,7 @@ def test_a_symbol_that_the_system_has_is_not_missing(kit):
 
 def test_a_device_without_fastrpc_cannot_load_the_stub(kit):
     plan = plan_for("sa8295", sa8295(kit), {"/vendor/lib64/libcdsprpc.so": None})
-    assert finding(plan, "host-library-missing").title == "libcdsprpc.so is missing"
+    assert finding(plan, "stub-load-failed").title == "libcdsprpc.so is missing"
 
 
 def test_an_old_model_that_says_nothing_of_its_arch_is_a_note(kit):

@@ -44,7 +44,7 @@ def test_backends_that_ggml_opens_by_itself_lie_beside_the_program(kit):
     plan = plan_for("sm8750", llama(kit), no_driver)
     assert {"bin/libggml-cpu.so", "bin/libggml-hexagon.so", "lib/libggml-base.so"} <= set(placed(plan))
     assert faults(plan) == []
-    assert faults(plan_for("sm8750", llama(kit, backend=Backend.OPENCL), no_driver)) == ["host-library-missing"]
+    assert faults(plan_for("sm8750", llama(kit, backend=Backend.OPENCL), no_driver)) == ["opencl-not-found"]
 
 
 def test_a_static_build_is_known_by_its_strings(kit):

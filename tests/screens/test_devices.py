@@ -37,7 +37,7 @@ async def test_two_devices_side_by_side_are_both_copied():
         await user.until(lambda: len(user.app.state.inventories) == 4)
         await user.press("v", "enter")
         await user.sees("≠ Hexagon arch")
-        await user.press("c")
+        await user.press("y")
         assert user.app.clipboard.count("(simulated device)") == 2
         await user.press("v")
         await user.sees("Will it work?")

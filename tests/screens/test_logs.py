@@ -75,9 +75,19 @@ async def test_a_finding_leads_to_its_evidence_even_if_the_filter_hides_it(size)
         await user.sees("Log · filtered")
         await user.sees(FINDING)
         assert "Put the Hexagon" in user.screen
-        await user.press("tab", "tab", "enter")
+        await user.press("tab", "enter")
         await user.until(lambda: "dlerror" in under_cursor(user))
         assert "▶" in user.screen
+
+
+async def test_the_newest_failure_is_first_and_copies_with_the_logs_own_key():
+    async with showing(*synthetic_log.chunks(300)) as user:
+        await user.sees(FINDING)
+        user.log.add_output("Segmentation fault\n", pid=77)
+        await user.sees("The program failed")
+        assert user.screen.index("The program failed") < user.screen.index(FINDING)
+        await user.press("tab", "y")
+        assert "[runtime-failed]" in user.app.clipboard
 
 
 async def test_search_and_errors_step_both_ways():

@@ -123,12 +123,21 @@ def _missing(
         evidence.append(f"searched for {absent[0].name}: {' '.join(absent[0].searched)}")
     is_damaged = all(_damaged_copy(lookup, library_index) for lookup in lookups)
     return Finding(
-        "library-damaged" if is_damaged else "host-library-missing",
+        "library-damaged" if is_damaged else _cause_of_missing(lookups),
         severity,
         f"{names_are(lookups)} {'damaged' if is_damaged else 'missing'}",
         tuple(dict.fromkeys(evidence)),
         " ".join(dict.fromkeys(fixes)),
     )
+
+
+def _cause_of_missing(lookups: Sequence[Lookup]) -> str:
+    """Return the id that `diagnose` gives to the log of a run that lacks these libraries."""
+    if all(lookup.name.startswith(("libQnn", "libcdsprpc")) for lookup in lookups):
+        return "stub-load-failed"
+    if all(lookup.name.startswith("libOpenCL") for lookup in lookups):
+        return "opencl-not-found"
+    return "host-library-missing"
 
 
 def _damaged_copy(lookup: Lookup, library_index: LibraryIndex) -> Broken | None:
