@@ -224,7 +224,7 @@ def test_powerserve_by_hand_is_judged_on_its_flags(rig, kit, doctor):
         (work / "run.sh").write_text(f"bin/powerserve-run -d . {flags}")
         assert doctor("--on-device", PROJ) == expected
     (work / "run.sh").write_text("bin/powerserve-run -d .")
-    assert "host-library-missing" in doctor("--on-device", PROJ)
+    assert "stub-load-failed" in doctor("--on-device", PROJ)
 
     (work / "run.sh").unlink()
     (work / "qnn_libs").mkdir()
