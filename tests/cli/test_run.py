@@ -8,7 +8,7 @@ QUESTION, ANSWER = "What is the capital of France?", "The capital of France is P
 def test_the_answer_alone_goes_to_stdout(cli):
     done = cli("--simulate", "run", "phone", "-p", QUESTION)
     assert (done.exit_code, done.stdout) == (0, f"{ANSWER}\n")
-    assert all(part in done.stderr for part in ("Simulated", "Running on the NPU", "NPU 9", "tokens/s"))
+    assert all(part in done.stderr for part in ("Simulated", "Chose the NPU", "NPU 9", "tokens/s"))
     assert "$ cd " not in done.stderr
 
 

@@ -39,7 +39,7 @@ class Watcher:
 
         match event:
             case Planned(plan) if plan.why and plan.setup.backend == "auto":
-                self._aside(f"Running on {plan.backend.place}. {plan.why}")
+                self._aside(f"Chose {plan.backend.place}. {plan.why}")
             case Started(command) if self._show_log:
                 self._aside(f"$ {command}")
             case LogLine(text) if self._show_log:
