@@ -6,7 +6,8 @@ from textual.content import Content
 
 from workbench.inventory import describe
 from workbench.inventory.survey import Inventory
-from workbench.inventory.verdicts import BACKENDS, Status, Verdict
+from workbench.inventory.verdicts import Status, Verdict
+from workbench.runtimes import registry
 
 from .cells import MUTED
 
@@ -22,10 +23,10 @@ _BLANK = (Content(),)
 def glance(inventory: Inventory) -> Content:
     badges = (
         Content.styled(
-            f" {verdict.status.symbol} {BACKENDS[backend].split()[-1]} ",
+            f" {verdict.status.symbol} {verdict.label.split()[-1]} ",
             f"bold {_COLOURS[verdict.status]} on {_COLOURS[verdict.status]} 15%",
         )
-        for backend, verdict in inventory.backends.items()
+        for verdict in registry.verdicts(inventory.facts).values()
     )
     lines = [Content.styled(describe.summary(inventory.facts), "bold"), Content(" ").join(badges)]
     rows = (row for section in describe.sections(inventory.facts).values() for row in section)
@@ -36,9 +37,9 @@ def glance(inventory: Inventory) -> Content:
 
 def verdicts(inventory: Inventory, *, roomy: bool, with_issues: bool) -> list[tuple[Content, ...]]:
     rows: list[tuple[Content, ...]] = [_heading("Will it work?")] if roomy else []
-    for backend, verdict in inventory.backends.items():
+    for verdict in registry.verdicts(inventory.facts).values():
         colour = _COLOURS[verdict.status]
-        label = Content.assemble((verdict.status.symbol, colour), f" {BACKENDS[backend]}")
+        label = Content.assemble((verdict.status.symbol, colour), f" {verdict.label}")
         remarks = describe.remarks(verdict) if with_issues else describe.brief_remarks(verdict) if roomy else ()
         why = Content.assemble(
             (f"{verdict.status.capitalize()}. ", f"bold {colour}"),
@@ -65,8 +66,9 @@ def side_by_side(inventories: Sequence[Inventory]) -> list[tuple[Content, ...]]:
         return (_label(label) if alike else Content.assemble(("≠ ", "$text-accent"), label), *values)
 
     rows = [(Content(), *(Content.styled(describe.title(each.facts), "bold") for each in inventories))]
-    rows += [row(name, [_status(each.backends[key]) for each in inventories]) for key, name in BACKENDS.items()]
-    sections = [describe.sections(each.facts) for each in inventories]
+    by_backend = zip(*(registry.verdicts(each.facts).values() for each in inventories), strict=True)
+    rows += [row(judged[0].label, list(map(_status, judged))) for judged in by_backend]
+    sections = [describe.sections(each.facts, every_row=True) for each in inventories]
     for title in sections[0]:
         rows += [_BLANK, _heading(title)]
         for same_fact in zip(*(each[title] for each in sections), strict=True):

@@ -12,6 +12,7 @@ from workbench.inventory import sources
 from workbench.inventory.survey import probe_facts, read_facts
 from workbench.inventory.verdicts import Status
 from workbench.job import Job
+from workbench.runtimes.registry import verdicts
 from workbench.simulator.builders import elf
 
 PHONE = PROFILES["sm8750"].plus(commands={"cmd gpu vkjson": reports.vkjson()})
@@ -72,8 +73,8 @@ def test_a_linux_board_with_a_qualcomm_chip(rig):
     board = PROFILES["linux-board"].plus(files=files)
     working, driverless = map(read_facts, rig(board.plus(files=nodes), board).devices)
     assert values(working.facts, "model", "soc", "htp_arch", "npu_count") == ("Ride board", "SA8775P", "v73", 2)
-    assert working.backends["qnn"].status is not Status.WILL_NOT
-    assert driverless.backends["qnn"].status is Status.WILL_NOT
+    assert verdicts(working.facts)["qnn"].status is not Status.WILL_NOT
+    assert verdicts(driverless.facts)["qnn"].status is Status.WILL_NOT
 
 
 def test_a_phone_by_another_maker(rig):
@@ -86,7 +87,7 @@ def test_a_phone_by_another_maker(rig):
     )
     inventory = probe_facts(rig(phone).devices[0], Job())
     assert values(inventory.facts, "soc", "htp_arch", "gpu") == ("Tensor G4", None, "Mali-G715")
-    assert "".join(verdict.status.symbol for verdict in inventory.backends.values()) == "✓✗✓✗✗✗"
+    assert "".join(verdict.status.symbol for verdict in verdicts(inventory.facts).values()) == "✓✗✓✗✗✗"
 
 
 def test_missing_tools_cost_only_their_own_facts(rig):
@@ -161,7 +162,7 @@ def test_a_llama_cpp_that_is_staged_later_takes_over(rig):
     program.write_text(script(f'print -r -- "{reports.LLAMA_HEALTHY}" >&2'))
     program.chmod(0o755)
     inventory = probe_facts(attached.devices[0], Job())
-    assert (inventory.facts.htp_arch.value, inventory.backends["opencl"].status) == ("v75", Status.WORKS)
+    assert (inventory.facts.htp_arch.value, verdicts(inventory.facts)["opencl"].status) == ("v75", Status.WORKS)
 
 
 def times_asked(attached):

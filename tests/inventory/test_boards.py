@@ -11,7 +11,7 @@ from workbench.findings import Severity
 from workbench.inventory.boards import dsp_folders, how_to_install, npu_problems
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import read_facts
-from workbench.inventory.verdicts import Status
+from workbench.inventory.verdicts import Status, qnn_verdict
 
 CONF = "/usr/share/qcom/conf.d"
 MODEL = "Qualcomm Technologies, Inc. Robotics RB3gen2"
@@ -56,7 +56,7 @@ def test_a_working_debian_board_has_no_problem(rig):
     )
     assert facts.htp_arch.source == "fastrpc_shell_unsigned_3 header"
     assert facts.hexagon_libcxx.value == (f"{arm.DSP_FOLDER}/cdsp/libc++.so.1",)
-    assert (list(npu_problems(facts)), inventory.backends["qnn"].status) == ([], Status.WORKS)
+    assert (list(npu_problems(facts)), qnn_verdict(inventory.facts).status) == ([], Status.WORKS)
 
 
 def test_a_board_is_found_at_the_end_of_a_long_file(rig):

@@ -13,7 +13,7 @@ from workbench.inventory.basics import parse_props
 from workbench.inventory.cpu import CpuInfo
 from workbench.inventory.facts import Cluster, Facts, Vulkan
 from workbench.inventory.survey import Inventory
-from workbench.inventory.verdicts import judge
+from workbench.runtimes.registry import verdicts
 from workbench.text import sanitize
 
 PARSERS = [
@@ -129,7 +129,7 @@ def test_a_feature_counts_only_if_every_core_has_it_and_an_offline_core_is_kept(
 def assert_usable(facts):
     """It can be cached, judged and shown."""
     assert msgspec.json.decode(msgspec.json.encode(facts), type=Facts) == facts
-    page = describe.markdown(Inventory("serial", False, facts, judge(facts)))
+    page = describe.markdown(Inventory("serial", False, facts), verdicts(facts).values())
     assert page == sanitize(page)
 
 

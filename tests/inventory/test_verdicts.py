@@ -7,7 +7,8 @@ from workbench.diagnosis.catalogue import causes
 from workbench.inventory import sources
 from workbench.inventory.facts import Fact, Facts, OpenCl, Vulkan
 from workbench.inventory.issues import known_issues
-from workbench.inventory.verdicts import BACKENDS, Status, judge
+from workbench.inventory.verdicts import Status
+from workbench.runtimes.registry import verdicts as judge
 
 CL = OpenCl("QUALCOMM Adreno(TM)", "QUALCOMM", "OpenCL 3.0", "3.0", fp16=True, subgroups=True)
 VK = Vulkan("Adreno (TM) 750", "1.3.128", "1.3.0", is_gpu=True, storage_16bit=True)
@@ -77,7 +78,7 @@ def test_verdict(backend, changes, status, words):
 
 def test_with_no_facts_nothing_is_claimed():
     assert {verdict.status for verdict in judge(Facts()).values()} == {Status.UNKNOWN}
-    assert "not been asked" in judge(Facts())["vulkan"].reason
+    assert "not been checked" in judge(Facts())["vulkan"].reason
 
 
 def test_clvk_is_blamed_and_not_the_chip():
@@ -93,7 +94,7 @@ def test_a_note_leaves_the_verdict_alone():
 
 def test_each_known_issue_names_real_backends_facts_and_causes():
     for scope, issue in known_issues():
-        assert set(scope.backends) <= set(BACKENDS)
+        assert set(scope.backends) <= set(judge(Facts()))
         assert issue.cause in (None, *causes())
         for path in scope.when | scope.unless:
             name, _, part = path.partition(".")

@@ -13,7 +13,6 @@ from workbench.bench.records import Run
 from workbench.findings import Finding, Severity
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import Inventory
-from workbench.inventory.verdicts import judge
 from workbench.job import Job
 from workbench.report.charts import charts, headline, own_runs
 from workbench.report.contents import Examined, Report, StagedFile
@@ -42,7 +41,7 @@ def report_with(text):
     lines = {"evidence": (text,), "consequences": (text,), "analysis": (text,)}
     finding = Finding("dsp-crash", Severity.ERROR, text, fix=text, command=text, check=text, **lines)
     return Report(
-        inventory=Inventory(text, False, facts, judge(facts)),
+        inventory=Inventory(text, False, facts),
         examined=[Examined(text, [finding])],
         staged={text: [StagedFile(text, 1, "")]},
         headline=headline([run(10, model=text, build=text, options=text)]),

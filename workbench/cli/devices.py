@@ -14,7 +14,8 @@ from workbench.errors import DeviceLost, NoDevice, WorkbenchError
 from workbench.inventory import describe
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import Inventory, probe_all
-from workbench.inventory.verdicts import BACKENDS, Status
+from workbench.inventory.verdicts import Status
+from workbench.runtimes.registry import verdicts
 from workbench.text import sanitize
 
 if TYPE_CHECKING:
@@ -76,7 +77,13 @@ def _entry(attached: Attached, result: Inventory | WorkbenchError) -> Inventory 
 
 def _json(entry: Inventory | _Unusable) -> dict[str, object]:
     if isinstance(entry, Inventory):
-        return {"serial": entry.serial, "state": READY, **vars(entry)}
+        return {
+            "serial": entry.serial,
+            "state": READY,
+            "simulated": entry.simulated,
+            "facts": entry.facts,
+            "backends": verdicts(entry.facts),
+        }
     return {
         "serial": entry.attached.serial,
         "state": entry.state,
@@ -89,7 +96,7 @@ def _json(entry: Inventory | _Unusable) -> dict[str, object]:
 
 def _markdown(entry: Inventory | _Unusable) -> str:
     if isinstance(entry, Inventory):
-        return describe.markdown(entry)
+        return describe.markdown(entry, verdicts(entry.facts).values())
     return f"### A device that could not be asked: {entry.state}\n"
 
 
@@ -133,12 +140,12 @@ def _verdicts(inventory: Inventory, verbose: bool) -> Table:
     from rich.text import Text
 
     table = _grid()
-    for backend, verdict in inventory.backends.items():
+    for verdict in verdicts(inventory.facts).values():
         status, colour = verdict.status, _COLOURS[verdict.status]
         why = Text.assemble((f"{status.capitalize()}. ", colour), verdict.reason)
         for remark in describe.remarks(verdict) if verbose else describe.brief_remarks(verdict):
             why.append(f"\n{remark}", "dim")
-        table.add_row(Text.assemble("  ", (status.symbol, colour), f" {BACKENDS[backend]}"), why)
+        table.add_row(Text.assemble("  ", (status.symbol, colour), f" {verdict.label}"), why)
     return table
 
 

@@ -1,12 +1,12 @@
 """An inventory in words: the rows that the app, the terminal and a bug report all show."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from workbench.inventory.facts import BOARD_FACTS, Cluster, Fact, Facts, OpenCl, Vulkan
-from workbench.inventory.verdicts import BACKENDS, Verdict
+from workbench.inventory.verdicts import Verdict
 from workbench.text import size
 
 if TYPE_CHECKING:
@@ -172,15 +172,15 @@ def remarks(verdict: Verdict) -> Iterator[str]:
         yield f"{told}({issue.confidence.capitalize()}: {issue.source})"
 
 
-def markdown(inventory: "Inventory") -> str:
+def markdown(inventory: "Inventory", verdicts: Iterable[Verdict]) -> str:
     """Write an inventory for a bug report, with no serial number."""
     facts = inventory.facts
     label = " (simulated device)" if inventory.simulated else ""
     lines = [f"### {markdown_text(title(facts))}{label}", "", markdown_text(summary(facts)), ""]
     lines += _table("Backend", "Verdict", "Why")
-    for backend, verdict in inventory.backends.items():
+    for verdict in verdicts:
         why = "\n".join([verdict.reason, *remarks(verdict)])
-        lines.append(_line(BACKENDS[backend], f"{verdict.status.symbol} {verdict.status}", why))
+        lines.append(_line(verdict.label, f"{verdict.status.symbol} {verdict.status}", why))
     lines += ["", *_table("Fact", "Value", "Source")]
     for rows in sections(facts).values():
         for row in rows:

@@ -14,7 +14,6 @@ from workbench.inventory.cache import FactCache
 from workbench.inventory.facts import Fact, Facts, merge, one_line
 from workbench.inventory.identity import identify
 from workbench.inventory.sources import SOURCES, FactSource, NoAnswer, Prober
-from workbench.inventory.verdicts import Verdict, judge
 from workbench.job import Job
 
 
@@ -23,7 +22,6 @@ class Inventory:
     serial: str
     simulated: bool
     facts: Facts
-    backends: dict[str, Verdict]
 
 
 def read_facts(device: Device, job: Job | None = None) -> Inventory:
@@ -109,4 +107,4 @@ def _combine(basics: Basics, readings: dict[str, Facts]) -> Facts:
 
 
 def _inventory(device: Device, facts: Facts) -> Inventory:
-    return Inventory(device.serial, device.simulated, facts, judge(facts))
+    return Inventory(device.serial, device.simulated, facts)

@@ -1,29 +1,14 @@
-"""Will each backend work on this device? A pure function of its facts."""
+"""Verdicts: whether a backend will work on a device, by its facts alone. Each runtime judges its own backends."""
 
-import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from workbench.findings import Severity
-from workbench.inventory import opencl
 from workbench.inventory.boards import how_to_install, npu_problems
-from workbench.inventory.facts import FIRST_HTP, QUALCOMM, UNKNOWN, Fact, Facts
+from workbench.inventory.facts import FIRST_HTP, QUALCOMM, Facts
 from workbench.inventory.issues import KnownIssue, issues_for
 
-BACKENDS = {
-    "cpu": "llama.cpp CPU",
-    "opencl": "llama.cpp OpenCL",
-    "vulkan": "llama.cpp Vulkan",
-    "hexagon": "llama.cpp Hexagon",
-    "qnn": "QNN",
-    "powerserve": "PowerServe",
-}
-
-_VERIFIED_FOR_OPENCL = ("750", "810", "830", "840", "X1-85", "X2-90")
-"""By llama.cpp's docs/backend/OPENCL.md."""
-_NEWEST_FOR_LLAMA = 85
 _SKELS_WITHOUT_LIBCXX = 81
-_USE_ANOTHER = "Use another backend."
 
 
 class Status(StrEnum):
@@ -45,22 +30,21 @@ class Verdict:
     cause: str | None = None
     """The catalogue's id for what stands, or may stand, in the way."""
     issues: tuple[KnownIssue, ...] = ()
+    label: str = ""
+    """What it is about, such as "QNN"."""
 
 
-def judge(facts: Facts) -> dict[str, Verdict]:
-    """A verdict for each key of BACKENDS."""
-    checks = (_cpu, _opencl, _vulkan, _hexagon, _qnn, _powerserve)
-    return {
-        backend: _with_issues(check(facts), issues_for(backend, facts))
-        for backend, check in zip(BACKENDS, checks, strict=True)
-    }
+def with_issues(verdict: Verdict, backend: str, label: str, facts: Facts) -> Verdict:
+    """Complete a verdict with its label, and with the known issues of its backend on this device."""
+    return replace(_after_issues(verdict, issues_for(backend, facts)), label=label)
 
 
 def qnn_verdict(facts: Facts) -> Verdict:
-    return judge(facts)["qnn"]
+    """Whether Qualcomm's own NPU libraries will work, which several runtimes build on."""
+    return with_issues(check_qnn(facts), "qnn", "QNN", facts)
 
 
-def _with_issues(verdict: Verdict, issues: tuple[KnownIssue, ...]) -> Verdict:
+def _after_issues(verdict: Verdict, issues: tuple[KnownIssue, ...]) -> Verdict:
     if blocker := next((issue for issue in issues if issue.effect == "blocks"), None):
         return Verdict(Status.WILL_NOT, blocker.summary, blocker.advice, blocker.cause, (blocker,))
     if verdict.status is Status.WILL_NOT:
@@ -71,75 +55,7 @@ def _with_issues(verdict: Verdict, issues: tuple[KnownIssue, ...]) -> Verdict:
     return replace(verdict, issues=issues)
 
 
-def _cpu(facts: Facts) -> Verdict:
-    abi, features = facts.abi.value, facts.cpu_features.value
-    if abi is None:
-        return Verdict(Status.UNKNOWN, f"The CPU's architecture is unknown: {facts.abi.source}")
-    if _is_32_bit(facts):
-        return Verdict(Status.CAVEATS, "The system is 32-bit", f"Build for {abi}, and use a model of under 2 GB.")
-    return Verdict(Status.WORKS, f"The CPU is {abi}" + (f", with {', '.join(features)}" if features else ""))
-
-
-def _opencl(facts: Facts) -> Verdict:
-    device = facts.opencl.value
-    if device is None:
-        return _opencl_unmeasured(facts)
-    if rejection := opencl.rejection(device):
-        return Verdict(Status.WILL_NOT, rejection.reason, _USE_ANOTHER, rejection.cause)
-    if not opencl.is_adreno(device):
-        advice = "Build with -DGGML_OPENCL_USE_ADRENO_KERNELS=OFF."
-        return Verdict(Status.CAVEATS, "llama.cpp's default build takes only Adreno GPUs", advice)
-    if device.fp16 is None and not device.listed_by_llama:
-        return Verdict(Status.UNKNOWN, "The driver did not say which features it has", "Try a small model.")
-    return Verdict(Status.WORKS, "The driver passes llama.cpp's checks")
-
-
-def _opencl_unmeasured(facts: Facts) -> Verdict:
-    gpu = facts.gpu.value or ""
-    if re.search(r"Mali|Immortalis|PowerVR|Xclipse", gpu):
-        reason = f"llama.cpp takes only Adreno and Intel GPUs, and this is {gpu}"
-        return Verdict(Status.WILL_NOT, reason, _USE_ANOTHER, "opencl-unsupported-device")
-    if facts.opencl_library.value == () and not _is_32_bit(facts):
-        advice = how_to_install("OpenCL", facts) if facts.os.value == "linux" else _USE_ANOTHER
-        return Verdict(Status.WILL_NOT, "The device has no OpenCL driver (libOpenCL.so)", advice, "opencl-not-found")
-    if facts.opencl_library.value and facts.os.value == "android" and gpu[7:] in _VERIFIED_FOR_OPENCL:
-        return Verdict(Status.WORKS, f"llama.cpp lists the {gpu} as verified, but this driver has not been checked")
-    return _undescribed("OpenCL", facts.opencl, "clinfo")
-
-
-def _undescribed(api: str, fact: Fact[object], tool: str) -> Verdict:
-    if fact == UNKNOWN:
-        advice = "Run `workbench devices`, or press m on the device in the app."
-        return Verdict(Status.UNKNOWN, f"The device's {api} support has not been checked yet", advice)
-    advice = f"Install {tool} on the device, or stage a llama.cpp with {api}. Then run `workbench devices` again."
-    return Verdict(Status.UNKNOWN, f"No {api} driver answered, so the device may have none", advice)
-
-
-def _vulkan(facts: Facts) -> Verdict:
-    device = facts.vulkan.value
-    if device is None:
-        return _undescribed("Vulkan", facts.vulkan, "vulkaninfo")
-    if device.is_gpu is False:
-        reason = f"llama.cpp takes only GPUs, and {device.device} is not one"
-        return Verdict(Status.WILL_NOT, reason, "Install the GPU's Vulkan driver.")
-    for part, version in (("loader", device.instance_version), ("driver", device.version)):
-        if version and re.match(r"1\.[01]\b", version):
-            reason = f"llama.cpp needs Vulkan 1.2, and this {part} has {version}"
-            return Verdict(Status.WILL_NOT, reason, _USE_ANOTHER)
-    if device.storage_16bit is False:
-        return Verdict(Status.WILL_NOT, "The driver lacks 16-bit storage, which llama.cpp needs", _USE_ANOTHER)
-    if device.version and device.storage_16bit:
-        return Verdict(Status.WORKS, f"Vulkan {device.version} with 16-bit storage")
-    if device.listed_by_llama:
-        return Verdict(Status.WORKS, f"llama.cpp lists {device.device}")
-    return Verdict(
-        Status.UNKNOWN,
-        "The driver did not say whether it has 16-bit storage, which llama.cpp needs",
-        "Try a small model.",
-    )
-
-
-def _npu_obstacle(facts: Facts) -> Verdict | None:
+def npu_obstacle(facts: Facts) -> Verdict | None:
     """What stands in the way of every use of the NPU."""
 
     def will_not(reason: str, advice: str, cause: str = "soc-unsupported") -> Verdict:
@@ -160,7 +76,7 @@ def _npu_obstacle(facts: Facts) -> Verdict | None:
     if facts.unsigned_pd.value is False:
         advice = "Only libraries signed for this device will load. Ask its maker."
         return will_not("The NPU refuses unsigned code, which all of these runtimes use", advice, "pd-signature")
-    if _is_32_bit(facts):
+    if is_32_bit(facts):
         return will_not("The system is 32-bit, and the NPU's runtimes are 64-bit", elsewhere, "wrong-abi")
     if arch is None:
         return Verdict(
@@ -177,17 +93,9 @@ def _npu_obstacle(facts: Facts) -> Verdict | None:
     return None
 
 
-def _hexagon(facts: Facts) -> Verdict:
-    if obstacle := _npu_obstacle(facts):
-        return obstacle
-    arch = facts.htp_arch.value
-    if (facts.arch_number or 0) > _NEWEST_FOR_LLAMA:
-        return Verdict(Status.UNKNOWN, f"{arch} is newer than any known llama.cpp build", "Try the newest.")
-    return Verdict(Status.WORKS, f"It needs a build for this NPU, one with libggml-htp-{arch}.so")
-
-
-def _qnn(facts: Facts) -> Verdict:
-    if obstacle := _npu_obstacle(facts):
+def check_qnn(facts: Facts) -> Verdict:
+    """The verdict on QNN from the facts alone, before known issues."""
+    if obstacle := npu_obstacle(facts):
         return obstacle
     arch = facts.htp_arch.value
     if facts.hexagon_libcxx.value == () and (facts.arch_number or 0) < _SKELS_WITHOUT_LIBCXX:
@@ -202,8 +110,12 @@ def _qnn(facts: Facts) -> Verdict:
     return Verdict(Status.WORKS, f"It needs Qualcomm's QAIRT SDK, and a model that was compiled for {arch}")
 
 
+def judge(facts: Facts) -> dict[str, Verdict]:
+    return {"qnn": qnn_verdict(facts), "powerserve": with_issues(_powerserve(facts), "powerserve", "PowerServe", facts)}
+
+
 def _powerserve(facts: Facts) -> Verdict:
-    qnn = _qnn(facts)
+    qnn = check_qnn(facts)
     if qnn.status is Status.WILL_NOT:
         return replace(qnn, advice=f"{qnn.advice} A PowerServe built without QNN runs on the CPU.")
     if qnn.status is not Status.WORKS:
@@ -211,5 +123,5 @@ def _powerserve(facts: Facts) -> Verdict:
     return Verdict(Status.WORKS, f"It needs a model that was converted for {facts.soc.value}")
 
 
-def _is_32_bit(facts: Facts) -> bool:
+def is_32_bit(facts: Facts) -> bool:
     return facts.abi.value in ("armeabi-v7a", "armeabi", "x86")

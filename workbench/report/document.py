@@ -18,10 +18,10 @@ from workbench.diagnosis.catalogue import causes
 from workbench.errors import BadInput
 from workbench.findings import Finding
 from workbench.inventory import describe
-from workbench.inventory.verdicts import BACKENDS
 from workbench.job import Job
 from workbench.report.contents import Report, gather
 from workbench.report.privacy import Redactor, hide_settings, serials_of
+from workbench.runtimes.registry import verdicts
 from workbench.secrets import shown_argument, shown_value
 from workbench.setups.setup import Setup
 from workbench.text import counted, sanitize, size
@@ -87,13 +87,13 @@ def render(report: Report, kind: Format, redactor: Redactor | None) -> str:
         "shareable": lambda finding: _shareable(finding, redactor) if redactor else finding,
         "prose": lambda text: Markup(_with_code_spans(clean(text), kind)),
         "code_block": lambda lines: Markup(_fenced("\n".join(map(clean, lines)))),
-        "device_tables": lambda inventory: Markup(clean(describe.markdown(inventory))),
+        "device_tables": lambda found: Markup(clean(describe.markdown(found, verdicts(found.facts).values()))),
     }
     templates.filters.update(filters)
     return templates.get_template(f"report.{kind}").render(
         report=report,
         describe=describe,
-        backends=BACKENDS,
+        verdicts=verdicts,
         redacted=redactor is not None,
         made=f"Workbench {version('hexagon-workbench')} on {platform.system()}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )

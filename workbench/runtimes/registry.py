@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from workbench.artifacts.kinds import ModelFolder
     from workbench.artifacts.source import Folder
     from workbench.downloads.releases import Publisher
+    from workbench.inventory.facts import Facts
+    from workbench.inventory.verdicts import Verdict
     from workbench.planning.inputs import PlanInputs
 
 RUNTIMES: list[Runtime] = [LLAMA_CPP, GENIE, POWERSERVE]
@@ -22,6 +24,11 @@ RUNTIMES: list[Runtime] = [LLAMA_CPP, GENIE, POWERSERVE]
 def publisher() -> Publisher:
     """Where `release:` builds come from: the first runtime whose makers publish any."""
     return next(filter(None, (runtime.publisher() for runtime in RUNTIMES)))
+
+
+def verdicts(facts: Facts) -> dict[str, Verdict]:
+    """Whether each runtime's backends will work on a device, by their keys in `devices --json`."""
+    return {key: verdict for runtime in RUNTIMES for key, verdict in runtime.verdicts(facts).items()}
 
 
 def read_model(folder: Folder) -> ModelFolder | None:

@@ -51,7 +51,7 @@ def test_chat_presenter_and_serve_work_with_no_server(board, bundle):
         assert second.text == ANSWER and second.prompt_tokens > first.generated_tokens and len(chat.messages) == 4
     demo = DemoSession(setup_of(bundle), lambda _: None, board)
     assert demo.warm(Job()).ok and demo.answer(QUESTION, Job()).text == ANSWER
-    demo.rest()
+    demo.unload()
     with serving(board, setup_of(bundle)) as (client, _):
         (cut,) = client.chat.completions.create(model="m", messages=user(QUESTION), max_tokens=2).choices
         assert (cut.message.content, cut.finish_reason) == ("The capital", "length")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from workbench.inventory.verdicts import Verdict, judge
 from workbench.runtimes.runtime import Route, Runtime
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ class Genie(Runtime):
         from workbench.runtimes.genie.launcher import GenieLauncher
 
         return GenieLauncher(plan, flag_probe)
+
+    def verdicts(self, facts: Facts) -> dict[str, Verdict]:
+        """Genie is part of the QNN SDK, and runs wherever that does."""
+        return judge(facts)
 
     def routes(self, facts: Facts) -> list[Route]:
         from workbench.runtimes.genie.getting import route

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.inventory.verdicts import judge
+from workbench.runtimes.llamacpp.verdicts import judge
 from workbench.runtimes.runtime import Instructions, Route, Runtime
 from workbench.setups.setup import Backend
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workbench.artifacts.source import Source
     from workbench.downloads.releases import Publisher
     from workbench.inventory.facts import Facts
+    from workbench.inventory.verdicts import Verdict
     from workbench.planning.inputs import PlanInputs
     from workbench.planning.plan import Plan
     from workbench.runtimes.base import Launcher
@@ -57,6 +58,9 @@ class LlamaCpp(Runtime):
         from workbench.runtimes.llamacpp.releases import build_instructions
 
         return build_instructions(folder, facts)
+
+    def verdicts(self, facts: Facts) -> dict[str, Verdict]:
+        return judge(facts)
 
     def routes(self, facts: Facts) -> list[Route]:
         verdicts = judge(facts)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from workbench.artifacts.kinds import Elf, Gguf, Mark, Role
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
-from workbench.inventory.verdicts import Status, Verdict, judge
+from workbench.inventory.verdicts import Status, Verdict
 from workbench.planning.inputs import obstacle
 from workbench.planning.wording import listed
 from workbench.runtimes.llamacpp import kernels
+from workbench.runtimes.llamacpp.verdicts import judge
 from workbench.setups.setup import Backend
 
 NAMES = {Backend.NPU: "the NPU", Backend.OPENCL: "OpenCL", Backend.VULKAN: "Vulkan", Backend.CPU: "the CPU"}
