@@ -9,7 +9,7 @@ from pathlib import Path
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Artifact, Broken, Elf, ModelFolder, Role, Unknown, WindowsBinary
+from workbench.artifacts.kinds import Archive, Artifact, Broken, Elf, ModelFolder, Role, Unknown, WindowsBinary
 from workbench.artifacts.models import open_device_model, open_model
 from workbench.artifacts.places import usual_places
 from workbench.artifacts.scan import host_file, scan_all, scan_device
@@ -210,6 +210,8 @@ def _no_runtime(inputs: PlanInputs) -> BadInput:
     setup, package = inputs.setup, inputs.package
     if not setup.runtime and isinstance(inputs.model, Absent):
         return BadInput(inputs.model.why, inputs.model.fix)
+    if not setup.runtime and isinstance(inputs.model, Archive):
+        return BadInput(f"{inputs.model.source.name} is an archive", "Unpack it, and give the model in it.")
     if not setup.runtime:
         return BadInput("The setup lacks --runtime", f"Give the folder of the runtime that runs {setup.model_name}.")
     for runtime in RUNTIMES:

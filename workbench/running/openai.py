@@ -199,7 +199,7 @@ class _Exchange(BaseHTTPRequestHandler):
             elif not self._status:
                 self._send_json(refusal.status, body)
 
-    do_GET = do_POST = do_DELETE = do_OPTIONS = _attend  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_DELETE = do_OPTIONS = _attend  # noqa: N815
 
     def _respond(self) -> None:
         body = self._read_body()

@@ -59,13 +59,14 @@ def parse(text: str) -> tuple[Json, list[str]]:
         value = json.loads(
             _STRING_OR_PLACEHOLDER.sub(quoted, text),
             parse_constant=refuse,
+            parse_int=lambda written: int(written) if len(written) < 300 else refuse(written),
             parse_float=lambda written: float(written) if math.isfinite(float(written)) else refuse(written),
         )
         if any(depth > MOST_DEPTH for depth, _ in walk(value)):
             raise RecursionError
         json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        raise ValueError(f"it is not valid JSON at line {error.lineno}: {error.msg}") from error
+        raise ValueError(f"it is not valid JSON at line {error.lineno}: {error.msg.removesuffix(' at')}") from error
     except RecursionError as error:
         raise ValueError(f"it is nested more than {MOST_DEPTH} deep") from error
     except UnicodeError as error:
