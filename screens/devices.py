@@ -102,9 +102,11 @@ class DevicesPage(Page):
 
     def action_copy(self) -> None:
         from workbench.inventory.describe import markdown
+        from workbench.runtimes.registry import verdicts
 
         if shown := self._shown(self.app.state):
-            self.app.copy("\n".join(map(markdown, shown)), "the facts as Markdown")
+            pages = (markdown(each, verdicts(each.facts).values()) for each in shown)
+            self.app.copy("\n".join(pages), "the facts as Markdown")
         else:
             self.app.say("There are no facts to copy yet.")
 

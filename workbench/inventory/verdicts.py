@@ -110,18 +110,5 @@ def check_qnn(facts: Facts) -> Verdict:
     return Verdict(Status.WORKS, f"It needs Qualcomm's QAIRT SDK, and a model that was compiled for {arch}")
 
 
-def judge(facts: Facts) -> dict[str, Verdict]:
-    return {"qnn": qnn_verdict(facts), "powerserve": with_issues(_powerserve(facts), "powerserve", "PowerServe", facts)}
-
-
-def _powerserve(facts: Facts) -> Verdict:
-    qnn = check_qnn(facts)
-    if qnn.status is Status.WILL_NOT:
-        return replace(qnn, advice=f"{qnn.advice} A PowerServe built without QNN runs on the CPU.")
-    if qnn.status is not Status.WORKS:
-        return qnn
-    return Verdict(Status.WORKS, f"It needs a model that was converted for {facts.soc.value}")
-
-
 def is_32_bit(facts: Facts) -> bool:
     return facts.abi.value in ("armeabi-v7a", "armeabi", "x86")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from workbench.inventory.verdicts import Verdict, judge
+from workbench.inventory.verdicts import Verdict, qnn_verdict
 from workbench.runtimes.runtime import Route, Runtime
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Genie(Runtime):
 
     def verdicts(self, facts: Facts) -> dict[str, Verdict]:
         """Genie is part of the QNN SDK, and runs wherever that does."""
-        return judge(facts)
+        return {"qnn": qnn_verdict(facts)}
 
     def routes(self, facts: Facts) -> list[Route]:
         from workbench.runtimes.genie.getting import route

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from workbench.inventory.verdicts import judge
+from workbench.inventory.verdicts import Status, Verdict, check_qnn, with_issues
 from workbench.runtimes.runtime import Route, Runtime
 from workbench.setups.setup import Backend
 
@@ -50,6 +51,14 @@ class PowerServe(Runtime):
 
         return PowerServeLauncher(plan, flag_probe)
 
+    def verdicts(self, facts: Facts) -> dict[str, Verdict]:
+        verdict = check_qnn(facts)
+        if verdict.status is Status.WILL_NOT:
+            verdict = replace(verdict, advice=f"{verdict.advice} A PowerServe built without QNN runs on the CPU.")
+        elif verdict.status is Status.WORKS:
+            verdict = Verdict(Status.WORKS, f"It needs a model that was converted for {facts.soc.value}")
+        return {"powerserve": with_issues(verdict, "powerserve", self.name, facts)}
+
     def routes(self, facts: Facts) -> list[Route]:
         from workbench.runtimes.powerserve import build, conversion
 
@@ -58,7 +67,7 @@ class PowerServe(Runtime):
             backend=Backend.NPU,
             title="PowerServe on the NPU",
             cost="Hours: the QAIRT SDK, a build with the NDK, and a converted model. It is no longer maintained.",
-            verdict=judge(facts)["powerserve"],
+            verdict=self.verdicts(facts)["powerserve"],
             uses_qnn=True,
             get_runtime=build.from_nothing(facts),
             get_model=conversion.from_nothing(facts),

@@ -12,7 +12,6 @@ from pathlib import Path
 from workbench.artifacts.kinds import Elf, Mark, Role
 from workbench.artifacts.source import HostFolder
 from workbench.findings import Finding, Severity
-from workbench.inventory.verdicts import judge
 from workbench.planning import capacity
 from workbench.planning.audit.by_hand import doubts, stated_launch
 from workbench.planning.builder import PlanBuilder, folder_name
@@ -184,7 +183,7 @@ class _Work:
     def _check_backend(self) -> Iterator[Finding]:
         facts = self.inputs.facts
         if self.on_npu:
-            ruled_out = obstacle(judge(facts)["powerserve"])
+            ruled_out = obstacle(POWERSERVE.verdicts(facts)["powerserve"])
             assumed = self.target.arch and f"the model's own, {self.target.arch}, is assumed"
             yield from ruled_out or self.inputs.unknown_arch(assumed)
         elif self.backend is not Backend.CPU:
