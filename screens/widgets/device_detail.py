@@ -114,7 +114,8 @@ def _title(state: FleetState, inventories: Sequence[Inventory]) -> Content:
     if state.selected is None:
         return Content()
     what = "Side by side" if len(inventories) > 1 else name_of(state.selected, state)
-    return cell(f"{what} · {'SIMULATED' if state.selected.simulated else state.selected.serial}")
+    which = "SIMULATED" if state.selected.simulated else state.selected.serial
+    return cell(what if what == which else f"{what} · {which}")
 
 
 def _notice(state: FleetState) -> Content:

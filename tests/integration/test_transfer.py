@@ -1,18 +1,20 @@
-"""Staging on real adbd, when nothing breaks."""
+"""Staging on real adbd and on this computer, when nothing breaks."""
 
 import hashlib
 import os
+import posixpath
 import shutil
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.planning.plans import MB, library, on_device, package, plan_of, write, wrong_files
-from tests.rig.profiles import PROFILES, ROOT
+from tests.rig.profiles import PROFILES
 from tests.rig.rig import wait_until
 from workbench.artifacts.source import DeviceFolder
 from workbench.device import scripts, shell
@@ -24,13 +26,28 @@ from workbench.staging.host_files import SourceChanged
 from workbench.staging.space import Selection, clean, find_setups, results, usage
 from workbench.staging.transfer import NotStaged, Staged, apply, pending
 
-ONE, PARTIAL, STORE = f"{ROOT}/setups/one", f"{ROOT}/drafts", f"{ROOT}/store"
 EVERYTHING = Selection(everything=True)
 
 
-@pytest.fixture
-def bench(rig):
-    return rig("sa8295")
+@pytest.fixture(params=["adb", "local"])
+def bench(request):
+    if request.param == "adb":
+        return request.getfixturevalue("rig")("sa8295")
+    device = request.getfixturevalue("local")
+    # This computer has no cable, so only the runs on adb show how few bytes cross one.
+    return SimpleNamespace(devices=[device], tmp=lambda number=0: Path(device.root).parent, sent=int, received=int)
+
+
+def root(bench):
+    return bench.devices[0].root
+
+
+def home(bench):
+    return posixpath.dirname(root(bench))
+
+
+def plan_for(bench, *arguments, **details):
+    return plan_of(*arguments, root=root(bench), **details)
 
 
 @pytest.fixture
@@ -39,7 +56,7 @@ def files(tmp_path):
 
 
 def stage(bench, files, name="one", job=None):
-    plan = plan_of(files, name)
+    plan = plan_for(bench, files, name)
     staged = apply(bench.devices[0], plan, job or Job())
     assert wrong_files(bench, plan) == []
     assert pending(bench.devices[0], plan).files == ()
@@ -47,7 +64,7 @@ def stage(bench, files, name="one", job=None):
 
 
 def stored(bench):
-    return sorted(path.name.partition("-")[2] for path in on_device(bench, STORE).iterdir())
+    return sorted(path.name.partition("-")[2] for path in on_device(bench, f"{root(bench)}/store").iterdir())
 
 
 def flip_a_byte(path):
@@ -61,13 +78,13 @@ def flip_a_byte(path):
 
 def test_a_first_stage_sends_everything_and_a_second_nothing(bench, files):
     total = 400_000 + MB + 5000 + 3 * MB + 2
-    before = pending(bench.devices[0], plan_of(files))
+    before = pending(bench.devices[0], plan_for(bench, files))
     assert (len(before.files), before.send_bytes, before.disk_bytes) == (5, total, total)
     assert list(bench.tmp().iterdir()) == []
 
     assert stage(bench, files).sent_bytes == total
-    assert os.access(on_device(bench, f"{ONE}/bin/run"), os.X_OK)
-    assert list(on_device(bench, PARTIAL).iterdir()) == []
+    assert os.access(on_device(bench, f"{root(bench)}/setups/one/bin/run"), os.X_OK)
+    assert list(on_device(bench, f"{root(bench)}/drafts").iterdir()) == []
     sent = bench.sent()
     assert stage(bench, files) == Staged()
     assert bench.sent() - sent < 10_000
@@ -87,7 +104,7 @@ def test_the_fingerprint_follows_the_bytes_and_not_the_names(bench, files, tmp_p
 
 
 def test_the_fingerprint_follows_a_model_that_lies_on_the_device(bench):
-    plan, fingerprints = plan_of({"a": b"1"}, model="/data/local/tmp/m.gguf"), []
+    plan, fingerprints = plan_for(bench, {"a": b"1"}, model=f"{home(bench)}/m.gguf"), []
     for size in (10, 11):
         write(bench.tmp() / "m.gguf", size)
         fingerprints += [apply(bench.devices[0], plan, Job()).fingerprint for _ in range(2)]
@@ -106,11 +123,11 @@ def test_setups_share_a_model_and_copy_their_code(bench, files, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     files["models/model.gguf"] = tmp_path / "elsewhere/renamed.gguf"
     shutil.copy(tmp_path / "model.gguf", files["models/model.gguf"])
-    assert pending(bench.devices[0], plan_of(files, "two")).disk_bytes == 400_000 + MB + 5002
+    assert pending(bench.devices[0], plan_for(bench, files, "two")).disk_bytes == 400_000 + MB + 5002
 
     assert stage(bench, files, "two").sent_bytes == 5002
     assert stored(bench) == ["model.gguf"]
-    linked = [name for name in files if on_device(bench, f"{ROOT}/setups/two/{name}").is_symlink()]
+    linked = [name for name in files if on_device(bench, f"{root(bench)}/setups/two/{name}").is_symlink()]
     assert linked == ["models/model.gguf"]
 
 
@@ -126,30 +143,30 @@ def test_one_file_under_several_names_is_sent_once(bench, tmp_path):
 @pytest.mark.parametrize("name", ["lib/libbig.so", "lib/libsmall.so", "models/model.gguf"])
 def test_a_change_of_the_same_size_is_noticed_on_either_side(bench, files, name):
     stage(bench, files)
-    for changed in (on_device(bench, f"{ONE}/{name}"), files[name]):
+    for changed in (on_device(bench, f"{root(bench)}/setups/one/{name}"), files[name]):
         flip_a_byte(changed)
-        assert pending(bench.devices[0], plan_of(files)).files == (f"{ONE}/{name}",)
-        assert stage(bench, files).sent == (f"{ONE}/{name}",)
+        assert pending(bench.devices[0], plan_for(bench, files)).files == (f"{root(bench)}/setups/one/{name}",)
+        assert stage(bench, files).sent == (f"{root(bench)}/setups/one/{name}",)
     assert stored(bench) == ["model.gguf"]
 
 
 def test_what_was_only_touched_is_not_sent(bench, files):
     stage(bench, files)
     for name in ("lib/libbig.so", "lib/libsmall.so", "models/model.gguf"):
-        on_device(bench, f"{ONE}/{name}").touch()
+        on_device(bench, f"{root(bench)}/setups/one/{name}").touch()
         files[name].touch()
-    assert pending(bench.devices[0], plan_of(files)).disk_bytes == 0
+    assert pending(bench.devices[0], plan_for(bench, files)).disk_bytes == 0
     assert stage(bench, files).sent_bytes == 0
 
 
 def test_deleted_files_and_lost_modes_come_back(bench, files):
     stage(bench, files)
-    shutil.rmtree(on_device(bench, f"{ONE}/lib"))
-    on_device(bench, f"{ONE}/models/model.gguf").unlink()
-    on_device(bench, f"{ONE}/bin/run").chmod(0o644)
+    shutil.rmtree(on_device(bench, f"{root(bench)}/setups/one/lib"))
+    on_device(bench, f"{root(bench)}/setups/one/models/model.gguf").unlink()
+    on_device(bench, f"{root(bench)}/setups/one/bin/run").chmod(0o644)
     assert stage(bench, files).sent_bytes == MB + 5000
-    assert os.access(on_device(bench, f"{ONE}/bin/run"), os.X_OK)
-    shutil.rmtree(on_device(bench, STORE))
+    assert os.access(on_device(bench, f"{root(bench)}/setups/one/bin/run"), os.X_OK)
+    shutil.rmtree(on_device(bench, f"{root(bench)}/store"))
     assert stage(bench, files).sent_bytes == 3 * MB
 
 
@@ -159,7 +176,7 @@ def test_a_new_version_of_a_model_leaves_another_setup_the_old_one(bench, files)
     old = files["models/model.gguf"].read_bytes()
     flip_a_byte(files["models/model.gguf"])
     stage(bench, files, "two")
-    assert on_device(bench, f"{ONE}/models/model.gguf").read_bytes() == old
+    assert on_device(bench, f"{root(bench)}/setups/one/models/model.gguf").read_bytes() == old
 
 
 def test_files_may_swap_names(bench, tmp_path):
@@ -180,14 +197,22 @@ def test_stale_files_go_and_the_users_stay_or_are_set_aside(bench, files):
         "edited.cfg",
     )
     in_the_way = ("dsp/cdsp/libskel.so", "hparams.json", "libbig.so", "new.json", "wanted/result.raw")
-    before = {name: write(on_device(bench, f"{ONE}/{name}"), 10).read_bytes() for name in (*untouched, *in_the_way)}
+    before = {
+        name: write(on_device(bench, f"{root(bench)}/setups/one/{name}"), 10).read_bytes()
+        for name in (*untouched, *in_the_way)
+    }
 
     staged = stage(bench, files | {"dsp/libskel.so": b"x", "new.json": b"{}", "wanted": b""})
-    assert staged.removed == (f"{ONE}/dsp/old.cfg", f"{ONE}/wanted")
-    assert list(staged.set_aside) == [f"{ONE}/{name}" for name in in_the_way]
+    assert staged.removed == (f"{root(bench)}/setups/one/dsp/old.cfg", f"{root(bench)}/setups/one/wanted")
+    assert list(staged.set_aside) == [f"{root(bench)}/setups/one/{name}" for name in in_the_way]
     for name, data in before.items():
-        assert on_device(bench, staged.set_aside.get(f"{ONE}/{name}", f"{ONE}/{name}")).read_bytes() == data
-    assert not on_device(bench, f"{ONE}/dsp/old.cfg").exists()
+        assert (
+            on_device(
+                bench, staged.set_aside.get(f"{root(bench)}/setups/one/{name}", f"{root(bench)}/setups/one/{name}")
+            ).read_bytes()
+            == data
+        )
+    assert not on_device(bench, f"{root(bench)}/setups/one/dsp/old.cfg").exists()
 
 
 def test_a_file_and_a_folder_may_trade_places(bench):
@@ -197,9 +222,9 @@ def test_a_file_and_a_folder_may_trade_places(bench):
 
 def test_a_users_own_folder_is_linked_to_and_never_written_through(bench, tmp_path):
     device, theirs = bench.devices[0], write(bench.tmp() / "mine/libx.so", 100)
-    plan = plan_of({"model": DevicePath("/data/local/tmp/mine")})
+    plan = plan_for(bench, {"model": DevicePath(f"{home(bench)}/mine")})
     assert apply(device, plan, Job()).sent_bytes == 0
-    assert str(on_device(bench, f"{ONE}/model").readlink()) == "/data/local/tmp/mine"
+    assert str(on_device(bench, f"{root(bench)}/setups/one/model").readlink()) == f"{home(bench)}/mine"
     assert pending(device, plan).files == ()
 
     before = theirs.read_bytes()
@@ -210,18 +235,18 @@ def test_a_users_own_folder_is_linked_to_and_never_written_through(bench, tmp_pa
 
 def test_a_staged_model_may_be_named_as_being_on_the_device(bench, files):
     stage(bench, files)
-    path = f"{ONE}/models/model.gguf"
+    path = f"{root(bench)}/setups/one/models/model.gguf"
     for place in ("models/model.gguf", "models/other.gguf"):
-        apply(bench.devices[0], plan_of({place: DevicePath(path)}), Job())
+        apply(bench.devices[0], plan_for(bench, {place: DevicePath(path)}), Job())
         assert on_device(bench, path).read_bytes() == files["models/model.gguf"].read_bytes()
 
 
 def test_libraries_that_are_on_the_device_do_not_cross_the_cable(bench):
     theirs = {name: library(bench.tmp() / "by-hand" / name, size) for name, size in (("a.so", MB), ("b.so", 99))}
-    plan = plan_of(DeviceFolder(bench.devices[0], "/data/local/tmp/by-hand").files())
+    plan = plan_for(bench, DeviceFolder(bench.devices[0], f"{home(bench)}/by-hand").files())
     assert apply(bench.devices[0], plan, Job()).sent_bytes == 0
     assert bench.received() < 200_000
-    assert wrong_files(bench, plan_of(theirs)) == []
+    assert wrong_files(bench, plan_for(bench, theirs)) == []
     assert pending(bench.devices[0], plan).files == ()
 
 
@@ -231,7 +256,7 @@ def test_names_stay_names(bench, tmp_path):
     files = {f"{kind} ü/{name}": write(tmp_path / kind / name, sizes[kind]) for name in names for kind in sizes}
     stage(bench, files, "my 模型")
     for name in files:
-        on_device(bench, f"{ROOT}/setups/my 模型/{name}").touch()
+        on_device(bench, f"{root(bench)}/setups/my 模型/{name}").touch()
     assert stage(bench, files, "my 模型").sent_bytes == 0
     with pytest.raises(BadInput, match="control character"):
         stage(bench, {"two\nlines": b""})
@@ -247,7 +272,7 @@ def test_memory_stays_flat(bench, tmp_path):
     with (tmp_path / "m.gguf").open("wb") as file:
         file.truncate(100 * MB)
     tracemalloc.start()
-    apply(bench.devices[0], plan_of({"m.gguf": tmp_path / "m.gguf"}), Job())
+    apply(bench.devices[0], plan_for(bench, {"m.gguf": tmp_path / "m.gguf"}), Job())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * MB
@@ -255,17 +280,17 @@ def test_memory_stays_flat(bench, tmp_path):
 
 def test_a_source_that_changes_on_the_way_gets_no_final_name(bench, tmp_path):
     model = write(tmp_path / "m.gguf", 5 * MB)
-    plan = plan_of({"m.gguf": model})
+    plan = plan_for(bench, {"m.gguf": model})
     job = Job(lambda progress: progress.done == 3 << 20 and flip_a_byte(model))
     for _ in range(2):
         with pytest.raises(SourceChanged):
             apply(bench.devices[0], plan, job)
-    assert not on_device(bench, ONE).exists()
+    assert not on_device(bench, f"{root(bench)}/setups/one").exists()
     stage(bench, {"m.gguf": model})
 
 
 def test_an_error_stops_staging(bench, files):
-    plan = plan_of(files, findings=(Finding("wrong-abi", Severity.ERROR, "It is 32-bit"),))
+    plan = plan_for(bench, files, findings=(Finding("wrong-abi", Severity.ERROR, "It is 32-bit"),))
     with pytest.raises(NotStaged, match="32-bit"):
         apply(bench.devices[0], plan, Job())
     assert list(bench.tmp().iterdir()) == []
@@ -273,7 +298,7 @@ def test_an_error_stops_staging(bench, files):
 
 def test_two_at_once_send_it_once(rig, tmp_path):
     bench, files = rig("sa8295", mbps=20), package(tmp_path, 12 * MB)
-    plans = [plan_of(files, name) for name in ("one", "one", "two")]
+    plans = [plan_for(bench, files, name) for name in ("one", "one", "two")]
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda plan: apply(bench.hub.open(bench.serials[0]), plan, Job()), plans))
     assert sum(staged.sent_bytes for staged in results) < 14 * MB
@@ -303,7 +328,7 @@ def test_a_device_without_flock_still_stages(rig, files):
 
 def test_a_damaged_manifest_costs_hashing_and_a_newer_one_is_left_alone(bench, files):
     stage(bench, files)
-    path = on_device(bench, f"{ROOT}/manifest.json")
+    path = on_device(bench, f"{root(bench)}/manifest.json")
     path.write_bytes(path.read_bytes()[:99])
     assert stage(bench, files).sent_bytes == 0
 
@@ -312,7 +337,7 @@ def test_a_damaged_manifest_costs_hashing_and_a_newer_one_is_left_alone(bench, f
         stage(bench, files, "two")
     assert path.read_text() == '{"version": 2, "files": []}'
     clean(bench.devices[0], Job(), EVERYTHING, {file.path for file in results(bench.devices[0], Job(), EVERYTHING)})
-    assert list(on_device(bench, ROOT).iterdir()) == []
+    assert list(on_device(bench, root(bench)).iterdir()) == []
     stage(bench, files)
 
 
@@ -321,7 +346,7 @@ def test_clean_keeps_a_model_until_its_last_setup_goes(bench, files, tmp_path):
     stage(bench, {"old.gguf": write(tmp_path / "old.gguf", 2 * MB)})
     stage(bench, files)
     stage(bench, files, "two")
-    write(on_device(bench, f"{PARTIAL}/half"), 1000)
+    write(on_device(bench, f"{root(bench)}/drafts/half"), 1000)
     assert [(item.name, item.size, item.used_by) for item in usage(device).items] == [
         ("model.gguf", 3 * MB, ("one", "two")),
         ("old.gguf", 2 * MB, ()),

@@ -1,6 +1,7 @@
 """Plans made by hand, to test transfer apart from the choosing of files."""
 
 import filecmp
+import posixpath
 import random
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def plan_of(files, name="one", root=ROOT, **details):
 
 
 def on_device(rig, path, number=0):
-    return rig.tmp(number) / path.removeprefix("/data/local/tmp/")
+    return rig.tmp(number) / posixpath.relpath(path, posixpath.dirname(rig.devices[number].root))
 
 
 def wrong_files(rig, plan, absent_is_fine=False):

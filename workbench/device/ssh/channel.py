@@ -4,6 +4,7 @@ import re
 import secrets
 import subprocess
 import time
+from contextlib import suppress
 from shlex import quote
 
 from workbench.device.channel import POLL_SECONDS, READ_SCRIPT
@@ -80,6 +81,12 @@ class SshChannel(PipeChannel):
             return True
         self.close()
         return False
+
+    def abort(self) -> None:
+        """End ssh at once, in a way that lets it put the terminal back as it was."""
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
 
     def read(self, timeout: float) -> Output | int | None:
         give_up = time.monotonic() + timeout

@@ -57,7 +57,8 @@ def explain(address: SshAddress, printed: str) -> NotConnected:
         return NotConnected(address, "showing an unknown host key", remedy, asks=True)
     if re.search(r"Permission denied \(|Permission denied, please|Too many authentication failures", ending):
         remedy = (
-            f"It did not accept this user ({last}). A password is asked for only in a terminal, and not on Windows. "
+            "It wants a password or a key that it was not given. Check the user's name. A password is asked for when "
+            "the board is named with -s in a terminal, except on Windows. "
             f"To need none, install a key: `{command_line('ssh-copy-id', *address.arguments)}`."
         )
         return NotConnected(address, "not signed in", remedy, asks=True)

@@ -67,6 +67,8 @@ class Link:
             self.root = linux.work_folder(str(address), home)
             self._keeper_pid = int(pid)
         except BaseException:
+            if self._keeper:
+                self._keeper.abort()  # It may be asking for a password, and would go on asking.
             self.close()
             raise
         threading.Thread(target=self._keep, args=(self._keeper,), daemon=True).start()
