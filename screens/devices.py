@@ -84,6 +84,9 @@ class DevicesPage(Page):
                 self._connect(serial)
 
     async def action_chat(self) -> None:
+        if (selected := self.app.fleet.state.selected) and selected.needs_terminal:
+            self._connect(selected.serial)
+            return
         if serial := self.app.fleet.state.serial:
             self.app.fleet.choose(serial)
             self.app.state = self.app.fleet.state  # The cursor may have moved a moment ago.
