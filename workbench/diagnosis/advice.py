@@ -8,6 +8,7 @@ from workbench.diagnosis.context import RUNTIMES, Setting
 from workbench.storage import asset
 
 _MOST_GUESSES = 3
+_NOT_SHOWN = "The log does not show where this ran. The likeliest place is first."
 
 
 @cache
@@ -24,11 +25,11 @@ def advice(topic: str, setting: Setting | None, runtime: str | None) -> list[str
         setting = Setting.SHELL  # A guest is Android, reached through adb.
     if setting:
         chosen = [_sentence(setting.phrase, by_setting[setting])] if setting in by_setting else []
+    elif len(by_setting) == 1:
+        chosen = [_sentence(f"if this ran {each.phrase}", text) for each, text in by_setting.items()]
     else:
-        chosen = [_sentence(each.phrase, text) for each, text in by_setting.items()][:_MOST_GUESSES]
-        chosen = (
-            ["The log does not show where this ran, so the likeliest place comes first.", *chosen] if chosen else []
-        )
+        likeliest = [_sentence(each.phrase, text) for each, text in by_setting.items()][:_MOST_GUESSES]
+        chosen = [_NOT_SHOWN, *likeliest] if likeliest else []
     return [_sentence(f"with {runtime}", texts[runtime]), *chosen] if runtime in texts else chosen
 
 

@@ -53,7 +53,7 @@ RUNTIMES = {
     "LiteRT": r"litert|tflite|tensorflow|mediapipe|delegate application",
     "llama.cpp": r"ggml|gguf|llama[-_.]|libllama|whisper[-_]",
     "MLC": r"\bmlc|\btvm|libtvm",
-    "MNN": r"\bmnn|libmnn",
+    "MNN": r"\bmnn|libmnn|find type=\d+ backend",
     "SNPE": r"snpe|error_component=",
     "QNN": r"qnn|qairt",
     "": r"ncnn|sherpa|paddle|libmace|pytorch|libtorch|llama",
