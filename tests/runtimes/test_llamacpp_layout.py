@@ -56,12 +56,12 @@ def test_a_static_build_is_known_by_its_strings(kit):
 @pytest.mark.parametrize(
     ("chip", "package", "model", "backend", "why"),
     [
-        ("sm8750", "llama.cpp", "q4_0", Backend.NPU, "this device supports it"),
+        ("sm8750", "llama.cpp", "q4_0", Backend.NPU, "both support it"),
         ("sm8750", "llama.cpp", "q4_k_m", Backend.OPENCL, "not use the NPU, because this build cannot run Q4_K"),
         ("sm8750", "llama.cpp-clvk", "q4_0", Backend.CPU, "own libOpenCL.so hides the system's driver"),
         ("sm8750", "llama.cpp-qnn", "q4_0", Backend.CPU, "no QNN libraries were given"),
         ("xr2", "llama.cpp", "q4_0", Backend.CPU, "the package has no libggml-htp-v69.so"),
-        ("kona", "llama.cpp", "q4_0", Backend.CPU, "predates the NPU"),
+        ("kona", "llama.cpp", "q4_0", Backend.CPU, "has no NPU"),
     ],
 )
 def test_auto_picks_a_backend_and_says_why(chip, package, model, backend, why, kit):
@@ -154,7 +154,7 @@ def test_any_part_of_a_split_model_stands_for_all(kit):
 def test_a_folder_with_no_runtime_is_bad_input(kit):
     (kit / "windows").mkdir()
     (kit / "windows/llama-cli").write_bytes(b"")
-    for folder in ("windows", "qairt"):
+    for folder in ("windows", "hexagon-tools"):
         with pytest.raises(BadInput, match="holds no program"):
             plan_for("sm8750", llama(kit, folder))
 

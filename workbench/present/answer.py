@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from enum import StrEnum
 
 import msgspec
 
@@ -17,6 +18,16 @@ _FEWEST_WORDS_A_TOKEN = 0.25
 _SAME_SPEED = 1.05
 
 
+class Flaw(StrEnum):
+    """Why an answer's speed cannot be compared. The words follow the name of what answered."""
+
+    FAILED = "could not run"
+    GARBLED = "gave a garbled answer"
+    EMPTY = "gave no answer"
+    FELL_BACK = "fell back to the CPU"
+    UNPROVED = "did not show where it ran"
+
+
 class Answer(msgspec.Struct, frozen=True, kw_only=True):
     prompt: str
     pieces: tuple[tuple[float, str], ...] = ()
@@ -26,8 +37,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     first_token_seconds: float | None = None
     processor: str | None = None
     """"NPU", "GPU" or "CPU", if the runtime's log proves where most of the weights are."""
-    flaw: str = ""
-    """Why its speed does not count. It follows the name of what answered."""
+    flaw: Flaw | None = None
     simulated: bool = False
     recorded_at: datetime | None = None
     """Set if it comes from a rehearsal, and is not live."""
@@ -48,6 +58,10 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         return "".join(piece for _, piece in self.pieces)
+
+    @property
+    def is_fit_to_show(self) -> bool:
+        return self.flaw in (None, Flaw.UNPROVED)
 
     @property
     def times_reading_speed(self) -> float | None:
@@ -90,13 +104,13 @@ def conclusion(names: Sequence[str], answers: Sequence[Answer]) -> str:
     return f"{faster} was {fast / slow:.1f}× as fast as {slower}{recorded}."
 
 
-def _flaw(outcome: Outcome) -> str:
+def _flaw(outcome: Outcome) -> Flaw | None:
     if not outcome.ok:
-        return "could not run"
+        return Flaw.FAILED
     if any(finding.cause == "garbled-output" for finding in faults(outcome.findings)):
-        return "gave a garbled answer"
+        return Flaw.GARBLED
+    if not split_thinking(outcome.text).answer:
+        return Flaw.EMPTY
     if outcome.fell_back:
-        return "fell back to the CPU"
-    if any(finding.cause == "cpu-fallback" for finding in outcome.findings):
-        return "did not show where it ran"
-    return "" if split_thinking(outcome.text).answer else "gave no answer"
+        return Flaw.FELL_BACK
+    return Flaw.UNPROVED if any(finding.cause == "cpu-fallback" for finding in outcome.findings) else None

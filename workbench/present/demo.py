@@ -13,7 +13,7 @@ from typing import TypeAlias
 from workbench.device.protocol import Device
 from workbench.errors import DeviceTimeout, NoDevice, WorkbenchError
 from workbench.job import Job
-from workbench.present.answer import Answer
+from workbench.present.answer import Answer, Flaw
 from workbench.present.recording import DemoRecording
 from workbench.running.model import LoadedModel
 from workbench.runtimes.events import Event, Message, Outcome, Token
@@ -101,7 +101,7 @@ class DemoSession:
             if answer is None and recorded:
                 answer = self._play(recorded, job)
         self._listener(answer or (NOT_RECORDED if self.plays_recording else UNABLE))
-        return answer or Answer(prompt=prompt, flaw="could not run")
+        return answer or Answer(prompt=prompt, flaw=Flaw.FAILED)
 
     def unload(self) -> None:
         if self._model:

@@ -17,7 +17,7 @@ from workbench.inventory.facts import Facts
 from workbench.job import Job
 from workbench.planning.plan import Plan
 from workbench.present import recording
-from workbench.present.answer import Answer, conclusion, seconds, times
+from workbench.present.answer import Answer, Flaw, conclusion, seconds, times
 from workbench.present.demo import ANSWER_TOKENS, prompts_of, timed_answer
 from workbench.present.readiness import Check, device_checks
 from workbench.present.recording import BACKEND_NAMES, DemoRecording
@@ -25,8 +25,8 @@ from workbench.running.model import LoadedModel
 from workbench.runtimes.events import Outcome, Token
 from workbench.setups.setup import Setup
 
-_UNPROVED = "did not show where it ran"
-"""Such an answer can be shown, but not compared."""
+STEP = "Rehearsing prompt"
+"""How its progress labels start. Others, from staging, may hold a path."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def rehearse(device: Device, setup: Setup, job: Job) -> Rehearsal:
     results = _ask_all(device, setup, job)
     last_answer, last = results[-1]
     checks = [_judge(number, *result) for number, result in enumerate(results, 1)]
-    if last_answer.flaw not in ("", _UNPROVED) or not last.staged:
+    if not last_answer.is_fit_to_show or not last.staged:
         return Rehearsal([*checks, *condition], faults(last.findings), None)
 
     own = last.plan.backend
@@ -66,7 +66,7 @@ def rehearse(device: Device, setup: Setup, job: Job) -> Rehearsal:
         if backend is own or last_answer.flaw or not _is_comparable(device, other, last.plan, job):
             continue
         theirs = [answer for answer, _ in _ask_all(device, other, job, name)]
-        if flaw := next((answer.flaw for answer in theirs if answer.flaw), ""):
+        if flaw := next((answer.flaw for answer in theirs if answer.flaw), None):
             checks.append(Check(False, f"{name} {flaw}, so Compare will not offer it."))
         else:
             answers[backend] = theirs
@@ -102,10 +102,10 @@ def _ask_all(device: Device, setup: Setup, job: Job, backend_name: str = "") -> 
     limited = replace(setup, max_tokens=setup.max_tokens or ANSWER_TOKENS)
     with closing(LoadedModel(device, limited, purpose="present")) as model:
         for number, prompt in enumerate(prompts, 1):
-            label = f"Rehearsing prompt {number} of {len(prompts)}" + (f" on {backend_name}" if backend_name else "")
+            label = f"{STEP} {number} of {len(prompts)}" + (f" on {backend_name}" if backend_name else "")
             results.append(timed_answer(model, prompt, job, partial(_report, job, label)))
             job.check()
-            if results[-1][0].flaw not in ("", _UNPROVED):
+            if not results[-1][0].is_fit_to_show:
                 break
     return results
 
@@ -116,10 +116,10 @@ def _report(job: Job, label: str, _: Token) -> None:
 
 def _judge(number: int, answer: Answer, outcome: Outcome) -> Check:
     start = f"Prompt {number}"
-    if outcome.cut_short and answer.flaw in ("", _UNPROVED, "gave no answer"):
+    if outcome.cut_short and (answer.is_fit_to_show or answer.flaw is Flaw.EMPTY):
         return Check(False, f"{start}: the answer was cut off. Ask for a short one, or raise max_tokens.")
     if answer.flaw:
-        return Check(None if answer.flaw == _UNPROVED else False, f"{start}: the model {answer.flaw}.")
+        return Check(None if answer.is_fit_to_show else False, f"{start}: the model {answer.flaw}.")
     parts = [f"{start} is answered on the {answer.processor}" if answer.processor else f"{start} is answered"]
     if not answer.simulated:
         parts += [f"starting in {seconds(wait)} s"] if (wait := answer.first_token_seconds) else []

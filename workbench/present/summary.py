@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from workbench import storage
-from workbench.present.answer import READING_WORDS_A_SECOND, Answer, day_and_time, seconds, times
+from workbench.present.answer import READING_WORDS_A_SECOND, Answer, Flaw, day_and_time, seconds, times
 from workbench.runtimes.thinking import split_thinking
 from workbench.text import sanitize
 
@@ -42,7 +42,7 @@ class Summary:
     @property
     def figures(self) -> list[Figure]:
         answer, figures = self.measured, []
-        if not answer.simulated and not answer.flaw.startswith("gave"):
+        if not answer.simulated and answer.flaw is not Flaw.GARBLED:
             if ratio := answer.times_reading_speed:
                 figures.append(Figure(times(ratio), "reading speed"))
             elif answer.decode_tps:
