@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from workbench.artifacts.kinds import Elf, Gguf, Mark, Role
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.facts import Facts
-from workbench.inventory.verdicts import Status, Verdict
+from workbench.inventory.verdicts import Status, Verdict, qnn_verdict
 from workbench.planning.inputs import obstacle
 from workbench.planning.wording import listed
 from workbench.runtimes.llamacpp import kernels
@@ -60,7 +60,8 @@ class Package:
         return backend.value if backend is not Backend.NPU else "qnn" if self.is_qnn_fork else "hexagon"
 
     def verdict(self, backend: Backend) -> Verdict:
-        return judge(self.facts)[self.part_for(backend)]
+        part = self.part_for(backend)
+        return qnn_verdict(self.facts) if part == "qnn" else judge(self.facts)[part]
 
     def driver_for(self, backend: Backend) -> Elf | None:
         """A driver or loader in the package hides the system's, on which the verdict rests."""
