@@ -83,6 +83,15 @@ def test_what_the_arguments_name_is_staged_and_what_it_writes_stays(cli, rig, sc
     assert on_device(bench, f"{result['folder']}/out/model1.so").read_text() == "\n\n"
 
 
+def test_an_input_that_it_wrote_over_is_set_aside_and_named(cli, rig, script):
+    bench, program = rig("sm8750"), script('echo result >"$1"')
+    write(Path("q4.gguf"), 300_000)
+    for _ in range(2):
+        findings = json.loads(cli("exec", program, "--json", "--", "q4.gguf").stdout)["findings"]
+    (moved,) = next(finding["evidence"] for finding in findings if finding["cause"] == "set-aside")
+    assert on_device(bench, moved.removeprefix("now ")).read_text() == "result\n"
+
+
 def test_libraries_that_the_arguments_name_are_staged(cli, rig, script):
     bench, arguments = rig("sm8750"), ("--backend", "libQnnHtp.so", "-o", "libnew.so")
     done = cli("exec", script(""), "--libs", practice_kit().sdk, "--force", "--json", "--", *arguments)

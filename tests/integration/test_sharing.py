@@ -105,7 +105,7 @@ def test_what_is_in_use_is_waited_for(bench, tmp_path, rival):
     with ThreadPoolExecutor() as pool:
         with holding(device, mine, Job(), "bench"):
             second = pool.submit(work, job)
-            wait_until(lambda: "Waiting for workbench bench (pid" in job.progress.label)
+            wait_until(lambda: "Waiting for workbench bench (in this window)" in job.progress.label)
             assert wrong_files(bench, mine) == []
             # Neither the same setup nor another has to wait.
             with holding(device, mine, Job(), "chat"), holding(device, plan_of(files, "two"), Job(), "run"):

@@ -113,9 +113,6 @@ def _show(result: _Result) -> None:
         if len(changed) > _MOST_LISTED:
             click.secho(f"  and {len(changed) - _MOST_LISTED} more", dim=True)
         _list(plan, [("removed", path, "") for path in staged.removed])
-        _list(
-            plan, [("set aside", new, "it was in the way, and is not Workbench's") for new in staged.set_aside.values()]
-        )
         work = f"sent {size(staged.sent_bytes)}" if staged.sent else "nothing needed sending"
         click.secho(f"✓ Staged {label}: {counted(len(plan.files), 'file')}, {work}", fg="green", bold=True)
         click.echo(f"  in {sanitize(plan.folder)}")

@@ -88,7 +88,7 @@ class _Finder:
             for part in sorted(folder.glob(f"{glob.escape(split[1])}-?????{split[2]}")):
                 if found := self._file(part.name, folder):
                     yield posixpath.join(posixpath.dirname(path), part.name), found
-        for word in _names_in(file):
+        for word in dict.fromkeys(_names_in(file)):
             # The program opens it from its working folder. On this host it may lie beside the config instead.
             found = self._file(word, self._cwd) or self._file(word, folder)
             if _LIBRARY.fullmatch(word):

@@ -9,7 +9,7 @@ from workbench.device.protocol import Device
 from workbench.device.requests import Write
 from workbench.device.strays import end_strays
 from workbench.doctor.check import check
-from workbench.findings import Finding
+from workbench.findings import Finding, Severity
 from workbench.inventory.survey import probe_facts
 from workbench.job import Job, in_background
 from workbench.planning.plan import Plan
@@ -19,6 +19,7 @@ from workbench.runtimes.helptext import FlagProbe
 from workbench.secrets import drop_arguments, drop_env
 from workbench.setups.setup import Backend, Setup
 from workbench.staging.transfer import NotStaged, Staged, apply, holding
+from workbench.text import counted
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,16 @@ def plan_in_use(
         except NotStaged as refusal:
             others = (finding for finding in plan.findings if finding not in refusal.findings)
             plan, staged = replace(plan, findings=(*refusal.findings, *others)), None
+        if staged and staged.set_aside:
+            plan = replace(plan, findings=(*plan.findings, _set_aside(staged)))
         strays_ended.result()
         yield plan, staged
+
+
+def _set_aside(staged: Staged) -> Finding:
+    title = f"Staging moved aside {counted(len(staged.set_aside), 'file')} that Workbench did not make"
+    evidence = tuple(f"now {path}" for path in staged.set_aside.values())
+    return Finding("set-aside", Severity.NOTE, title, evidence, "To use a library of your own, give it with --libs.")
 
 
 _TEMPLATE = """\

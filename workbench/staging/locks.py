@@ -44,7 +44,7 @@ def changing(device: Device, job: Job) -> Iterator[None]:
 @contextmanager
 def using(device: Device, folder: str, purpose: str, job: Job, wait: bool) -> Iterator[bool]:
     """Share a setup's folder, and say whether that worked. It fails if the folder is missing or being changed."""
-    name = f"workbench {purpose} (pid {os.getpid()} on {socket.gethostname()})"
+    name = f"workbench {purpose} {_this_process()}"
     while True:
         with device.lock(folder, name) as held:
             if held:
@@ -78,7 +78,12 @@ def wait_for_users(device: Device, folder: str, job: Job) -> None:
         )
     job.sleep(_POLL_SECONDS)
     while users := _users(device, folder, job):
-        job.wait(f"Waiting for {sanitize(' and '.join(users))} to finish with {name}", 2 * _POLL_SECONDS)
+        who = sanitize(" and ".join(users)).replace(_this_process(), "(in this window)")
+        job.wait(f"Waiting for {who} to finish with {name}", 2 * _POLL_SECONDS)
+
+
+def _this_process() -> str:
+    return f"(pid {os.getpid()} on {socket.gethostname()})"
 
 
 def _users(device: Device, folder: str, job: Job) -> list[str]:
