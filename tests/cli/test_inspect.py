@@ -43,7 +43,9 @@ def test_one_file_is_shown_in_full_with_its_chip(cli, tmp_path):
 
 def test_a_folder_lists_each_model_once(cli, kit):
     records = json.loads(cli("inspect", "--json", kit / "models").stdout)
-    assert sorted(record["kind"] for record in records) == ["gguf"] * 3 + ["powerserve-model"] * 5
+    assert (
+        sorted(record["kind"] for record in records) == ["genie-bundle"] * 3 + ["gguf"] * 3 + ["powerserve-model"] * 5
+    )
 
 
 def test_an_archive_is_listed_by_folder(cli, tmp_path):

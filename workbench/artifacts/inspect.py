@@ -7,7 +7,7 @@ from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import Archive, Artifact, Gguf, ModelFolder, Unknown
 from workbench.artifacts.models import FolderReader, identify_whole
 from workbench.artifacts.scan import host_file, scan_all
-from workbench.artifacts.source import HostFolder
+from workbench.artifacts.source import HostFolder, Source
 from workbench.job import Job
 
 _COMPILED = (".bin", ".pte")
@@ -49,9 +49,16 @@ def _models_in_archive(found: Archive) -> list[Artifact]:
 
 def _models_in(folder: HostFolder, job: Job, read_folder: FolderReader) -> list[Artifact]:
     files = list(folder.walk(wanted=lambda name: name.endswith((".gguf", ".json", *_COMPILED)), job=job))
-    folders = {file.folder.path: file.folder for file in files if file.name.endswith(".json")}
-    models: list[Artifact] = [model for each in folders.values() if (model := read_folder(each))]
-    taken = {file for model in models if isinstance(model, ModelFolder) for file in model.files.values()}
+    models: list[Artifact] = []
+    taken: set[Source] = set()
+    asked: set[str] = set()
+    # Outer folders come first, so that a model's own subfolders are not taken for models.
+    for file in sorted(files, key=lambda file: len(file.folder.path)):
+        if file.name.endswith(".json") and file not in taken and file.folder.path not in asked:
+            asked.add(file.folder.path)
+            if model := read_folder(file.folder):
+                models.append(model)
+                taken.update(model.files.values())
     for file in files:
         job.check()
         if file not in taken and not file.name.startswith("._") and not file.name.endswith(".json"):
