@@ -46,7 +46,7 @@ def scan_all(paths: Iterable[Path], job: Job) -> list[Found]:
 def scan_device(
     device: Device, folders: Sequence[str], job: Job, names: tuple[str, ...] = (), depth: int = 2
 ) -> list[Found]:
-    """Like `scan_all`, on a device. For a large folder give `names`, which are patterns such as "libQnn*"."""
+    """Like `scan_all`, on a device. `names` are patterns such as "libQnn*" that files must match."""
     requests = [Find(folder, depth, names) for folder in folders]
     answers = device.ask(*requests, job=job)
     entries = {entry.path: entry for request in requests for entry in answers.get(request) or []}

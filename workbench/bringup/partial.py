@@ -6,7 +6,7 @@ from pathlib import Path
 from workbench.bringup.steps import Field
 from workbench.doctor.planner import Planner
 from workbench.planning.builder import PlanBuilder
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
+from workbench.planning.loadcheck.loaders import LaunchSpec
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
 from workbench.setups.setup import Backend, Setup

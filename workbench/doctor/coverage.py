@@ -19,15 +19,15 @@ from workbench.inventory.facts import Facts
 from workbench.job import Job
 from workbench.planning.dsp_needs import LIBCXX
 from workbench.planning.library_index import folder_of
-from workbench.planning.loadcheck.loaders import vendor_dsp_folders
+from workbench.planning.loadcheck.device_view import DeviceView
+from workbench.planning.loadcheck.loaders import system_folders, vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, arch_number, describe
 from workbench.planning.plan import Plan, Side
-from workbench.planning.qnn_set import BACKEND, SYSTEM, core_parts
+from workbench.planning.qnn_set import SYSTEM, core_parts
 from workbench.setups.location import OnDevice
 from workbench.setups.setup import Setup
 
-_VENDOR_NAMES = (BACKEND, SYSTEM, "libQnnHtpV*Stub.so", "libQnnHtpV*Skel.so", *LIBCXX)
-_VENDOR_ARM_FOLDERS = ("/vendor/lib64", "/usr/lib")
+_VENDOR_DSP_NAMES = (SYSTEM, "libQnnHtpV*Skel.so", *LIBCXX)
 _TOOLS = re.compile(r"(.*?([\d.]*))[/\\]Tools[/\\]target[/\\]hexagon[/\\]")
 
 
@@ -68,7 +68,10 @@ def survey(setup: Setup | None, device: Device | None, facts: Facts, job: Job) -
         collections += _collect([each for each in found if each.source.path not in seen], target)
         seen.update(each.source.path for each in found)
     if device and facts.has_htp:
-        on_device = scan_device(device, (*vendor_dsp_folders(target), *_VENDOR_ARM_FOLDERS), job, _VENDOR_NAMES)
+        on_device = scan_device(device, vendor_dsp_folders(target), job, _VENDOR_DSP_NAMES)
+        # By exact name, since a search of /vendor/lib64 fills the log with denials.
+        names = tuple(part.name for part in core_parts(target.arch or "") if part.side == "ARM")
+        on_device += scan_device(device, system_folders(DeviceView(device, job), target), job, names, depth=1)
         collections += (replace(each, title=f"Device's {each.title}") for each in _collect(on_device, target))
     return [_judged(each, collections, facts) for each in collections]
 

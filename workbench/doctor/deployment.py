@@ -21,7 +21,7 @@ from workbench.job import Job
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.library_index import LibraryIndex, closeness
 from workbench.planning.loadcheck.check import check_loading
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
+from workbench.planning.loadcheck.loaders import LaunchSpec
 from workbench.planning.loadcheck.target import Target, arch_number
 from workbench.planning.models import check_contexts, not_the_model
 from workbench.planning.plan import Dependency, Plan, Side

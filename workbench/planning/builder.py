@@ -13,8 +13,15 @@ from workbench.planning.dsp_needs import choose_needs
 from workbench.planning.inputs import PlanInputs
 from workbench.planning.library_index import SearchScope, closeness
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH, ArmLoader, DspLoader, vendor_dsp_folders
+from workbench.planning.loadcheck.loaders import (
+    ADSP_PATH,
+    DSP_PATH,
+    LD_PATH,
+    ArmLoader,
+    DspLoader,
+    LaunchSpec,
+    vendor_dsp_folders,
+)
 from workbench.planning.loadcheck.target import Target, arch_number
 from workbench.planning.plan import DevicePath, Placement, Side
 from workbench.planning.qnn_set import Part, choose_set

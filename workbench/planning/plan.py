@@ -73,6 +73,8 @@ class Dependency:
     needs: tuple[Dependency, ...] = ()
     on_device: str | None = None
     """The origin's path, if the file is on the device already."""
+    is_system: bool = False
+    """It is one of the system's own libraries, which are trusted and not read."""
 
     def walk(self) -> Iterator[Dependency]:
         yield self
@@ -127,7 +129,7 @@ def outline(tree: Sequence[Dependency], with_system: bool = False) -> list[tuple
     """Flatten a tree into rows, each with its guide lines. The system's many libraries are left out by default."""
 
     def shown(nodes: Sequence[Dependency]) -> list[Dependency]:
-        return [node for node in nodes if with_system or node.detail != "system"]
+        return [node for node in nodes if with_system or not node.is_system]
 
     def rows(node: Dependency, branch: str, stem: str) -> Iterator[tuple[str, Dependency]]:
         yield branch, node

@@ -8,12 +8,12 @@ from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import Broken, Elf, Mark, Role, contexts_in
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.findings import Finding
-from workbench.planning.audit.by_hand import doubts, likely_env, stated_launch
+from workbench.planning.audit.by_hand import check_script, likely_env, stated_launch
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.inputs import PlanInputs
 from workbench.planning.library_index import SearchScope
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
+from workbench.planning.loadcheck.loaders import LaunchSpec
 from workbench.planning.models import check_contexts, not_the_model
 from workbench.planning.named_files import NamedFiles
 from workbench.planning.plan import Plan
@@ -90,7 +90,7 @@ def audit(inputs: PlanInputs) -> Plan:
     target = target.running(programs[0]) if programs and not has_qnn else target
     load_check = check_loading(start, target, inputs.view, inputs.library_index)
     plan = _plan(inputs, start, load_check)
-    assumed = doubts(inputs, stated, start, target, load_check)
+    assumed = check_script(inputs, stated, start, target, load_check)
     findings = (*plan.findings, *_check_models(inputs, load_check.qnn_backend), *assumed)
     return replace(plan, folder=inputs.folder.path, findings=findings)
 

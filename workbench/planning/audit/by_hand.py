@@ -14,8 +14,7 @@ from workbench.findings import Finding, Severity
 from workbench.planning.audit.shell_script import Script, read_script
 from workbench.planning.inputs import PlanInputs
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH
+from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_PATH, LD_PATH, LaunchSpec
 from workbench.planning.loadcheck.target import Target
 
 _MOST_READ = 64 << 10
@@ -24,7 +23,7 @@ _FORGOTTEN = {LD_PATH: ("host-library-missing", {LD_PATH}), ADSP_PATH: ("skel-no
 
 
 @dataclass(frozen=True)
-class Stated:
+class StatedLaunch:
     """How the folder's run.sh starts the program. The user's own variables override the script's."""
 
     env: dict[str, str]
@@ -42,23 +41,23 @@ class Stated:
         return path if path and path.startswith("/") else None
 
 
-def stated_launch(inputs: PlanInputs, programs: Iterable[Elf | Source]) -> Stated:
+def stated_launch(inputs: PlanInputs, programs: Iterable[Elf | Source]) -> StatedLaunch:
     """Read how the folder's run.sh, if it has one, starts one of these programs."""
     given = dict(inputs.setup.env)
     try:
         if not (file := inputs.folder.files().get("run.sh")):
-            return Stated(given)
+            return StatedLaunch(given)
         saved = file.head(_MOST_READ)
     except OSError:
-        return Stated(given)
+        return StatedLaunch(given)
     names = {(each.source if isinstance(each, Elf) else each).name for each in programs}
     script = read_script(storage.decode(saved), inputs.folder.path, names)
     # A relative entry means nothing where the working folder is unknown.
     paths = {name: value for name, value in script.search_paths.items() if script.cwd or _is_absolute(value)}
-    return Stated(paths | given, script.cwd, script, tuple(_saved_by_windows(file.path, saved)))
+    return StatedLaunch(paths | given, script.cwd, script, tuple(_saved_by_windows(file.path, saved)))
 
 
-def likely_env(inputs: PlanInputs, stated: Stated, overwrites_adsp: bool = False) -> dict[str, str]:
+def likely_env(inputs: PlanInputs, stated: StatedLaunch, overwrites_adsp: bool = False) -> dict[str, str]:
     """Return the stated variables. For a search path that is not stated, assume each folder of libraries."""
     libraries = [elf for elf in inputs.elves if not elf.interpreter]
     libraries.sort(key=lambda elf: elf.arch not in (None, inputs.target.arch))
@@ -71,8 +70,8 @@ def likely_env(inputs: PlanInputs, stated: Stated, overwrites_adsp: bool = False
     return {LD_PATH: ":".join(arm), dsp_variable: ";".join(dsp)} | stated.env
 
 
-def doubts(
-    inputs: PlanInputs, stated: Stated, start: LaunchSpec, target: Target, load_check: LoadCheck
+def check_script(
+    inputs: PlanInputs, stated: StatedLaunch, start: LaunchSpec, target: Target, load_check: LoadCheck
 ) -> Iterator[Finding]:
     """Yield the faults of run.sh itself, such as a search path that it forgets and `likely_env` assumed."""
     yield from stated.findings

@@ -7,8 +7,7 @@ from workbench.artifacts.kinds import Broken, Elf, Flaw, WindowsBinary
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.inventory.boards import how_to_install
 from workbench.planning.library_index import LibraryIndex, SearchScope, folder_of
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import LD_PATH, Lookup
+from workbench.planning.loadcheck.loaders import LD_PATH, LaunchSpec, Lookup
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.qnn_set import BACKEND
 from workbench.planning.wording import (

@@ -10,8 +10,16 @@ from workbench.findings import Finding, Severity
 from workbench.planning.library_index import LibraryIndex, SearchScope
 from workbench.planning.loadcheck import arm_faults, dsp_faults, too_new
 from workbench.planning.loadcheck.device_view import DeviceView
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import ADSP_PATH, DSP_BUILT_IN, DSP_PATH, ArmLoader, DspLoader, Lookup, walk
+from workbench.planning.loadcheck.loaders import (
+    ADSP_PATH,
+    DSP_BUILT_IN,
+    DSP_PATH,
+    ArmLoader,
+    DspLoader,
+    LaunchSpec,
+    Lookup,
+    walk,
+)
 from workbench.planning.loadcheck.symbols import lacking_on_dsp
 from workbench.planning.loadcheck.target import Target, built_for
 from workbench.planning.plan import Dependency
@@ -126,8 +134,9 @@ def _branch(lookup: Lookup, severity: Severity, target: Target, library_index: L
     if found:
         on_device = found.source.path if isinstance(found.source, DeviceFile) else None
     origin = str(OnDevice(on_device)) if on_device else str(found.source) if found else ""
+    is_system = lookup.usable and not found
     needs = tuple(_branch(need, severity, target, library_index) for need in lookup.needs)
-    return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs, on_device)
+    return Dependency(lookup.name, lookup.side, lookup.path, origin, detail, problem, needs, on_device, is_system)
 
 
 def _in_its_place(lookup: Lookup, target: Target, library_index: LibraryIndex) -> str:

@@ -6,8 +6,7 @@ from workbench.artifacts.cpu_features import required_features
 from workbench.artifacts.kinds import Elf, dotted
 from workbench.findings import Finding, Severity
 from workbench.planning.loadcheck.device_view import DeviceView
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import ArmLoader, Lookup, walk
+from workbench.planning.loadcheck.loaders import ArmLoader, LaunchSpec, Lookup, walk
 from workbench.planning.loadcheck.symbols import built_for_newer_android, driver_of, note_lacking_on_arm
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.wording import listed

@@ -15,7 +15,7 @@ from workbench.planning import capacity
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.inputs import PlanInputs, obstacle
 from workbench.planning.library_index import SearchScope, closeness, folder_of
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
+from workbench.planning.loadcheck.loaders import LaunchSpec
 from workbench.planning.loadcheck.target import describe
 from workbench.planning.models import check_contexts, least_minor, not_the_model
 from workbench.planning.plan import Plan

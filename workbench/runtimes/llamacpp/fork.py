@@ -7,8 +7,7 @@ from workbench.findings import Finding, Severity
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.loadcheck.check import LoadCheck
 from workbench.planning.loadcheck.device_view import DeviceView
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import vendor_dsp_folders
+from workbench.planning.loadcheck.loaders import LaunchSpec, vendor_dsp_folders
 from workbench.planning.loadcheck.target import Target, describe
 from workbench.planning.qnn_set import BACKEND, PREPARE, SYSTEM, Part, core_parts
 from workbench.text import counted

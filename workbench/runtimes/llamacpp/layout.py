@@ -11,13 +11,12 @@ from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.findings import Finding, Severity, could_not_check
 from workbench.planning import capacity
-from workbench.planning.audit.by_hand import Stated, doubts, likely_env, stated_launch
+from workbench.planning.audit.by_hand import StatedLaunch, check_script, likely_env, stated_launch
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.inputs import Absent, PlanInputs
 from workbench.planning.library_index import SearchScope, closeness
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import LD_PATH
+from workbench.planning.loadcheck.loaders import LD_PATH, LaunchSpec
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.models import not_the_model
 from workbench.planning.plan import Plan
@@ -94,7 +93,7 @@ def audit(inputs: PlanInputs) -> Plan:
     # Beside a whole model, a broken one may never be opened.
     others = [replace(finding, severity=Severity.WARNING) for model in models[1:] for finding in _check_model(model)]
     load_check = check_loading(start, build.target, inputs.view, inputs.library_index)
-    others += doubts(inputs, stated, start, build.target, load_check)
+    others += check_script(inputs, stated, start, build.target, load_check)
     plan = build.plan(start, load_check, programs, others)
     model = named or (OnDevice(build.gguf.source.path) if build.gguf else None)
     return replace(plan, folder=inputs.folder.path, setup=replace(inputs.setup, model=model))
@@ -103,7 +102,7 @@ def audit(inputs: PlanInputs) -> Plan:
 class _Build:
     """A package, with the backend that it is to use."""
 
-    def __init__(self, inputs: PlanInputs, model: Artifact | Absent | None, stated: Stated | None = None) -> None:
+    def __init__(self, inputs: PlanInputs, model: Artifact | Absent | None, stated: StatedLaunch | None = None) -> None:
         self.inputs = inputs
         self.model = model
         self.gguf = model if isinstance(model, Gguf) else None
@@ -128,7 +127,7 @@ class _Build:
         self.uses_qnn = self.on_npu and self.package.is_qnn_fork
         self.target = inputs.target.running(main) if main and not self.uses_qnn else inputs.target
 
-    def _choose_backend(self, stated: Stated | None) -> tuple[Backend, str]:
+    def _choose_backend(self, stated: StatedLaunch | None) -> tuple[Backend, str]:
         inputs, package = self.inputs, self.package
         if inputs.setup.backend is not Backend.AUTO:
             return inputs.setup.backend, "The setup asks for it."

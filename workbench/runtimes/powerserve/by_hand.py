@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from workbench.artifacts.kinds import Artifact, Elf
 from workbench.findings import Finding, Severity
-from workbench.planning.audit.by_hand import Stated
+from workbench.planning.audit.by_hand import StatedLaunch
 from workbench.planning.inputs import Absent, PlanInputs
 from workbench.planning.qnn_set import BACKEND
 from workbench.runtimes.powerserve.folders import WorkFolder, identify_folder
@@ -13,7 +13,7 @@ from workbench.staging.remote import inside
 
 
 class LikelyLaunch:
-    def __init__(self, inputs: PlanInputs, stated: Stated, programs: Mapping[str, Elf]) -> None:
+    def __init__(self, inputs: PlanInputs, stated: StatedLaunch, programs: Mapping[str, Elf]) -> None:
         self.assumptions: list[Finding] = []
         """Flags that it needs, and that nothing shows it to be given."""
         self._inputs, self._stated, script = inputs, stated, stated.script

@@ -13,12 +13,11 @@ from workbench.artifacts.kinds import Elf, Mark, Role
 from workbench.artifacts.source import HostFolder
 from workbench.findings import Finding, Severity
 from workbench.planning import capacity
-from workbench.planning.audit.by_hand import doubts, stated_launch
+from workbench.planning.audit.by_hand import check_script, stated_launch
 from workbench.planning.builder import PlanBuilder, folder_name
 from workbench.planning.inputs import PlanInputs, obstacle
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
-from workbench.planning.loadcheck.launch_spec import LaunchSpec
-from workbench.planning.loadcheck.loaders import LD_PATH
+from workbench.planning.loadcheck.loaders import LD_PATH, LaunchSpec
 from workbench.planning.models import check_contexts, least_minor, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
@@ -101,7 +100,7 @@ def audit(inputs: PlanInputs) -> Plan:
         fix = "Make the work folder with `powerserve create`, or let Workbench stage it."
         findings = [Finding(_CONFIG, Severity.ERROR, "The folder has no workspace.json", (root,), fix)]
     load_check = check_loading(start, work.target, inputs.view, inputs.library_index)
-    findings += [*launch.assumptions, *doubts(inputs, stated, start, work.target, load_check)]
+    findings += [*launch.assumptions, *check_script(inputs, stated, start, work.target, load_check)]
     plan = work.plan(start, load_check, programs, findings)
     return replace(plan, folder=root, dsp_folder=libs)
 
