@@ -3,13 +3,16 @@
 import os
 import random
 import re
+import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 from tests.benchmarks import synthetic_log
 from tests.benchmarks.harness import WORKBENCH, Row, by_turns, command, seconds
 
 _LINE = re.compile(rb"(\S+ \S+) +(\d+) +(\d+) (\w) ([^:\n]+?) *: (.*)")
+BUGREPORT_START = b"== dumpstate: 2026-03-14\n------ SYSTEM LOG (logcat) ------\n"
 FORMS = {
     "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
     "brief": lambda text: _LINE.sub(rb"\4/\5(\2): \6", text),
@@ -40,10 +43,21 @@ def rows():
             synthetic_log.write(path, lines)
             yield Row(f"diagnose, {name} lines", seconds(ours))
 
+        for lines in (100_000, 1_000_000):
+            log = synthetic_log.write(Path(folder, "inner.txt"), lines)
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+                archive.writestr("bugreport.txt", BUGREPORT_START + log.read_bytes())
+                archive.writestr("main_entry.txt", "bugreport.txt")
+            yield Row(f"diagnose, a bug report's zip of {lines:,} lines", seconds(ours))
+            with tarfile.open(path, "w:gz", compresslevel=1) as archive:
+                archive.add(log, "logcat.txt")
+            yield Row(f"diagnose, a .tar.gz of {lines:,} lines", seconds(ours))
+
         for name, data in hostile_files():
             path.write_bytes(data)
             yield Row(f"diagnose, {name}", seconds(any_answer, 1))
         yield Row("explain", seconds(command(WORKBENCH, "explain", "0x80000406", env=installed)))
+        yield Row("explain, by words", seconds(command(WORKBENCH, "explain", "gibberish", env=installed)))
 
 
 def hostile_files():

@@ -60,6 +60,26 @@ def test_an_unknown_failure_gives_its_first_line_component_stage_and_a_check(bef
     assert check in finding.check
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ggml-hex: HTP0 failed to query hwinfo (0x14), using defaults",
+        "decode: cannot decode batches with this context (calling encode() instead)",
+        "llama_context: failed to allocate the layer input device buffer, using host copies",
+        "The model cannot run fast on a phone, so you should try a smaller one.",
+    ],
+)
+def test_a_failure_that_the_runtime_works_around_raises_nothing(line):
+    assert causes(line) == []
+
+
+def test_a_skel_that_the_same_process_opens_at_its_second_try_was_not_missing():
+    opened = "remote_handle64_open: Successfully opened handle 0xb4 for file:///libQnnHtpV68Skel.so?_dom=cdsp"
+    assert causes(logcat(NO_LIBCXX, pid=1001) + logcat(opened, pid=1001)) == []
+    assert causes(logcat(NO_LIBCXX, pid=1001) + logcat(opened, pid=1002)) == ["dsp-dependency-missing"]
+    assert causes(logcat(NO_LIBCXX + opened.replace("QnnHtpV68", "other_"))) == ["dsp-dependency-missing"]
+
+
 def test_an_abort_folds_under_a_known_cause():
     (finding,) = diagnose((CASCADE + ASSERT).encode())
     assert finding.cause == "skel-load-failed"

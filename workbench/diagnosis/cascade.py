@@ -242,10 +242,19 @@ def _confirms(failure: Match, hint: Match) -> bool:
     return failure.cause is hint.cause or _outranks(hint, failure)
 
 
-def withdraws(recovery: Match, number: int, seen: Sighting) -> bool:
-    """Whether a later success, on the line with this number, shows that `seen` was only a first try."""
-    about_it = recovery.cause is not seen.match.cause or _same_file(recovery, seen.match)
-    return about_it and number - seen.number < REACH
+def withdraws(recovery: Match, number: int, pid: int | None, seen: Sighting) -> bool:
+    """Whether a later success, on the line with this number and pid, shows that `seen` was only a first try.
+
+    Even evidence was a first try, if the same process went on to start the very skel that it names.
+    """
+    assert recovery.cause
+    match, explained = seen.match, recovery.rule.explains or ()
+    if number - seen.number >= REACH or match.cause is None:
+        return False
+    if explained and recovery.subject and pid is not None and pid == seen.pid and recovery.subject in seen.text:
+        return True
+    about_it = _same_file(recovery, match) if match.cause is recovery.cause else match.cause.id in explained
+    return about_it and match.role in (Role.SYMPTOM, Role.HINT)
 
 
 def _names_the_file(other: Match, seen: Match) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from workbench.diagnosis import context
 from workbench.diagnosis.answers import garbled_answer
-from workbench.diagnosis.cascade import Incident, Sighting, fold, withdraws
+from workbench.diagnosis.cascade import REACH, Incident, Sighting, fold, withdraws
 from workbench.diagnosis.catalogue import CRASH, UNKNOWN, Role, Rule, Scope, Stage, causes
 from workbench.diagnosis.context import Setting
 from workbench.diagnosis.crash_dump import CrashReader
@@ -90,7 +90,6 @@ class Diagnoser:
         self._different_lines = 0
         self._processes: dict[int | None, _Process] = defaultdict(_Process)
         self._sightings: dict[Rule, dict[_Kind | None, list[Sighting]]] = {}
-        self._withdrawable: dict[str, set[Rule]] = defaultdict(set)
         self._crashes = CrashReader()
         self._crash_rules = set(causes()[CRASH].evidence)
         self._placement = PlacementReader()
@@ -200,7 +199,7 @@ class Diagnoser:
             if match.rule.stage and (process or reading.pid is None):
                 self._processes[reading.pid].stage = match.rule.stage
             if match.role is Role.RECOVERY:
-                self._withdraw(match, number)
+                self._withdraw(match, number, reading.pid)
             return
         self._result = None
         alike = self._alike(match, reading.pid)
@@ -214,19 +213,19 @@ class Diagnoser:
     def _alike(self, match: Match, pid: int | None) -> list[Sighting]:
         """The kept lines of this kind. Past a limit, a rule has one list for all further kinds."""
         kinds, kind = self._sightings.setdefault(match.rule, {}), (match.pattern, match.subject, pid)
-        if match.cause and match.role in (Role.SYMPTOM, Role.HINT):
-            self._withdrawable[match.cause.id].add(match.rule)
         return kinds.setdefault(kind if kind in kinds or len(kinds) < _MOST_KINDS_FOR_A_RULE else None, [])
 
-    def _withdraw(self, recovery: Match, number: int) -> None:
+    def _withdraw(self, recovery: Match, number: int, pid: int | None) -> None:
         """Forget the first tries that this success makes good."""
         assert recovery.cause
         self._finished = self._finished or recovery.cause.id == UNKNOWN
-        for cause in (recovery.cause.id, *(recovery.rule.explains or ())):
-            for rule in self._withdrawable[cause]:
-                for alike in filter(None, self._sightings[rule].values()):
-                    alike[:] = [seen for seen in alike if not withdraws(recovery, number, seen)]
-                    self._result = None
+        for kinds in self._sightings.values():
+            for alike in filter(None, kinds.values()):
+                if number - alike[-1].number >= REACH:
+                    continue
+                kept = [seen for seen in alike if not withdraws(recovery, number, pid, seen)]
+                if len(kept) < len(alike):
+                    alike[:], self._result = kept, None
 
     def _resolved(self) -> _Result:
         with self._lock:

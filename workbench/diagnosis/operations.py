@@ -22,6 +22,9 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _LEVEL_MARK = re.compile(r"\[ ?ERROR ?\]|^ERROR:", re.IGNORECASE)
 _FAILED = re.compile(r"(?<!\b0 )\b(?:fail\w*|unable|can ?not|can t|could not|couldn t|error|err)\b(?! (?:0|0x0+)$)")
 _PROSE = re.compile(r"\b(?:(?:if|when|and|but) (?:i|we|you)|my|you should|you can)\b")
+_CARRIES_ON = re.compile(
+    r", using |\binstead\)|fall\w* ?back to (?!the CPU|CPU)|retrying|ignoring|skipping|for async", re.I
+)
 _REFUSED = re.compile(
     r"\b(?:not supported|unsupported|mismatch\w*|invalid|must|exceed\w*|missing|not found|no valid)\b"
 )
@@ -77,6 +80,8 @@ def failure_in(record: Record) -> Failure | None:
     failed = bool(_FAILED.search(said) or (level in ("E", "F") and _REFUSED.search(said)))
     failed = failed and stated_level(message) not in ("V", "D", "I")
     found = codes.candidates(message)
+    if _CARRIES_ON.search(message):
+        return None
     if not found and (not failed or (not level and _PROSE.search(said))):
         return None
     whole = f"{record.tag} {level} {message}"

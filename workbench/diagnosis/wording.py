@@ -31,10 +31,11 @@ def finding_for(incident: Incident, setting: Setting | None, runtime: str | None
     own_fix = _filled(rule.fix, best.match)
     topic = rule.advice or ("" if own_fix else cause.id)
     failure = best.match.failure
+    title = _filled(rule.title, best.match) or cause.title
     finding = Finding(
         cause.id,
         incident.severity,
-        _filled(rule.title, best.match) or cause.title,
+        f"{title}, most likely" if failure and rule.candidates else title,
         evidence=tuple(seen.text for seen in evidence),
         fix="\n".join([own_fix or cause.fix, *advice(topic, setting, runtime)]),
         consequences=tuple(seen.text for seen in _distinct(sorted(incident.followed_by, key=lambda seen: seen.number))),
