@@ -55,10 +55,7 @@ def check_program(
     htp_arch: str | None = None,
     args: Sequence[str] = (),
 ) -> Plan:
-    """The plan for any FastRPC program, with the libraries and skels in `libs` or beside it.
-
-    It includes the files that `args` name. The plan's setup has the arguments as the program is to get them.
-    """
+    """Plan and check any FastRPC program, with the libraries and skels in `libs` or beside it."""
     file = host_file(program)
     found = identify(file)
     if isinstance(found, Elf) and (found.role is not Role.PROGRAM or found.machine == "hexagon"):

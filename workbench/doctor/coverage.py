@@ -50,7 +50,7 @@ class Collection:
 
 
 def survey(setup: Setup | None, device: Device | None, facts: Facts, job: Job) -> list[Collection]:
-    """What is in the setup's folders, the usual places and the device's vendor folders, in that order."""
+    """List the SDKs in the setup's folders, the usual places and the device's vendor folders, in that order."""
     target = Target.of(facts)
     given = setup.libs if setup else ()
     collections: list[Collection] = []
@@ -135,7 +135,7 @@ def _qnn_lacks(files: Sequence[Elf], target: Target) -> tuple[str, ...]:
 
 
 def _of_no_use(place: Path, found: Sequence[Found]) -> Collection:
-    """A folder that the user gave, and that the table would otherwise pass over in silence."""
+    """Explain why a folder that the user gave holds nothing usable. The table would otherwise leave it out."""
     telling = [each for each in found if not isinstance(each, Elf) or each.name in LIBCXX]
     why = f"{telling[0].source.name} is {describe(telling[0])}" if telling else "nothing for the NPU"
     return Collection(place.name, str(place), tuple(found), complete=False if telling else None, verdict=why)

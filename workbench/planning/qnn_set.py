@@ -107,7 +107,7 @@ def _fitting(part: Part, library_index: LibraryIndex, scope: SearchScope, target
 
 
 def _nearest(part: Part, library_index: LibraryIndex, target: Target) -> list[Elf]:
-    """The vendor's skel comes last: the DSP would find it anyway, and it needs its libc++ as any other does."""
+    """Find a part outside the chosen build: on this computer, or failing that, a skel of the device's vendor."""
     on_host = _fitting(part, library_index, SearchScope.USUAL, target)
     return on_host or (_fitting(part, library_index, SearchScope.DEVICE, target) if part.side == "DSP" else [])
 

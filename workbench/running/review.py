@@ -21,7 +21,10 @@ _ENOUGH_TO_DRAFT = 32
 
 
 def reviewed(outcome: Outcome, log: Sequence[str]) -> Outcome:
-    """The log is read only to explain a fallback: lines that look alarming do not fail a run that worked."""
+    """Add findings to a run that ended well, if it fell back to the CPU or wrote nonsense.
+
+    The log is read only to explain a fallback: lines that look alarming do not fail a run that worked.
+    """
     plan = outcome.plan
     found = _fallback(plan, outcome.placement, log)
     if reason := garbled(outcome.text):
@@ -69,7 +72,7 @@ def _fallback(plan: Plan, placement: Shares | None, log: Sequence[str]) -> list[
 
 
 def _movable_share(plan: Plan) -> float:
-    """Embedding tables stay on the CPU in a healthy run, and can be most of a small model."""
+    """The share of the weights that an accelerator can take. Embedding tables always stay on the CPU."""
     tensors = plan.artifact.tensors if isinstance(plan.artifact, Gguf) else ()
     total = sum(tensor.size for tensor in tensors)
     movable = sum(tensor.size for tensor in tensors if "token_embd" not in tensor.name)

@@ -55,9 +55,9 @@ class Speeds:
     prompt_tokens: int | None = None
     prefill_seconds: float | None = None
     generated_tokens: int | None = None
-    drafted_tokens: int | None = None
     prefill_tps: float | None = None
     decode_tps: float | None = None
+    drafted_tokens: int | None = None
     cut_short: bool | None = None
     """The answer ended at a limit, and not because the model had finished."""
 

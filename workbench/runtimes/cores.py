@@ -13,14 +13,14 @@ _LEFT_FOR_THE_SYSTEM = 2
 
 @dataclass(frozen=True)
 class Cores:
-    """None leaves the choice to the runtime."""
+    """A thread count and a CPU mask. None leaves the choice to the runtime."""
 
     threads: int | None = None
     mask: str | None = None
 
 
 def choose_cores(facts: Facts, setup: Setup) -> Cores:
-    """The setup's own choice, or else one thread on each fast core: every thread waits for the slowest."""
+    """Take the setup's cores, or else put one thread on each fast core, since all wait for the slowest."""
     if setup.cpu_mask:
         return Cores(setup.threads or int(setup.cpu_mask, 16).bit_count(), setup.cpu_mask)
     clusters = facts.cpu_clusters.value

@@ -72,7 +72,7 @@ def lay_out(inputs: PlanInputs, program: Source, named: NamedFiles, runtime_plan
 
 
 def audit(inputs: PlanInputs) -> Plan:
-    """A folder with no runtime that Workbench knows: its programs, its QNN set, its skels and its models."""
+    """Check a folder that holds no known runtime: its programs, QNN libraries, skels and models."""
     target = inputs.target
     programs = [elf for elf in inputs.elves if elf.role is Role.PROGRAM and elf.machine != "hexagon"]
     names = {elf.source.name for elf in inputs.elves}
@@ -142,7 +142,7 @@ def _add_qnn(builder: PlanBuilder, asked: bool) -> bool:
 
 
 def _skels_named_in(strings: bytes, builder: PlanBuilder) -> list[str]:
-    """A stub holds its skel's URI, or with an older kind of interface, only that interface's name."""
+    """Find the skels that a program opens. A stub holds its skel's URI, or if old, its interface's name."""
     at_hand = [elf.source.name for elf in _skels(builder.inputs.library_index.given) if not _is_qnns(elf)]
     named = _names(_SKEL_URI, strings)
     named += [name for name in at_hand if f"\0{name[3:].removesuffix('_skel.so')}\0".encode() in strings]

@@ -20,7 +20,7 @@ _LONGEST_HELP = 1 << 20
 
 
 class Help:
-    """Empty, and so false, if the program gave no help."""
+    """The flags that a program's --help lists. It is false if the program gave no help."""
 
     def __init__(self, text: str) -> None:
         self._entries: dict[str, str] = {}
@@ -71,7 +71,7 @@ class FlagProbe:
         return self._answers[argv]
 
     def _code(self) -> list[object]:
-        """What was staged, libraries too: in recent llama.cpp builds, the flags live in one."""
+        """Identify the staged programs and libraries, so that a change to either asks the program again."""
         contents = [file.content for file in self._plan.files if file.executable or ".so" in file.destination]
         return [each.identity if isinstance(each, Source) else each for each in contents]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.runtimes.genie import GENIE
@@ -44,11 +43,3 @@ def runtime_for(inputs: PlanInputs) -> Runtime | None:
         if needs_no_folder or runtime.find_programs(inputs):
             return runtime
     return None
-
-
-def runs_from_sdk(model: Path | Folder) -> bool:
-    """Whether a model's runtime comes with the SDK, so that its setup needs no runtime of its own."""
-    from workbench.artifacts.source import HostFolder
-
-    folder = HostFolder(model) if isinstance(model, Path) else model
-    return any(runtime.comes_with_sdk and runtime.read_model(folder) for runtime in RUNTIMES)

@@ -71,7 +71,7 @@ def _start_of_partial(text: str, markers: tuple[str, ...]) -> int:
 
 
 def stdout_text(outputs: Iterable[Output], pty: bool, on_stderr: Callable[[str], None]) -> Iterator[str]:
-    """A process's stdout as the program wrote it. Lines of stderr go to `on_stderr` on the way."""
+    """Yield a process's stdout as the program wrote it, and pass each line of stderr to `on_stderr`."""
     pieces = _decoded(outputs, on_stderr)
     return _without_carriage_returns(pieces) if pty else pieces
 
@@ -103,7 +103,7 @@ def _without_carriage_returns(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def trimmed(pieces: Iterable[str]) -> Iterator[str]:
-    """The same pieces, less the white space at the very end."""
+    """Yield the same pieces, without the white space at the very end."""
     held = ""
     for piece in pieces:
         if body := piece.rstrip():

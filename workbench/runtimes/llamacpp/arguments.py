@@ -55,7 +55,7 @@ def model_options(plan: Plan, help_: Help, tokens_needed: int = 0) -> list[Optio
 
 
 def draft_options(plan: Plan, draft_model: str, help_: Help) -> Iterator[Option]:
-    """The draft runs where the model does. Left alone, it would be spread over every accelerator."""
+    """Yield the options that keep a draft model on the main model's backend, and off every other."""
     yield "--model-draft", draft_model
     # Recent builds load a draft model and leave it idle, unless they are told how to use it.
     if (kind := _draft_kind(plan.draft_artifact)) and kind in help_.about("--spec-type"):
@@ -73,7 +73,7 @@ def _draft_kind(draft: Gguf | None) -> str | None:
 
 
 def tokens_in(prompt_bytes: int) -> int:
-    """An estimate, on the high side for prose."""
+    """Estimate a prompt's tokens from its bytes, on the high side for prose."""
     return prompt_bytes // _BYTES_PER_TOKEN
 
 
@@ -90,7 +90,7 @@ def environment(plan: Plan) -> dict[str, str]:
 
 
 def _context(plan: Plan, tokens_needed: int) -> int:
-    """Left alone, recent builds reserve the model's full length, which can be many gigabytes."""
+    """Choose a context length. Recent builds would reserve the model's full length, which can take gigabytes."""
     wanted = max(DEFAULT_CONTEXT, math.ceil(tokens_needed / 1024) * 1024)
     trained = plan.artifact.context_length if isinstance(plan.artifact, Gguf) else None
     return min(wanted, trained or wanted)

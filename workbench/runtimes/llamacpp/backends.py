@@ -64,7 +64,7 @@ class Package:
         return qnn_verdict(self.facts) if part == "qnn" else judge(self.facts)[part]
 
     def driver_for(self, backend: Backend) -> Elf | None:
-        """A driver or loader in the package hides the system's, on which the verdict rests."""
+        """Find a GPU driver or loader in the package. It would hide the system's, on which the verdict rests."""
         name = {Backend.OPENCL: "libOpenCL.so", Backend.VULKAN: "libvulkan.so"}.get(backend)
         return next((elf for elf in self.files if name and elf.name.startswith(name)), None)
 

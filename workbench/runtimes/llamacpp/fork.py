@@ -16,7 +16,7 @@ FIXED_FOLDER = "/data/local/tmp"
 
 
 def add_libraries(builder: PlanBuilder) -> None:
-    """It compiles its graphs on the device, which takes the prepare library."""
+    """Place the QNN libraries, with the prepare library, since the fork compiles its graphs on the device."""
     arch = builder.target.arch
     if arch and builder.inputs.facts.has_htp:
         builder.add_qnn([*core_parts(arch), Part(PREPARE, "ARM")], "lib", "dsp")

@@ -38,7 +38,7 @@ _CHOSEN_APART = (Role.QNN_BACKEND, Role.QNN_SYSTEM, Role.QNN_STUB, Role.QNN_PREP
 
 
 def find_programs(inputs: PlanInputs) -> dict[str, Elf | Source]:
-    """A script may stand in a program's place."""
+    """Find llama.cpp's programs by their names. A script may stand in a program's place."""
     elves = inputs.programs((elf.source.name, elf) for elf in inputs.elves if elf.role is Role.PROGRAM)
     others = (file for file in inputs.nearby_files if file.name in PROGRAMS and file.name not in elves)
     found: dict[str, Elf | Source] = {**elves, **{file.name: file for file in others if is_script(file)}}
@@ -208,7 +208,7 @@ class _Build:
 
 
 def _libraries_for(main: Elf | None, inputs: PlanInputs) -> dict[str, Elf]:
-    """All of the package's that are for the program's machine. Of two with one name, the nearer to it."""
+    """The package's libraries for the program's machine. Of two with one name, the nearer one is taken."""
     target = Target(main.machine, main.os, None) if main else inputs.target
     nearest_last = sorted(inputs.elves, key=lambda elf: closeness(elf, main or elf))
     libraries = (elf for elf in nearest_last if elf.role not in (Role.PROGRAM, *_CHOSEN_APART))
@@ -244,7 +244,7 @@ def _add_skels(builder: PlanBuilder, package: Package) -> None:
 
 
 def _add_model(builder: PlanBuilder, folder: str, model: Artifact | Absent | None) -> str:
-    """Returns the path to load. Even a broken file is placed, for whoever forces the matter."""
+    """Place a model's files, even broken ones for --force, and return the path to load."""
     source = getattr(model, "source", None)
     if source is None:
         named = builder.inputs.setup.model
@@ -270,7 +270,7 @@ def _check_model(model: Artifact | Absent) -> Iterator[Finding]:
 
 
 def _models_in(inputs: PlanInputs) -> list[Artifact | Absent]:
-    """Each split model once, the usable ones first. macOS leaves "._name" beside each file that it copies."""
+    """Find the GGUF models in a folder, usable ones first, without the "._name" files that macOS leaves."""
     everything = inputs.folder.files(depth=3).values()
     files = [file for file in everything if file.name.lower().endswith(".gguf") and not file.name.startswith("._")]
     DeviceFile.prefetch(files)

@@ -17,7 +17,7 @@ _TOO_LONG = "Error: request ("
 
 
 def placement(log: Iterable[str]) -> Shares | None:
-    """From the buffer lines alone: "offloaded N/M layers" is printed even when nothing was."""
+    """Add up the log's buffer sizes. Its "offloaded N/M layers" is printed even when nothing was."""
     shares = weight_shares(log)
     return Shares(**shares) if shares else None
 
@@ -46,7 +46,7 @@ def completion_answer(output: Scanner) -> Iterator[str]:
 
 
 def chat_program_answer(output: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
-    """Since b7348, llama-cli frames its answer with a banner, the prompt's start and its speeds."""
+    """Yield the answer of a llama-cli since b7348, without its banner, echoed prompt and speeds."""
     for _ in output.until("\n> "):
         pass
     output.skip("\n> ")

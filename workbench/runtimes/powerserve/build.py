@@ -86,7 +86,7 @@ def check_for_npu(program: Elf, facts: Facts) -> Iterator[Finding]:
 
 
 def _cache_of(program: Elf) -> CMakeCache | None:
-    """The program is in the build folder's out/ or bin/."""
+    """Find the CMakeCache.txt of a program, which is in its build folder's out/ or bin/."""
     folder = program.source.folder
     for place in (folder, folder.child("..")) if folder else ():
         if file := next((f for name, f in place.files().items() if name.lower() == "cmakecache.txt"), None):

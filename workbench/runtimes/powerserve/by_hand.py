@@ -25,7 +25,7 @@ class LikelyLaunch:
         self.on_cpu = bool(script and "--no-qnn" in script.words and not self._serves)
 
     def model(self) -> Artifact | Absent | None:
-        """The user's, the script's, workspace.json's, or else the first in the folder."""
+        """Find the model that it will load: the user's, the script's, workspace.json's, or the folder's first."""
         folder = self._inputs.folder
         if self._inputs.model:
             return self._inputs.model

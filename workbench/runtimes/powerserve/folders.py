@@ -207,12 +207,15 @@ def _ends_early(error: Exception) -> bool:
 
 
 def _number(written: str) -> float:
-    """PowerServe takes 4.0 where it wants 4."""
+    """Read a number with a decimal point. A whole one becomes an int, as PowerServe takes 4.0 for 4."""
     return int(value) if (value := float(written)).is_integer() else value
 
 
 def identify_folder(folder: Folder, in_place: bool = False) -> PowerServeModel | WorkFolder | None:
-    """`in_place` is for one that PowerServe is to open as it lies, without the repairs that staging makes."""
+    """Read a folder as a PowerServe model or work folder, if it is one.
+
+    `in_place` is for one that PowerServe is to open as it lies, without the repairs that staging makes.
+    """
     names = {name.lower() for name in folder.files()}
     if "workspace.json" in names:
         return _read_work_folder(folder, in_place)
@@ -286,7 +289,7 @@ def _read_model(folder: Folder, in_place: bool) -> PowerServeModel:
 
 
 def _room_for_tokens(graph: _Graph) -> int | None:
-    """The system prompt takes the start of the cache."""
+    """The tokens that fit in the cache after the system prompt, which takes its start."""
     room = graph.cache_size - graph.kv_size
     return room if room > 0 else None
 
@@ -296,7 +299,7 @@ def _in_qnn(path: str) -> str:
 
 
 def _context_paths(config: _QnnJson | None) -> list[str]:
-    """One file holds a graph for each batch size, so it is named several times."""
+    """List the context binaries once each. The config names a file again for each batch size."""
     if not config:
         return []
     names = [part.model_path for part in (*config.graphs, *config.embeddings)]
@@ -319,7 +322,7 @@ def _kv_paths(config: _QnnJson, heads: int) -> Iterator[str]:
 
 
 def _take_kv_files(contents: _Contents, config: _QnnJson, llm_config: dict[str, Any]) -> None:
-    """The system prompt's keys and values: hundreds of small files, so their faults are told as one."""
+    """Take the files of the system prompt's cache. There are hundreds, so like faults are reported as one."""
     heads, head_size = llm_config.get("n_attn_kv_heads"), llm_config.get("head_size")
     if not (isinstance(heads, int) and isinstance(head_size, int)):
         return

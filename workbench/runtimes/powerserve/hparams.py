@@ -30,7 +30,7 @@ class _Hparams(msgspec.Struct):
 
 
 def merged(existing: Mapping[str, Any], setup: Setup) -> dict[str, Any]:
-    """A work folder's own settings, with the setup's on top."""
+    """Lay the setup's settings over a work folder's own."""
     own = existing.get("sampler")
     asked = {"temperature": setup.temperature, "top_k": setup.top_k, "top_p": setup.top_p, "seed": setup.seed}
     sampler = (own if isinstance(own, dict) else {}) | {k: v for k, v in asked.items() if v is not None}

@@ -96,7 +96,7 @@ class PowerServeLauncher(ServerLauncher):
         return PowerServeApi(server, folders, self._room, plan.setup)
 
     def library_test(self, port: int) -> Command | None:
-        """The server opens the NPU as it starts, and a model only when one is asked for."""
+        """Start the server, which opens the NPU at once, and a model only when one is asked for."""
         usable = "powerserve-server" in self.plan.programs and self.plan.backend is Backend.NPU
         return self.server(port) if usable else None
 

@@ -39,7 +39,7 @@ _CONFIG = "powerserve-config"
 
 
 def find_programs(inputs: PlanInputs) -> dict[str, Elf]:
-    """The build's bin/ has them as `run` and `server`."""
+    """Find PowerServe's programs by their contents. A build's bin/ has them as `run` and `server`."""
     programs = [elf for elf in inputs.elves if elf.role is Role.PROGRAM and Mark.POWERSERVE in elf.marks]
     found = inputs.programs((f"powerserve-{e.source.name.removeprefix('powerserve-')}", e) for e in programs)
     if not found.keys() & PROGRAMS:
@@ -240,19 +240,19 @@ def _ignored(setup: Setup) -> Iterator[Finding]:
 
 
 def _usual_name(program: Elf) -> str:
-    """Of a program that was renamed."""
+    """The usual name of a program that was renamed."""
     is_server = Mark.POWERSERVE_SERVER in program.marks or "server" in program.source.name.lower()
     return "powerserve-server" if is_server else "powerserve-run"
 
 
 def _qnn_parts(arch: str) -> list[Part]:
-    """As `powerserve create` gathers them. No header names the last two, and wheels do without."""
+    """The QNN files that `powerserve create` gathers. The last two are optional: no header names them."""
     extras = [f"libQnnHtp{arch.upper()}.so", *(["libQnnHexagonSkel_dspApp.so"] if arch == "v79" else [])]
     return [*core_parts(arch), *(Part(name, "DSP", required=False) for name in extras)]
 
 
 def _add_model(builder: PlanBuilder, role: str, model: PowerServeModel, on_npu: bool) -> str:
-    """Returns the name of its folder."""
+    """Place a model's files in a folder of their own, and return that folder's name."""
     name = folder_name(model.folder.name) or "model"
     taken = {file.destination.removeprefix(f"{builder.folder}/").partition("/")[0] for file in builder.files}
     if name in taken | {"lib", LIBS}:

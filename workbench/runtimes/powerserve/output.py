@@ -44,7 +44,7 @@ def answer(output: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator
 
 
 def _without_log(output: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
-    """The echo and the answer. A marker that the prompt holds is echoed before it can be meant."""
+    """Yield the echoed prompt and the answer, without log lines. A marker in the echo is only text."""
     echoes = Counter({marker: prompt.count(marker) for marker in _MARKERS})
     while True:
         yield from output.until(*_MARKERS)
@@ -62,7 +62,7 @@ def _without_log(output: Scanner, prompt: str, log: Callable[[str], None]) -> It
 
 
 def _skip_echo(text: Scanner, prompt: str) -> None:
-    """The echo is the prompt as tokenized: special tokens and unknown characters may vanish, and a space come."""
+    """Read past the echoed prompt. It was tokenized, so special tokens may be gone, and spaces added."""
     at = 0
     while at < len(prompt) and text.peek():
         if special := _SPECIAL_TOKEN.match(prompt, at):
@@ -90,7 +90,7 @@ class PromptLines:
 
 
 def speeds(log: Iterable[str]) -> Speeds:
-    """Both programs leave the prompt's last token out of the prefill, and the server counts it as generated."""
+    """Read the speeds from the log. It leaves the prompt's last token out, and the server counts it as generated."""
     found = Speeds()
     for line in log:
         if time := _RUN_PREFILL_TIME.search(line):
@@ -112,7 +112,7 @@ def _note(found: Speeds, phase: str, tokens: int, printed: str) -> None:
 
 
 def placement(log: Iterable[str]) -> Shares | None:
-    """All or nothing: the context binaries hold every layer, and PowerServe never falls back."""
+    """Tell from the log whether the model is on the NPU or the CPU. PowerServe never splits it, or falls back."""
     text = "\n".join(log)
     if "after attn init" not in text:
         return None
