@@ -29,7 +29,7 @@ from workbench.text import sanitize
 if TYPE_CHECKING:
     from workbench.diagnosis.symbols import Skel
 
-OUTPUT_LIMIT = 20_000
+OUTPUT_LIMIT = 5_000
 """After this many different lines of no interest, a program's output is read only where it has a known word."""
 SEARCHED_LINES = 50_000
 """Further into a logcat, a large chunk is searched for a program's output only if it starts or ends with some."""
