@@ -111,7 +111,7 @@ class Session:
 
         There is at least one. So a board that is remembered, and perhaps switched off, costs a phone's user nothing.
         """
-        return self._usable(lambda: self._find_named() if self.serials else next(filter(None, self._listings()), []))
+        return self._usable(lambda: self._find_named() if self.serials else self._find_unnamed())
 
     def every_device(self) -> list[Device]:
         """Return all usable devices, whatever ANDROID_SERIAL says, and tell the user of those that are not."""
@@ -161,6 +161,15 @@ class Session:
                 yield listed
         if failures and not found_any:
             raise failures[0]
+
+    def _find_unnamed(self) -> list[Attached]:
+        """List the first hub that has devices. A board that is the only one is then treated as if it were named."""
+        listed = next(filter(None, self._listings()), [])
+        if len(listed) == 1 and self.hub_of(serial := listed[0].serial).may_need_terminal:
+            self._notify(f"Using {serial}, the only device")
+            self.prefer(serial)
+            return self._find_named() if listed[0].needs_terminal else listed
+        return listed
 
     def _find_named(self, whole_chips: bool = False) -> list[Attached]:
         """Look up what -s named. A chip's name stands for its first device, or with `whole_chips`, for all."""
