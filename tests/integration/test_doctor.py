@@ -139,7 +139,7 @@ def test_a_script_says_where_powerserve_starts_and_which_libraries_it_takes(rig,
 
     for program in (work / "bin").iterdir():
         table.cut_short(program)
-    assert doctor("--on-device", PROJ) == ["not-executable"] * 2
+    assert doctor("--on-device", PROJ) == ["program-damaged"] * 2
 
 
 def test_a_large_folder_is_listed_whole_once_another_name_is_sought(rig):

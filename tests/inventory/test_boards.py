@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.rig import arm
+from workbench.bringup.routes import key_of, routes_for
 from workbench.findings import Severity
+from workbench.inventory.basics import read_basics
 from workbench.inventory.boards import dsp_folders, how_to_install, npu_problems
+from workbench.inventory.cache import FactCache
 from workbench.inventory.facts import Fact, Facts
 from workbench.inventory.survey import read_facts
 from workbench.inventory.verdicts import Status, qnn_verdict
@@ -95,6 +98,21 @@ BOARDS = {
 def test_each_fault_of_a_board_is_named(change, cause, severity, rig):
     problems = npu_problems(read_facts(rig(change(arm.board())).devices[0]).facts)
     assert [(each.cause, each.severity) for each in problems] == ([(cause, severity)] if cause else [])
+
+
+def test_what_was_measured_is_forgotten_once_the_user_may_open_the_node(rig):
+    board = rig(arm.board().plus(denied=("/dev/fastrpc-cdsp",)))
+    (device,) = board.devices
+    FactCache(device.serial, read_basics(device)).keep({"the probe": Facts()})
+    assert FactCache(device.serial, read_basics(device)).readings()
+    (board.root() / "dev/fastrpc-cdsp").chmod(0o644)
+    assert not FactCache(device.serial, read_basics(device)).readings()
+
+
+def test_a_v68_board_is_not_promised_a_ready_build_for_its_npu():
+    routes = {key_of(route): route for route in routes_for(facts(os="linux", abi="arm64-v8a", htp_arch="v68"))}
+    assert next(iter(routes)) == "llama.cpp-cpu"
+    assert routes["llama.cpp-npu"].cost.startswith("Hours")
 
 
 def facts(**values):

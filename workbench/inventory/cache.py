@@ -23,10 +23,11 @@ class FactCache:
     def __init__(self, serial: str, basics: Basics) -> None:
         facts = basics.facts
         build = (facts.model.value, facts.build.value, facts.os_version.value)
-        # On Linux, drivers come and go without a new build.
+        # On Linux, drivers and permissions come and go without a new build.
         drivers = (facts.fastrpc.value, facts.fastrpc_library.value, facts.opencl_library.value)
+        access = (facts.denied_nodes.value, facts.dsp_state.value, facts.dsp_shell.value)
         chip = (basics.clues.soc_id.value, basics.clues.prop("ro.soc.model"), facts.htp_arch.value)
-        self._file = cache_folder() / "devices" / f"{_digest(_FORMAT, serial, build, drivers, chip)}.json"
+        self._file = cache_folder() / "devices" / f"{_digest(_FORMAT, serial, build, drivers, access, chip)}.json"
         self._connection = _digest(serial, build)
         # Over Wi-Fi, a phone that has restarted comes back under another address.
         self._unit = _digest(basics.clues.prop("ro.serialno") or serial, build)

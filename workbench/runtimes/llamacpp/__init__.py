@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,7 +65,7 @@ class LlamaCpp(Runtime):
 
     def routes(self, facts: Facts) -> list[Route]:
         verdicts = judge(facts)
-        return [
+        npu, cpu = [
             Route(
                 runtime=self,
                 backend=backend,
@@ -76,6 +77,11 @@ class LlamaCpp(Runtime):
             )
             for backend, key in ((Backend.NPU, "hexagon"), (Backend.CPU, "cpu"))
         ]
+        if facts.htp_arch.value not in ("v68", "v69"):
+            return [npu, cpu]
+        cost = "Hours: ready builds have dropped this NPU, so you build an older llama.cpp with the Hexagon SDK."
+        how = "Check out a llama.cpp tag from b7137 to b9783, and build it as its docs/backend folder describes."
+        return [cpu, replace(npu, cost=cost, get_runtime=Instructions(how))]
 
 
 LLAMA_CPP = LlamaCpp()

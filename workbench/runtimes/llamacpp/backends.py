@@ -96,15 +96,20 @@ class Package:
 
 def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Backend, str]:
     """The fastest backend with no known obstacle, and a sentence on why."""
-    passed = []
+    objections: dict[str, list[str]] = {}
+    chosen = Backend.CPU
     for backend in (Backend.NPU, Backend.OPENCL, Backend.VULKAN):
         if not package.has(package.part_for(backend)):
             continue
         if objection := _objection(package, backend, model, has_qnn_set):
-            passed.append(f"It does not use {NAMES[backend]}, because {objection}.")
+            objections.setdefault(objection, []).append(NAMES[backend])
         else:
-            return backend, " ".join(["This build and this device both support it.", *passed])
-    return Backend.CPU, " ".join(passed) or "This build has no code for the NPU or GPU."
+            chosen = backend
+            break
+    passed = [f"It does not use {' or '.join(names)}, because {why}." for why, names in objections.items()]
+    if chosen is not Backend.CPU:
+        return chosen, " ".join(["This build and this device both support it.", *passed])
+    return chosen, " ".join(passed) or "This build has no code for the NPU or GPU."
 
 
 def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_set: bool) -> str | None:
@@ -116,7 +121,7 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
     # A GPU's caveats are reports of gibberish and crashes. The NPU's are about files, which can be checked.
     doubted = verdict.status is Status.CAVEATS and backend is not Backend.NPU
     if verdict.status is Status.UNKNOWN:
-        return "it is not known to work on this device"
+        return "that is not known to work here (`workbench devices` checks)"
     if doubted or verdict.status is Status.WILL_NOT:
         return re.sub(r"^(?:No|The|This|There|It|With)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
     if driver := package.driver_for(backend):
