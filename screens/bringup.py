@@ -119,6 +119,11 @@ is saved under a name of its own.
             ask(app.serial)
         elif self._acting:
             app.say("A step is still at work. Escape stops it.")
+        elif step.action.kind == "download" and (offered := step.action.setup):
+            session = app.session
+            self._work(
+                "Downloading", lambda device, job: actions.download(device, offered, session.sites, session.setups, job)
+            )
         else:
 
             def hear(event: Event) -> None:

@@ -1,6 +1,7 @@
 """Picking a file or folder on the host: type it with completion, or walk to it."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,6 +66,10 @@ class Browse(Dialog[Path]):
         self._type(self._start)
 
     def on_input_changed(self, event: Input.Changed) -> None:
+        # A full path that is typed or pasted after the folder on offer replaces it.
+        if restart := re.search(r"./(/[^/].*|~/.*|[A-Za-z]:[\\/].*)", event.value):
+            self._type(restart[1])
+            return
         paths = completions(event.value)
         names = [Path(path).name + "/" * path.endswith("/") for path in paths]
         if event.value.endswith("/"):

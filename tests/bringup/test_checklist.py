@@ -1,5 +1,6 @@
 import re
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -8,17 +9,18 @@ from tests.rig.profiles import ROOT
 from workbench.bringup import actions, wording
 from workbench.bringup.checklist import assess, without_device
 from workbench.bringup.partial import EMPTY
+from workbench.bringup.routes import is_open, key_of
 from workbench.bringup.steps import State
 from workbench.device import requests as r
 from workbench.diagnosis.catalogue import causes
 from workbench.doctor.check import check
-from workbench.errors import NoDevice
+from workbench.errors import BadInput, NoDevice
 from workbench.findings import Finding, Severity
 from workbench.inventory.issues import known_issues
 from workbench.job import Job
 from workbench.session import Session
 from workbench.setups.setup import Backend
-from workbench.simulator.builders import elf
+from workbench.simulator.builders import context_binary, elf
 from workbench.simulator.kit import practice_kit
 
 
@@ -30,6 +32,9 @@ class Desk:
 
     def check(self, setup):
         return assess(self.device, setup, self.session.setups.all(), Job())
+
+    def choose(self, setup, route):
+        return actions.choose_route(self.device, setup, route, self.session.setups, Job())
 
     def finish(self, setup):
         return actions.carry_out_all(self.device, self.check(setup), self.session.setups, Job(), lambda label: None)
@@ -55,25 +60,68 @@ def test_without_a_device_everything_waits_for_it():
     assert checklist.current.details == ("Accept the prompt.",)
 
 
-def test_with_nothing_chosen_nothing_has_failed(desk):
+def test_with_nothing_chosen_the_routes_are_listed_best_first(desk):
     checklist = desk.check(EMPTY)
-    assert symbols(checklist) == "✓✓○·○····"
+    listed = [(key_of(route), is_open(route)) for route in checklist.routes]
+    assert listed == [("llama.cpp-cpu", True), ("genie-npu", True), ("powerserve-npu", True), ("llama.cpp-npu", False)]
+    assert checklist.undecided and symbols(checklist) == "✓✓––○○···"
+    assert [step.key for step in checklist.shown] == [
+        "device",
+        "chip",
+        "build",
+        "model",
+        "staged",
+        "libraries",
+        "tokens",
+    ]
     assert checklist["chip"].summary == "SA8295P · v68 · soc_model 39"
-    assert "Auto QAIRT SDK" in " ".join(checklist["sdk"].details)
-    assert "-DPOWERSERVE_USE_DUMMY=OFF" in checklist["build"].command
+
+
+def test_a_route_says_where_to_get_each_thing(desk):
+    checklist = desk.choose(EMPTY, "PowerServe")
+    assert symbols(checklist) == "✓✓○·○○···"
+    assert "Auto QAIRT SDK" in " ".join(checklist["sdk"].details) and "curl" in checklist["sdk"].command
+    assert "--recurse-submodules" in checklist["build"].command and "USE_DUMMY=OFF" in checklist["build"].command
+    assert all("account" in " ".join(checklist[key].details) for key in ("sdk", "build", "model"))
     assert checklist["libcxx"].summary == "Waits for step 3, QNN SDK"
+
+
+def test_a_gguf_meets_nothing_of_qnn(desk, kit):
+    checklist = desk.finish(replace(EMPTY, model=kit / "models/practice-q4_0.gguf"))
+    assert (symbols(checklist), checklist.findings, checklist.setup.libs) == ("✓✓––○····", [], ())
+
+
+def test_another_route_keeps_the_sdks_and_drops_the_rest(desk):
+    checklist = desk.choose(desk.working, "genie")
+    assert (checklist.setup.runtime, checklist.setup.model, checklist.setup.libs) == (None, None, desk.working.libs)
+    assert symbols(checklist) == "✓✓✓✓–○···"
+
+
+def test_a_route_that_the_chip_rules_out_is_refused(desk):
+    with pytest.raises(BadInput, match="will not work here"):
+        desk.choose(EMPTY, "llama.cpp-npu")
 
 
 def test_an_sdk_that_the_environment_names_is_found(desk, kit, monkeypatch):
     monkeypatch.setenv("QNN_SDK_ROOT", str(kit.sdk))
-    checklist = desk.check(EMPTY)
-    assert symbols(checklist) == "✓✓✓✗○····"
+    checklist = desk.choose(EMPTY, "genie")
+    assert symbols(checklist) == "✓✓✓✗–○···"
     assert "/dsplib/image/dsp/cdsp0" in checklist.current.details[-1]
 
 
 def test_libcxx_from_the_qnx_host_will_do(desk, kit, tmp_path):
     shutil.copytree(kit.hexagon_tools / "Tools/target/hexagon/lib/v68/G0/pic", tmp_path / "cdsp0")
-    assert symbols(desk.check(replace(EMPTY, libs=(kit.sdk, tmp_path / "cdsp0")))) == "✓✓✓✓○····"
+    assert symbols(desk.check(replace(EMPTY, libs=(kit.sdk, tmp_path / "cdsp0")))) == "✓✓✓✓–○···"
+
+
+def test_an_sdk_for_another_system_is_not_offered(desk, kit, tmp_path):
+    shutil.copytree(kit.sdk / "lib/hexagon-v68", tmp_path / "far/sdks/qairt-linux/lib/hexagon-v68")
+    for name in ("libQnnHtp.so", "libQnnSystem.so", "libQnnHtpV68Stub.so"):
+        glibc = elf(soname=name, needs=["libc.so.6"], strings=["v2.47.0.260601114230"])
+        (tmp_path / "far/sdks/qairt-linux/lib" / name).write_bytes(glibc)
+    shutil.copytree(kit.hexagon_tools, tmp_path / "far/sdks/tools")
+    checklist = desk.choose(replace(EMPTY, libs=(tmp_path / "far/sdks/tools",)), "genie")
+    assert checklist.current.key == "sdk" and not checklist.current.action
 
 
 def test_a_phone_has_its_own_libcxx(kit):
@@ -83,7 +131,37 @@ def test_a_phone_has_its_own_libcxx(kit):
 def test_a_runtime_without_a_model_gets_the_converter_command(desk):
     checklist = desk.check(replace(desk.working, model=None))
     assert symbols(checklist) == "✓✓✓✓✓○···"
-    assert checklist.current.command.endswith("--soc 8295")
+    assert "--soc 8295" in checklist.current.command and "gguf_export.py" in checklist.current.command
+
+
+@pytest.mark.parametrize(
+    ("files", "said", "first_script"),
+    [
+        ({"config.json": b"{}", "model.safetensors": b""}, "have yet to be converted", "converter.py"),
+        ({"config_batch_1.json": b"{}"}, "build folder", "converter.py"),
+        ({"config.json": b"{}", "kv/k.raw": b"", "m.bin": context_binary()}, "half of a model", "gguf_export.py"),
+        ({"vocab.gguf": None, "bin/x86_64/powerserve-run": b""}, "did not finish", "converter.py"),
+        ({"vocab.gguf": None, "model.json": None, "ggml/weights.gguf": None}, "was not converted", "converter.py"),
+    ],
+)
+def test_each_half_made_model_gets_its_next_command(desk, kit, tmp_path, files, said, first_script):
+    folder = tmp_path / "a b/Llama-3.2-1B"
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes((kit / "models/practice-8295" / name).read_bytes() if content is None else content)
+    step = desk.check(replace(desk.working, model=folder)).current
+    assert step.key == "model" and said in step.summary
+    assert re.search(r"python (?:tools/)?(\S+)", step.command)[1] == first_script
+    assert "--qnn-path" in step.command and "git checkout b50d240" in step.command
+    assert subprocess.run(["sh", "-n"], input=step.command, text=True).returncode == 0
+
+
+def test_a_new_build_gets_a_folder_that_does_not_exist(desk, kit, tmp_path):
+    shutil.copytree(kit / "powerserve", tmp_path / "source/build-v68")
+    assert (
+        "cmake -B build-v68-2 "
+        in desk.check(replace(desk.working, runtime=tmp_path / "source/build-v68"))["build"].command
+    )
 
 
 @pytest.mark.parametrize(

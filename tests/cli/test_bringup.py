@@ -31,8 +31,9 @@ def test_a_part_of_a_setup_is_checked_as_far_as_it_goes(cli):
     kit = practice_kit()
     result = cli("--simulate", "bringup", "--libs", kit.sdk, "--libs", kit.hexagon_tools, "--json")
     report = json.loads(result.stdout)
-    assert (result.exit_code, report["current"], report["setup"]["runtime"]) == (0, "build", None)
-    assert list(states(result).values())[:6] == ["done"] * 4 + ["to-do", "waiting"]
+    assert (result.exit_code, report["current"], report["setup"]["runtime"]) == (0, "model", None)
+    assert list(states(result).values())[:6] == ["done"] * 4 + ["not-needed", "to-do"]
+    assert report["route"] == "genie-npu"
 
 
 def test_the_pieces_can_be_given_one_at_a_time(cli):
@@ -50,7 +51,7 @@ def test_the_pieces_can_be_given_one_at_a_time(cli):
 
 
 def test_fix_that_cannot_finish_says_so_by_its_exit_code(cli):
-    result = cli("--simulate", "-s", "simulated-phone", "bringup", "--fix")
+    result = cli("--simulate", "-s", "simulated-phone", "bringup", "--route", "powerserve", "--fix")
     assert result.exit_code == 1
     assert "Give the QAIRT SDK's folder with --libs" in result.stdout
 
@@ -59,3 +60,19 @@ def test_no_device_is_the_first_step(cli):
     result = cli("--simulate", "-s", "absent", "bringup", "--json")
     assert result.exit_code == 3
     assert list(states(result).values()) == ["failed"] + ["waiting"] * 8
+
+
+def test_the_cpu_route_downloads_only_with_consent_and_reaches_tokens(cli):
+    assert cli("--simulate", "bringup", "--route", "cpu", "--fix").exit_code == 2
+    result = cli("--simulate", "bringup", "--fix", "--yes", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["route"]) == (0, "llama.cpp-cpu")
+    assert states(result)["tokens"] == "done"
+
+
+def test_the_genie_route_reaches_tokens(cli):
+    assert "QNN SDK" in cli("--simulate", "bringup", "--route", "genie").stdout
+    kit = practice_kit()
+    result = cli(
+        "--simulate", "bringup", "--libs", kit.sdk, "--model", kit / "models/practice-genie-8295", "--fix", "--json"
+    )
+    assert (result.exit_code, states(result)["tokens"]) == (0, "done")

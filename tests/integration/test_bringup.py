@@ -37,6 +37,8 @@ async def test_the_probe_runs_only_when_the_user_asks_for_it(rig):
     rig("sa8295")
     async with using(SMALL, simulate=False) as user:
         await user.press("5")
+        await user.sees("Choose a route")
+        await user.press("enter", "down", "enter")
         await user.sees("Step 3: QNN SDK")
         assert not user.app.state.chosen
         await user.press("up")

@@ -36,7 +36,7 @@ async def test_a_command_is_copied_whole():
         await press(user, "down", "c")
         assert user.app.clipboard.startswith("cmake -B build") and "-DPOWERSERVE_USE_DUMMY=OFF" in user.app.clipboard
         await press(user, "down", "c")
-        assert user.app.clipboard.endswith("--soc 8295")
+        assert "--soc 8295" in user.app.clipboard
 
 
 async def test_returning_checks_again_and_resumes_at_the_first_fault():
@@ -67,6 +67,8 @@ async def test_from_nothing_each_part_is_picked():
         await press(user, "5")
         await press(user, "n")
         user.matches_snapshot("bringup-from-nothing")
+        await press(user, "enter", "end", "enter")
+        await user.sees("Step 3: QNN SDK")
         for part, next_step in [(kit.sdk, 5), (kit / "powerserve", 6), (kit / "models/practice-8G4", 7)]:
             await user.press("enter")
             await user.sees("enter Choose ·")
@@ -109,3 +111,13 @@ async def test_moving_to_the_next_device_never_calls_it_unusable():
         assert "not usable" not in user.screen
         await user.sees("SM8750 · v79")
         await user.sees("Simulated phone")
+
+
+async def test_the_cpu_route_goes_from_nothing_to_tokens_by_enter_alone():
+    async with using(SMALL) as user:
+        await press(user, "5")
+        await press(user, "home", "enter", "home", "enter")
+        for offer in ("Download about", "Stage the set", "Load the libraries", "Ask the model"):
+            await user.sees(offer)
+            await press(user, "enter")
+        assert "7 of 7 done" in user.screen

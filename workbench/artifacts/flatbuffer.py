@@ -19,8 +19,8 @@ class Fields:
         self._start = pointer + struct.unpack_from("<I", data, pointer)[0]
 
     def _place(self, slot: int) -> int | None:
-        table: Any = Table(self._data, self._start)  # type: ignore[no-untyped-call]
         try:
+            table: Any = Table(self._data, self._start)  # type: ignore[no-untyped-call]
             offset = table.Offset(4 + 2 * slot)
         except TypeError as error:  # How flatbuffers reports an offset out of range.
             raise struct.error(error) from error

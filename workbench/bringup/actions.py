@@ -14,7 +14,7 @@ from workbench.choosing.offer import fetch
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
 from workbench.doctor.planner import with_setups_arch
-from workbench.downloads.sites import sites
+from workbench.downloads.sites import Sites
 from workbench.findings import Finding, Severity, has_error
 from workbench.inventory.survey import probe_facts, read_facts
 from workbench.job import Job
@@ -70,6 +70,11 @@ def choose_route(device: Device, setup: Setup, typed: str, saved: SavedSetups, j
     return change(device, setup, saved, job)
 
 
+def download(device: Device, offered: Setup, sites: Sites, saved: SavedSetups, job: Job) -> Checklist:
+    """Get what a step's download offers, once the user has agreed to it."""
+    return change(device, fetch(device, offered, sites, job), saved, job)
+
+
 def start_over(device: Device, saved: SavedSetups, job: Job, setup: Setup | None = None) -> Checklist:
     """Forget the route and the setup of the last bring-up."""
     progress.keep_route(device.serial, None)
@@ -85,8 +90,6 @@ def carry_out(
     match step.action.kind:
         case "change":
             setup = step.action.setup or setup
-        case "download":
-            setup = fetch(device, step.action.setup or setup, sites(device.simulated), job)
         case "probe":
             probe_facts(device, job)
         case "stage":

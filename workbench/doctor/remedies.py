@@ -12,6 +12,7 @@ from workbench.errors import BadInput
 from workbench.findings import Finding, Remedy, Severity, faults
 from workbench.planning.loadcheck.loaders import SEARCH_PATHS
 from workbench.planning.plan import Plan
+from workbench.planning.qnn_set import BACKEND
 from workbench.setups.setup import Backend, Setup
 
 MOST_NEIGHBOURS = 12
@@ -46,9 +47,11 @@ def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> boo
     """Whether the changed setup's plan is free of the fault, and is otherwise no worse."""
     before, after = ({fault.cause for fault in faults(each.findings)} for each in (plan, tried))
     # Finding an SDK or an arch brings the next fault to light. Other changes must add none.
-    # An SDK for another system only trades a missing library for one that cannot load.
-    uncovers = change in (_more_libraries, _own_arch) and (after - before).isdisjoint({"wrong-abi", "library-damaged"})
-    is_better = after <= before or uncovers
+    is_better = after <= before or change in (_more_libraries, _own_arch)
+    # An SDK for another system has the skel, but a backend that cannot load.
+    lacks_backend = any(node.name == BACKEND and node.problem is Severity.ERROR for node in tried.tree)
+    if change is _more_libraries and lacks_backend and finding.cause != "dsp-dependency-missing":
+        return False
     keeps_backend = tried.backend is plan.backend or change is _other_backends
     return finding.cause not in after and is_better and keeps_backend and tried.runtime == plan.runtime
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 
-from rich.bar import Bar
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -48,7 +47,7 @@ def _time_table(profile: Profile, phase: Phase, by: str, top: int) -> Group:
     for name, cost in islice(totals.items(), top):
         share = cost.microseconds / whole
         figures = (f"{cost.count:,}", _time(cost.microseconds / cost.count), _time(cost.microseconds), f"{share:.0%}")
-        table.add_row(Text(name), *figures, Bar(1, 0, share, color="cyan"))
+        table.add_row(Text(name), *figures, "━" * round(share * _BAR_WIDTH))
     return Group(table, *_and_more(len(totals) - top), Text())
 
 
@@ -65,7 +64,7 @@ def cpu_work(profile: Profile, top: int) -> Group:
         parts += [
             Text.assemble(heading, share),
             Text(f"Each pass is cut into {counted(graph.splits.total(), 'split')} ({backends})"),
-            Text(f"Each split waits for the last, and at least {size(graph.copied_bytes)} is copied between them"),
+            Text(f"They run in turn, and at least {size(graph.copied_bytes)} is copied between them"),
         ]
         table = _table("Op", "Count")
         table.add_column("Layers")

@@ -30,7 +30,7 @@ _MODELS = {
     "smallthinker3b": ("smallthinker_3b", 2),
     "smallthinker05b": ("smallthinker_0.5b", 1),
 }
-_ASK_FOR_WEIGHTS = '"${HF_MODEL:?set it to the folder of safetensors weights}"'
+_ASK_FOR_WEIGHTS = '"${HF_MODEL:?set it to the full path of the folder of safetensors weights}"'
 _ASK_FOR_NAME = '"${MODEL_NAME:?set it to a name in tools/qnn_converter/model_params.py}"'
 _WHERE = "Run the commands in PowerServe's source folder, on x86-64 Linux."
 
@@ -73,7 +73,7 @@ def from_nothing(facts: Facts) -> Instructions:
         f"These convert {folder}, which needs no account. A Llama needs one at Hugging Face."
     )
     download = f"git lfs install && git clone https://huggingface.co/{repository}"
-    return Instructions(text, (download, *commands(facts, folder, weights=f'"$PWD/{folder}"')))
+    return Instructions(text, (download, f'HF_MODEL="$PWD/{folder}"', *commands(facts, folder, '"$HF_MODEL"')))
 
 
 def commands(facts: Facts, clues: str, weights: str = _ASK_FOR_WEIGHTS, converted: str | None = None) -> list[str]:
