@@ -54,7 +54,8 @@ def test_the_program_gets_the_value_and_run_sh_has_only_saved_ones(rig, cli, lla
         f'[setups.smol]\nruntime = "device:{llama_package}"\nmodel = "device:{smol_model}"\nenv.KEPT = "my-own-value"\n'
     )
     grammar = f'root ::= "{SECRET}"'
-    result = cli("run", "smol", "-p", "Hi", "--json", "--env", f"HF_TOKEN={SECRET}", "--", "--grammar", grammar)
+    one_off = ("--env", f"HF_TOKEN={SECRET}", "--", "--grammar", grammar)
+    result = cli("run", "smol", "-p", "Hi", "--threads", 1, "--json", *one_off)
     record = json.loads(result.stdout)
     assert record["text"].strip() == SECRET
     script = next(board.tmp().rglob("run.sh")).read_text()

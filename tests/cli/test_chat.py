@@ -44,8 +44,9 @@ def test_input_that_is_no_text_or_too_long_is_refused(data):
 
 
 def test_a_real_model_remembers_the_turn_before(cli, rig, llama_package, smol_model):
-    rig("linux-board")
-    setup = ("--runtime", llama_package, "--model", smol_model, "--temperature", 0, "--threads", 1, "-n", 16)
+    rig("linux-board", mounts=(llama_package, smol_model))
+    setup = ("--runtime", f"device:{llama_package}", "--model", f"device:{smol_model}")
+    setup += ("--temperature", 0, "--threads", 1, "-n", 16)
     done = cli("chat", *setup, "--system", "Be brief.", stdin="What is the capital of France?\nAnd of Italy?\n")
     assert done.exit_code == 0, done.stderr
     assert done.stdout.index("Paris") < done.stdout.index("Rome")

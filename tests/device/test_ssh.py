@@ -237,4 +237,6 @@ def test_doctor_names_a_home_that_runs_no_programs(board, local, llama_package, 
 
 def test_a_model_answers_in_a_chat_on_this_computer(local, cli, llama_package, smol_model):
     setup = ["--runtime", llama_package, "--model", smol_model, "--backend", "cpu", "--temperature", "0", "-n", "12"]
-    assert "Paris" in cli("-s", "local", "chat", *setup, stdin="What is the capital of France?\n").stdout
+    assert (
+        "Paris" in cli("-s", "local", "chat", *setup, "--threads", 1, stdin="What is the capital of France?\n").stdout
+    )

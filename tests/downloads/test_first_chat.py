@@ -45,7 +45,7 @@ def test_real_llama_cpp_answers_and_then_needs_no_network(rig, hub, cli, llama_p
     for said in ("llama.cpp for the CPU", "licence: MIT", "Llama 3.2 1B", "about 773 MB", "--yes"):
         assert said in unasked.stderr
 
-    assert "Paris" in cli("chat", "--yes", "-n", "16", "--temperature", "0", stdin=QUESTION).stdout
+    assert "Paris" in cli("chat", "--yes", "-n", 16, "--temperature", 0, "--threads", 1, stdin=QUESTION).stdout
     assert hub.sent_bytes(".gguf") == smol_model.stat().st_size
     hub.requests.clear()
     again = cli("stage", "--json")

@@ -41,7 +41,7 @@ def test_a_wheel_holds_every_file_and_runs(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 def test_quitting_mid_answer_restores_the_terminal_and_leaves_nothing(rig, llama_package, smol_model, tmp_path):
-    board = rig("linux-board")
+    board = rig("linux-board", mounts=(llama_package, smol_model))
 
     def tmux(*words):
         return subprocess.run(["tmux", "-S", tmp_path / "tmux", *words], capture_output=True, text=True).stdout
@@ -49,8 +49,9 @@ def test_quitting_mid_answer_restores_the_terminal_and_leaves_nothing(rig, llama
     def sees(text):
         wait_until(lambda: text in tmux("capture-pane", "-p"), 200)
 
-    present = [sys.executable, "-m", "workbench", "present", "--runtime", llama_package, "--model", smol_model]
-    script = f'before=$(stty -g); {shlex.join(map(str, present))} --threads 1; echo "exit $?"; '
+    present = [sys.executable, "-m", "workbench", "present"]
+    present += ["--runtime", f"device:{llama_package}", "--model", f"device:{smol_model}"]
+    script = f'before=$(stty -g); {shlex.join(present)} --threads 1; echo "exit $?"; '
     script += '[ "$before" = "$(stty -g)" ] && echo restored; read line'
     tmux("-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", script)
     try:

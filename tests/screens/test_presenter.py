@@ -8,6 +8,7 @@ from workbench.device.requests import Kill, ListRunning
 from workbench.job import Job
 from workbench.present.rehearsal import rehearse
 from workbench.session import Session
+from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend, Setup
 from workbench.simulator.kit import practice_setups
 
@@ -109,9 +110,10 @@ async def test_a_setup_that_cannot_run_shows_no_path():
 
 
 async def test_a_real_model_that_is_killed_comes_back(rig, llama_package, smol_model):
-    board = rig("linux-board")
+    board = rig("linux-board", mounts=(llama_package, smol_model))
+    files = {"runtime": OnDevice(str(llama_package)), "model": OnDevice(str(smol_model))}
     options = {"backend": Backend.CPU, "threads": 1, "temperature": 0, "max_tokens": 12}
-    async with using(simulate=False, presenting=Setup(runtime=llama_package, model=smol_model, **options)) as user:
+    async with using(simulate=False, presenting=Setup(**files, **options)) as user:
         await user.sees("loaded and ready", seconds=200)
         device = board.devices[0]
         device.ask(*map(Kill, device.ask(ListRunning())[ListRunning()]))
