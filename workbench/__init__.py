@@ -1,1 +1,1 @@
-"""Run LLMs on Snapdragon devices over adb: inventory, stage, launch, diagnose."""
+"""Run LLMs on Snapdragon devices over adb or SSH: inventory, stage, launch, diagnose."""

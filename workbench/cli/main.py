@@ -15,7 +15,7 @@ from workbench.errors import BadInput, Cancelled, WorkbenchError
 COMMANDS = {
     "Devices and files": {
         "devices": "What each device is, and which backends will work on it",
-        "connect": "Connect or pair with a device over Wi-Fi",
+        "connect": "Reach a phone over Wi-Fi, or a Linux board over SSH",
         "inspect": "What files really are",
         "bringup": "The checklist from a cable to first tokens",
     },
@@ -117,7 +117,7 @@ class Commands(click.Group):
 @click.version_option(package_name="hexagon-workbench")
 @click.pass_context
 def workbench(ctx: click.Context, /, **_: object) -> None:
-    """Run LLMs on Snapdragon devices over adb. With no command, opens the app."""
+    """Run LLMs on Snapdragon devices, over adb or SSH. With no command, opens the app."""
     if ctx.invoked_subcommand is None:
         from workbench.cli.present import open_app
 

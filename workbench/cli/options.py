@@ -32,7 +32,13 @@ def _together(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback
 
 
 global_options = _together(
-    click.option("-s", "--serial", multiple=True, metavar="SERIAL", help="The device, if there are several."),
+    click.option(
+        "-s",
+        "--serial",
+        multiple=True,
+        metavar="SERIAL",
+        help="The device: its serial or chip, ssh://[USER@]HOST[:PORT], or local.",
+    ),
     click.option("-H", "adb_host", metavar="HOST", help="The adb server's host."),
     click.option("-P", "adb_port", type=click.IntRange(1, 65535), metavar="PORT", help="The adb server's port."),
     click.option("--simulate", is_flag=True, help="Use the simulated practice devices."),
