@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -21,6 +22,9 @@ from workbench.device.channel import HOME_VARIABLE, READ_SCRIPT
 from workbench.device.protocol import Device
 from workbench.errors import NoDevice
 from workbench.session import Session
+
+USERS_ENVIRONMENT = dict(os.environ)
+"""As it is before a test hides the user's adb server."""
 
 
 @dataclass
@@ -125,16 +129,20 @@ def dropbear_bench(shared_boards, monkeypatch):
 @pytest.fixture(scope="session")
 def real_device(pytestconfig):
     """Works in a new folder inside Workbench's, so that what the user has staged is neither seen nor touched."""
-    serials = [pytestconfig.getoption("--device")]
-    usual = Session(serials=serials).device()
+
+    def reach(serial, **settings):
+        with patch.dict(os.environ, USERS_ENVIRONMENT | settings, clear=True):
+            device = Session(serials=[serial]).device()
+            assert device.root
+            return device
+
+    usual = reach(pytestconfig.getoption("--device"))
     existed = usual.ask(r.Stat(usual.root)).get(r.Stat(usual.root))
     home = f"{usual.root}/tests-{secrets.token_hex(4)}"
     try:
         usual.ask(r.Write(f"{home}/note", b"Workbench's tests are running here.\n")).check()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv(HOME_VARIABLE, home)
-            device = Session(serials=[usual.serial]).device()
-            assert device.root.startswith(f"{home}/")
+        device = reach(usual.serial, **{HOME_VARIABLE: home})
+        assert device.root.startswith(f"{home}/")
         yield device
     finally:
         usual.ask(r.Remove((home,))).check()
