@@ -166,7 +166,9 @@ def test_a_server_that_forwards_nothing_is_named(board):
                 device.connect(20000)
 
 
-def test_a_socket_reaches_a_port_on_the_board(board):
+@pytest.mark.parametrize("shared", [True, False], ids=["one connection", "one each, as on Windows"])
+def test_a_socket_reaches_a_port_on_the_board(board, shared, monkeypatch):
+    monkeypatch.setattr(link, "CAN_SHARE", shared)
     board("dropbear")
     device = Session(serials=[SERIAL]).device()
 
