@@ -117,7 +117,7 @@ def test_libcxx_from_the_qnx_host_will_do(desk, kit, tmp_path):
 def test_an_sdk_for_another_system_is_not_offered(desk, kit, tmp_path):
     shutil.copytree(kit.sdk / "lib/hexagon-v68", tmp_path / "far/sdks/qairt-linux/lib/hexagon-v68")
     for name in ("libQnnHtp.so", "libQnnSystem.so", "libQnnHtpV68Stub.so"):
-        glibc = elf("linux", soname=name, needs=["libc.so.6"], strings=["v2.47.0.260601114230"])
+        glibc = elf("linux-arm64", soname=name, needs=["libc.so.6"], strings=["v2.47.0.260601114230"])
         (tmp_path / "far/sdks/qairt-linux/lib" / name).write_bytes(glibc)
     shutil.copytree(kit.hexagon_tools, tmp_path / "far/sdks/tools")
     checklist = desk.choose(replace(EMPTY, libs=(tmp_path / "far/sdks/tools",)), "genie")
