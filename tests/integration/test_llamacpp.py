@@ -16,6 +16,7 @@ from workbench.running import recording
 from workbench.running.chat import Conversation
 from workbench.running.generate import generate, generate_staged
 from workbench.running.library_test import load_libraries
+from workbench.running.model import LoadedModel
 from workbench.running.openai import Served
 from workbench.running.serve import Serving
 from workbench.running.stage import stage
@@ -172,9 +173,9 @@ def test_raw_text_is_continued_and_a_package_with_no_server_still_chats(board, s
     for programs in (["llama-completion"], ["llama-server"]):
         outcome = generate_staged(device, with_only(device, setup, *programs), "1, 2, 3, 4,", Job(), raw=True)
         assert outcome.text.startswith(" 5, 6"), programs
-    with closing(Conversation(device, with_only(device, setup, "llama-completion"))) as chat:
-        chat.messages = [Message("user", "My name is Quentin."), Message("assistant", "Hello, Quentin.")]
-        assert "Quentin" in chat.ask("What is my name?", Job()).text
+    turns = [Message("user", "My name is Quentin."), Message("assistant", "Hello, Quentin.")]
+    with closing(LoadedModel(device, with_only(device, setup, "llama-completion"))) as model:
+        assert "Quentin" in model.generate([*turns, Message("user", "What is my name?")], Job()).text
 
 
 def test_a_server_that_freezes_in_mid_answer_is_ended_and_the_chat_goes_on(board, setup, monkeypatch):
