@@ -31,7 +31,7 @@ class Progress:
 
     @property
     def figures(self) -> str:
-        """Such as "120 MB of 1.0 GB · 39.8 MB/s · 22.1 s left"."""
+        """The amount, the rate and the time left, such as "120 MB of 1.0 GB · 39.8 MB/s · 22.1 s left"."""
         parts = [f"{size(self.done)} of {size(self.total)}"] if self.total else []
         if self.rate and self.seconds_left is not None:
             parts += [f"{size(self.rate)}/s", f"{duration(max(1, self.seconds_left))} left"]

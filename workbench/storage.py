@@ -14,13 +14,13 @@ from workbench.errors import BadInput
 
 
 def cache_folder() -> Path:
-    """For what can be made again. Not created until something is written."""
+    """Return the folder for what can be made again. It is not created until something is written."""
     home = os.environ.get("WORKBENCH_HOME")
     return Path(home, "cache") if home else platformdirs.user_cache_path("workbench", appauthor=False)
 
 
 def data_folder() -> Path:
-    """For what the user would miss, such as the history of runs."""
+    """Return the folder for what the user would miss, such as the history of runs."""
     home = os.environ.get("WORKBENCH_HOME")
     return Path(home, "data") if home else platformdirs.user_data_path("workbench", appauthor=False)
 

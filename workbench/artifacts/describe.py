@@ -56,7 +56,7 @@ _NOT_RECORDED = "unknown: this header is of a version that gives no arch, SoC or
 
 
 def platform(elf: Elf) -> str:
-    """Such as "Hexagon v68" or "ARM64 Android"."""
+    """Name what a file is built for, such as "Hexagon v68" or "ARM64 Android"."""
     system = {"android": "Android", "linux": "Linux"}.get(elf.os or "")
     return _joined(" ", MACHINES.get(elf.machine, elf.machine), elf.hexagon_arch, system)
 

@@ -115,7 +115,7 @@ def _binds_now(tags: dict[int, int]) -> bool:
 
 
 def _hexagon_arch(flags: int) -> str | None:
-    """From v60 on, the flags spell the arch in hex digits: 0x68 is v68."""
+    """Read the arch from the ELF flags. From v60 on, they spell it in hex digits: 0x68 is v68."""
     digits = f"{flags & 0x3FF:x}"
     return f"v{digits}" if digits.isdigit() and int(digits) >= 60 else None
 

@@ -77,7 +77,7 @@ class ElfTables:
         return self._parse(self._structs.Elf_Shdr, self.header.e_shoff, count if count <= MOST_HEADERS else 0)
 
     def has_section(self, section_type: str) -> bool:
-        """Also true of a file with too many sections to read."""
+        """Whether the file has such a section. One with too many sections to read is taken to have it."""
         return self.header.e_shnum > MOST_HEADERS or any(each.sh_type == section_type for each in self._sections)
 
     def contents(self, segment_type: str, limit: int = 4096) -> Iterator[bytes]:

@@ -105,7 +105,7 @@ class Elf:
         return self.hexagon_arch or self.stub_arch
 
     def poses_as(self, name: str) -> bool:
-        """It is one of the libraries that a QNN set is made of, and `name` is another's."""
+        """Whether it is one of the libraries that a QNN set is made of, and `name` is another's."""
         return name != self.name and all(map(_QNN_SET_NAME.fullmatch, (name, self.name)))
 
     def symbols(self) -> Symbols:
@@ -181,7 +181,7 @@ class Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Gguf:
-    """`identify` describes one file. `inspect` and `open_model` join the parts of a split model."""
+    """A GGUF model. `identify` describes one file; `inspect` and `open_model` join the parts of a split model."""
 
     kind: ClassVar[str] = "gguf"
     source: Source

@@ -78,7 +78,7 @@ class Folder(ABC):
 
 class HostFile(Source):
     def __init__(self, path: Path | str, status: os.stat_result | None = None) -> None:
-        """Follows links, but keeps the name that it was found under. Raises OSError."""
+        """Describe a file. It follows links, but keeps the name that it was found under. Raises OSError."""
         self.path = os.path.abspath(path)  # noqa: PTH100
         self.name = self.path.rpartition(os.sep)[2]
         status = status or Path(path).stat()

@@ -86,7 +86,7 @@ class Checklist:
 
     @property
     def current(self) -> Step | None:
-        """Where to resume, or None at the end. Staging shows that the user has chosen to go past the warnings."""
+        """The step to resume at, or None at the end. Once it is staged, warnings no longer hold it up."""
         heeded = () if self["staged"].state.passed else (State.WARNING,)
         return next((step for step in self.steps if step.state in (State.FAILED, State.TO_DO, *heeded)), None)
 

@@ -47,7 +47,7 @@ def _file() -> _File:
 
 
 def words() -> dict[str, Words]:
-    """By the step's key, in order."""
+    """Return each step's words by its key, in order."""
     return _file().steps
 
 

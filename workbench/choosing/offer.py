@@ -50,7 +50,7 @@ class Item:
 
     @property
     def terms(self) -> str:
-        """Such as "about 60 MB · licence: MIT"."""
+        """Its size and licence, such as "about 60 MB · licence: MIT"."""
         amount = "downloaded" if self.is_here else _about(self.bytes) if self.bytes else "size not yet known"
         return f"{amount} · licence: {self.licence}" if self.licence else amount
 
@@ -71,7 +71,7 @@ class Offer:
 
     @property
     def request(self) -> str:
-        """Such as "Download about 833 MB"."""
+        """What the user is asked to agree to, such as "Download about 833 MB"."""
         sizes = [item.bytes for item in self.downloads if item.bytes]
         return f"Download {_about(sum(sizes))}" if len(sizes) == len(self.downloads) else "Download"
 

@@ -68,7 +68,7 @@ def get(session: Session, fields: dict[str, Any], update: bool, force: bool, eve
 
 
 def _needs_no_device(session: Session, setup: Setup) -> bool:
-    """Only a runtime's archive and a default model depend on the device."""
+    """Whether the setup can be downloaded with no device, on which only an archive and a default model depend."""
     if not setup.model or isinstance(setup.runtime, Release) or session.serials:
         return False
     try:

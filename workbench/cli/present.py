@@ -46,7 +46,7 @@ def present(session: Session, fields: dict[str, Any], rehearse: bool) -> None:
 
 
 def _rehearsed_setup(session: Session, fields: dict[str, Any]) -> Setup | None:
-    """With no device to choose a model for, the demo can still go on with the one that was rehearsed."""
+    """Find the setup that was rehearsed, so that the demo can go on with no device to choose a model for."""
     from workbench.present import recording
     from workbench.setups.fields import read_fields
 

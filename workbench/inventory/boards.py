@@ -149,7 +149,7 @@ def npu_problems(facts: Facts) -> Iterator[Finding]:
 
 
 def _denied(paths: Sequence[str], facts: Facts) -> Finding:
-    """Without the heap alone, FastRPC has a fallback, so that is only a warning."""
+    """Report the nodes that this user may not open. The heap alone is a warning, since FastRPC has a fallback."""
     only_heap = paths[0] == _DMA_HEAP.path
     group = facts.node_group.value
     if only_heap or group in (None, "root"):

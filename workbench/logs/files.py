@@ -67,7 +67,7 @@ class _Source:
         self._unpacked = 0
 
     def pieces(self, stream: IO[bytes], unpacked: bool) -> Iterator[bytes]:
-        """`unpacked` says that the stream decompresses, so what it gives counts against the expansion limit."""
+        """Read a stream in pieces. If it is `unpacked`, they count against the expansion limit."""
         for piece in _limited(self._read(cast(io.BufferedIOBase, stream)), TEXT_LIMIT, self.name):
             if unpacked:
                 self._unpacked += max(len(piece), _LEAST_LINE_BYTES * max(piece.count(b"\n"), piece.count(b"\r")))

@@ -55,7 +55,7 @@ class _Malformed(Exception):
 
 
 def parse_query(text: str, kinds: Mapping[str, Term] = terms.KINDS) -> Query:
-    """As in Studio, text that is no query is searched for as it is. Raises BadInput for a wrong value."""
+    """Parse a filter. As in Studio, text that is no query is searched for. Raises BadInput for a wrong value."""
     text = text.strip()
     if len(text) > LENGTH_LIMIT:
         raise BadInput(f"A query can have at most {LENGTH_LIMIT} characters")

@@ -57,7 +57,7 @@ def make_report(
 def write_report(
     path: Path, device: Device | None, job: Job, *, setup: Setup | None = None, last_run: Sequence[Finding] = ()
 ) -> None:
-    """In the format that the file's extension names."""
+    """Write a report in the format that the file's extension names."""
     storage.write_whole(path, make_report(format_of(path), device, job, setup=setup, last_run=last_run).encode())
 
 

@@ -129,7 +129,7 @@ class _Run:
 
 
 def _ended_by_full_context(outcome: Outcome) -> Outcome:
-    """Some runtimes fail when an answer fills the context, although its text up to there is sound."""
+    """Keep an answer that filled the context, with a warning. Some runtimes fail then, although the text is sound."""
     fix = "Ask for a shorter answer (-n), or use a longer context."
     warning = Finding("context-full", Severity.WARNING, "The answer ends where the context was full", (), fix)
     return replace(outcome, cut_short=True, findings=tuple(worst_first([warning, *outcome.findings])))

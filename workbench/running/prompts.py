@@ -15,7 +15,7 @@ _TOO_LONG = f"The prompt is longer than {size(LONGEST_PROMPT)}"
 
 
 def check_prompt(prompt: str) -> None:
-    """Raises BadInput for a prompt that no runtime can take."""
+    """Refuse, with BadInput, a prompt that no runtime can take."""
     try:
         data = prompt.encode()
     except UnicodeError as error:

@@ -16,7 +16,7 @@ class SavedSetups:
     """The setups of one file, which is read afresh each time."""
 
     def __init__(self, path: Path, read_only: Callable[[], dict[str, Setup]] = dict) -> None:
-        """`read_only` gives more setups, which those of the file hide."""
+        """Open a file's setups. `read_only` gives more, which those of the file hide."""
         self.path = path
         self._read_only = read_only
         self._as_opened: dict[str, Setup] = {}

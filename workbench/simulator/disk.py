@@ -123,7 +123,7 @@ class Tree:
             self.remove(source)
 
     def put(self, path: str, node: Node) -> None:
-        """In place of any file or link there. Makes its folder."""
+        """Put a file in place of any file or link at its path, and make its folder."""
         real = self.resolve(path, follow=False)
         if real in self.stored and self.stored[real].kind == "folder":
             raise failure(errno.EISDIR)

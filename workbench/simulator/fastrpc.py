@@ -41,7 +41,7 @@ def open_skel(sandbox: Sandbox, name: str, entry: str) -> Binary:
 
 
 def log_from_dsp(sandbox: Sandbox, message: str) -> None:
-    """These lines come from another process than the program's."""
+    """Log lines as the DSP does, from another process than the program's."""
     sandbox.board.log.add(_DSP_LOG_PID, "V", "adsprpc", message)
 
 

@@ -8,7 +8,7 @@ _ENTRY = re.compile(r"^ {0,10}((?:--?[a-zA-Z][\w-]*, +)*--?[a-zA-Z][\w-]*)( [^ \
 
 
 class BadFlag(Exception):
-    """With the argument that could not be used."""
+    """An argument could not be used. The message names it."""
 
 
 def help_text(*parts: str) -> str:

@@ -13,7 +13,7 @@ AARCH64, ARM, HEXAGON = 183, 40, 164
 
 
 class Unreadable(Exception):
-    """With the reason, in the words of the program that would have read the file."""
+    """A file cannot be read. The reason is in the words of the program that would have read the file."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Context:
 
 
 def read_context(file: BinaryIO) -> Context:
-    """Unreadable's reason is QNN's error code."""
+    """Read a context binary's header. Raises Unreadable, with QNN's error code."""
     head, size = file.read(40), file.seek(0, io.SEEK_END)
     if len(head) < 40 or struct.unpack_from(">2I", head) != (2, 3):
         raise Unreadable(30001)

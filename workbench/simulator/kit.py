@@ -23,7 +23,7 @@ POWERSERVE_OPTIONS = ("WITH_QNN", "ENABLE_HTPRPCPOLL", "ENABLE_HMXPWRCFG", "USE_
 
 @dataclass(frozen=True)
 class Kit:
-    """Where each part is. `kit / "llama.cpp/lib"` reaches the rest."""
+    """The practice SDKs, runtimes and models. `kit / "llama.cpp/lib"` reaches the rest."""
 
     folder: Path
 

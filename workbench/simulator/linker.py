@@ -8,7 +8,7 @@ from workbench.simulator.profile import LINUX_LIBRARIES
 
 
 class LinkError(Exception):
-    """With the linker's own words."""
+    """A program cannot be linked. The message is the linker's own."""
 
 
 class Linker:

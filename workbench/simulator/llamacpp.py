@@ -150,7 +150,7 @@ class _Reply:
         self._heading = {"id": "chatcmpl-simulated", "created": int(time.time()), "model": model}
 
     def chunk(self, token: str | None) -> web.Json:
-        """None is the last."""
+        """Make one event of a streamed reply. None makes the last."""
         delta = {} if token is None else {"role": "assistant", "content": token}
         return self._body("chat.completion.chunk", {"delta": delta}, token or "", finished=token is None)
 

@@ -40,7 +40,7 @@ def main(sandbox: Sandbox, linker: Linker, is_server: bool) -> None:
 
 
 def _turn(session: Session, prompt: str, asked: int, history: str = "") -> speech.Turn:
-    """It generates one token fewer than it is asked for."""
+    """Start an answer. PowerServe generates one token fewer than it is asked for."""
     turn = speech.Turn(session.sandbox, session.backend, prompt, max(asked - 1, 0), history=history)
     if asked and turn.prompt_tokens > _CONTEXT:
         full = f"the length of kvcache is up to the preset threshold: {_CONTEXT}"
@@ -156,7 +156,7 @@ class _Server:
         return None
 
     def _pieces(self, turn: speech.Turn) -> Iterator[tuple[str, str | None]]:
-        """It polls its queue, so that one event holds several tokens."""
+        """Group tokens into events, as PowerServe does by polling its queue."""
         waiting, each = "", max(round(turn.decode_tps * _EVENT_SECONDS), 1)
         for token in turn:
             waiting += token

@@ -41,7 +41,7 @@ class Session:
         return self._linker.program.says(f"practice:{option.lower()}")
 
     def print(self, text: str, flush: bool = False) -> None:
-        """Without a terminal, stdout waits for a flush, and an abort loses it."""
+        """Write to stdout. Without a terminal that waits for a flush, and an abort loses it."""
         self._unflushed += text
         if flush or self.sandbox.pty:
             text, self._unflushed = self._unflushed, ""

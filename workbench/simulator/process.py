@@ -63,7 +63,7 @@ class Sandbox:
         raise Exit(code)
 
     def log(self, level: str, message: str) -> None:
-        """To logcat, where FastRPC's lines carry the program's name as their tag."""
+        """Write a line to logcat, where FastRPC's lines carry the program's name as their tag."""
         self.board.log.add(self.pid, level, posixpath.basename(self.program), message)
 
     def wait(self, seconds: float | None) -> None:

@@ -42,7 +42,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def each_core(self) -> list[tuple[int, str]]:
-        """Its highest clock in kHz, and its part number."""
+        """List each core's highest clock in kHz, and its part number."""
         return [(khz, part) for count, khz, part in self.cores for _ in range(count)]
 
     @property

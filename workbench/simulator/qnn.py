@@ -25,7 +25,7 @@ _AFTERMATH = (
 
 
 class QnnError(Exception):
-    """With the lines that the backend hands to the program's log callback."""
+    """A QNN call failed. It holds the lines that the backend hands to the program's log callback."""
 
     @property
     def lines(self) -> list[str]:

@@ -64,7 +64,7 @@ def _lacks_symbols(
 
 
 def _newer_android(newer: Sequence[Elf], target: Target, was_checked: bool) -> Finding:
-    """Android's linker does not compare API levels, so such a file loads unless it lacks a symbol."""
+    """Find files that were built for a newer Android. Its linker loads one, unless it lacks a symbol."""
     title = _api_title(max(newer, key=lambda elf: elf.android_api or 0), target)
     if was_checked:
         evidence = ("the device has every symbol that it imports, so it should load",)

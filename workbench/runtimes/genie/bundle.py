@@ -33,7 +33,7 @@ _AGAIN = "Download or export the bundle again."
 
 @dataclass(frozen=True, kw_only=True)
 class GenieBundle(ModelFolder):
-    """`files` are all that the config names, by their paths in the folder."""
+    """A Genie model folder. Its `files` are all that the config names, by their paths in the folder."""
 
     kind = "genie-bundle"
     noun = "Genie bundle"

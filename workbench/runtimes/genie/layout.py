@@ -123,7 +123,7 @@ def _choose_program(builder: PlanBuilder) -> Elf | None:
 
 
 def _last_folder(elf: Elf) -> str:
-    """In the SDK, bin/ and lib/ each have a folder of the same name for every system."""
+    """Name the folder that a file is in. In the SDK, that names its system, under both bin/ and lib/."""
     return posixpath.basename(folder_of(elf).replace("\\", "/").rstrip("/"))
 
 

@@ -84,7 +84,7 @@ class LlamaLauncher(ServerLauncher):
         return ChatTemplate.of_gguf(model.source) if isinstance(model, Gguf) else None
 
     def prompt_text(self, prompt: Prompt) -> tuple[str, bool]:
-        """Its programs apply the template to a single question themselves."""
+        """Choose the prompt file's text. llama.cpp applies the template to a single question itself."""
         fix = "build llama-completion or llama-server too."
         if isinstance(prompt, str) or [message.role for message in prompt] != ["user"]:
             if self._runs_chat_program():

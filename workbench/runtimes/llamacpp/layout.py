@@ -236,7 +236,7 @@ def _without_spares(libraries: dict[str, Elf], programs: Iterable[Elf]) -> dict[
 
 
 def _add_skels(builder: PlanBuilder, package: Package) -> None:
-    """This chip's DSP library. If its arch is unknown, all of them, for llama.cpp to choose from."""
+    """Add this chip's DSP library. If its arch is unknown, add all of them, for llama.cpp to choose from."""
     if package.facts.has_htp is not False:
         every_skel = [elf.name for elf in package.files if elf.role is Role.GGML_SKEL]
         for name in [package.skel_name] if package.skel_name else every_skel:
