@@ -45,3 +45,12 @@ def test_what_a_board_does_not_say_is_none(rig):
     now = sample(rig("linux-board").devices[0], pid=999_999)
     assert (now.temperature, now.throttled, now.cpu_mhz, now.rss) == (None, None, None, None)
     assert now.memory_available
+
+
+def test_a_gpu_clock_that_is_denied_is_asked_for_once(rig):
+    clock = "/sys/class/kgsl/kgsl-3d0/gpuclk"
+    device = rig(PROFILES["sm8750"].plus(files={clock: "680000000"}, denied=(clock,))).devices[0]
+    assert sample(device).gpu_mhz is None
+    device.journal.clear()
+    assert sample(device).temperature
+    assert not any("gpuclk" in line for line in device.journal)

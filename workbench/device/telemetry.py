@@ -2,6 +2,7 @@
 
 import re
 import time
+import weakref
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -15,8 +16,9 @@ _FILES = (
     "/sys/class/thermal/thermal_zone*/type",
     "/sys/class/thermal/thermal_zone*/temp",
     f"{_CPU}/cpu[0-9]*/cpufreq/scaling_cur_freq",
-    *_GPU_CLOCKS,
 )
+_without_gpu_clock: weakref.WeakSet[Device] = weakref.WeakSet()
+"""These are not asked for it again: a retail phone logs a denial for each try."""
 _THERMAL = Run(("dumpsys", "thermalservice"), timeout=2)
 _BATTERY = Run(("dumpsys", "battery"), timeout=2)
 
@@ -27,7 +29,7 @@ _NOT_A_TEMPERATURE = re.compile(r"trip|bcl|lvl|[vi]bat|^soc$|^socd$", re.IGNOREC
 
 @dataclass(frozen=True)
 class Sample:
-    """None is what the device would not say."""
+    """A device's readings at one moment. None is what it would not say."""
 
     time: float = field(default_factory=time.time)
     temperature: float | None = None
@@ -52,8 +54,10 @@ class Sample:
 
 
 def sample(device: Device, pid: int | None = None) -> Sample:
+    """Take a sample, with the memory of one process if its pid is given."""
     status = f"/proc/{pid}/status"
-    each = ReadEach((*_FILES, status) if pid else _FILES)
+    gpu_clocks = () if device in _without_gpu_clock else _GPU_CLOCKS
+    each = ReadEach((*_FILES, *gpu_clocks, *([status] if pid else [])))
     answers = device.ask(each, _THERMAL, _BATTERY, deadline=10)
     files = answers.get(each) or {}
     thermal, battery = _output(answers.get(_THERMAL)), _output(answers.get(_BATTERY))
@@ -65,6 +69,8 @@ def sample(device: Device, pid: int | None = None) -> Sample:
     clocks = {path: int(text) for path, text in files.items() if re.fullmatch(r"[0-9]{1,12}", text)}
     cpu_khz = [clock for path, clock in clocks.items() if path.startswith(_CPU)]
     gpu_hz = [clock for path, clock in clocks.items() if path.endswith(("/gpuclk", "gpu/cur_freq"))]
+    if files and not gpu_hz:
+        _without_gpu_clock.add(device)
     tenths = _number(r"^ *temperature: (-?[0-9]{1,4})$", battery)
     return Sample(
         temperature=temperature,
@@ -82,7 +88,7 @@ def sample(device: Device, pid: int | None = None) -> Sample:
 
 
 def kilobyte_fields(text: str) -> dict[str, int]:
-    """The `Name: 12 kB` lines of /proc/meminfo or a process's status, in bytes."""
+    """Read the `Name: 12 kB` lines of /proc/meminfo or a process's status, in bytes."""
     lines = re.findall(r"^(\w+):[ \t]*([0-9]{1,15}) kB", text, re.MULTILINE)
     return {name: int(count) * 1024 for name, count in lines}
 

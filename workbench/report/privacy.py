@@ -24,7 +24,7 @@ _MASKS = {
     SERIAL: (
         r"(testsig[-_])(?:0x[0-9a-f]+|[0-9a-f]{6,}\b)",
         r"""(serial[ _]?(?:no|num|number)?["'\]]?\s*[:=]\s*["'\[]?)(?!serial\])[\w.:-]+""",
-        r"(\badb(?:\.exe)? (?:-[HP] \S+ )*-s |--serial )[\w.:-]+",
+        r"(\badb(?:\.exe)? (?:-[HPL] \S+ )*-s |--serial )[\w.:-]+",
         r"(\bdevice ')[\w.:-]+(?=' not found)",
         r"(\bserial (?:number )?)(?=[a-z]*\d)[\w.:-]{6,}",
     ),
@@ -97,6 +97,9 @@ def serials_of(device: Device, job: Job) -> set[str]:
     chip = ReadEach(("/sys/devices/soc[0-9]/serial_number",))
     answers = device.ask(*properties, chip, job=job)
     serials = {device.serial, *(done.stdout.strip() for done in map(answers.get, properties) if done)}
+    serials.discard("local")  # It names no unit, and is a part of many paths.
+    if board := re.match(r"ssh://(?:.*@)?([\w-]+\.[\w.-]+)", device.serial):
+        serials.add(board[1])
     for text in (answers.get(chip) or {}).values():
         serials.add(text)
         if text.isdecimal():
