@@ -39,8 +39,7 @@ def _with_newlines(data: bytes) -> bytes:
     """Make every line ending a newline. Old adb on Windows doubles the return, and a progress bar has only that."""
     if b"\r" not in data:
         return data
-    all_paired = data.count(b"\r") == data.count(b"\r\n")
-    return (data if all_paired else _LONE_RETURN.sub(b"\n", data)).replace(b"\r", b"")
+    return _LONE_RETURN.sub(b"\n", data).replace(b"\r", b"")
 
 
 def _colourless(data: bytes) -> bytes:

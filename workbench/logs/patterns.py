@@ -23,8 +23,10 @@ def pieces(expression: str) -> list[str]:
     return _PIECE.findall(expression)
 
 
-def _options(within_a_line: bool = True) -> Any:
+def _options(is_ascii: bool, within_a_line: bool = True) -> Any:
     options = re2.Options()
+    if is_ascii:  # Matching bytes is several times as fast as matching Unicode in any letter case.
+        options.encoding = re2.Options.Encoding.LATIN1
     options.case_sensitive = options.log_errors = False
     options.never_capture = True
     options.never_nl = within_a_line
@@ -33,7 +35,7 @@ def _options(within_a_line: bool = True) -> Any:
 
 
 def _compile(expression: str, within_a_line: bool = True) -> Any:
-    return re2.compile(f"(?m){expression}".encode(errors="replace"), _options(within_a_line))
+    return re2.compile(f"(?m){expression}".encode(errors="replace"), _options(expression.isascii(), within_a_line))
 
 
 class Pattern:
@@ -93,10 +95,10 @@ def typed_pattern(expression: str) -> Pattern:
 
 
 class Literals:
-    """Tells which of many pieces of plain text a line holds, in any letter case."""
+    """Tells which of many pieces of ASCII text a line holds, in any letter case."""
 
     def __init__(self, literals: list[str]) -> None:
-        self._set = re2.Set.SearchSet(_options())
+        self._set = re2.Set.SearchSet(_options(is_ascii=True))
         for literal in literals:
             self._set.Add(escape(literal))
         self._set.Compile()
