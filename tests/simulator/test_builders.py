@@ -85,5 +85,5 @@ def test_a_half_made_kit_is_made_again():
     kit = practice_kit()
     kit.gguf.unlink()
     (kit / ".edition").unlink()
-    assert practice_setups()["phone"].model == str(kit.gguf)
+    assert practice_setups()["phone"].model == kit.gguf
     assert kit.gguf.exists()
