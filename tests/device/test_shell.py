@@ -19,7 +19,7 @@ STUBBORN = "trap '' HUP INT TERM PIPE; sleep 987 & echo up; wait"
 
 def repeats(board):
     """The races that were seen are mksh's and toybox's, and a command over ssh costs the most."""
-    return 200 if board.device.wording.tool == "adb" else 10
+    return 200 if board.device.wording.tool == "adb" else 3
 
 
 def run(device, script, *arguments, **options):

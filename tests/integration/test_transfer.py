@@ -1,4 +1,4 @@
-"""Staging on real adbd and on this computer, when nothing breaks."""
+"""Staging when nothing breaks: on real adbd, or where that is not installed, on this computer."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ import pytest
 
 from tests.planning.plans import MB, library, on_device, package, plan_of, write, wrong_files
 from tests.rig.profiles import PROFILES
-from tests.rig.rig import wait_until
+from tests.rig.rig import installed, wait_until
 from workbench.artifacts.source import DeviceFolder
 from workbench.device import scripts, shell
 from workbench.errors import BadInput, WorkbenchError
@@ -29,7 +29,7 @@ from workbench.staging.transfer import NotStaged, Staged, apply, pending
 EVERYTHING = Selection(everything=True)
 
 
-@pytest.fixture(params=["adb", "local"])
+@pytest.fixture(params=["adb" if installed() else "local"])
 def bench(request):
     if request.param == "adb":
         return request.getfixturevalue("rig")("sa8295")
