@@ -26,7 +26,7 @@ class Action:
 
 
 def actions_of(*nodes: DOMNode) -> Iterator[Action]:
-    """Only what Workbench's own classes declare, once each; Textual's cursor keys would drown them."""
+    """Yield the actions that Workbench's own classes bind, once each. Textual's cursor keys would drown them."""
     seen = set()
     for node in nodes:
         for cls in type(node).__mro__:
@@ -38,7 +38,7 @@ def actions_of(*nodes: DOMNode) -> Iterator[Action]:
 
 
 def sections_within(root: Widget) -> dict[str, list[Action]]:
-    """By where they work. A panel whose keys need the focus says what it is called in KEYS_HEADING."""
+    """Group a page's actions by where they work. A panel whose keys need the focus names itself in KEYS_HEADING."""
     nodes: dict[str, list[DOMNode]] = {"On this page": []}
     for node in root.walk_children(Widget):
         shown = all(each.display for each in node.ancestors_with_self)

@@ -49,7 +49,7 @@ class WorkbenchApp(BaseApp):
         themes.remember(self.theme)
 
     def get_key_display(self, binding: Binding) -> str:
-        """Hints spell it out, and not every font has Textual's symbol."""
+        """Name a key for a hint. Enter is spelled out, since not every font has Textual's symbol."""
         return super().get_key_display(binding).replace("⏎", "enter")
 
     def get_default_screen(self) -> Screen[None]:

@@ -58,7 +58,7 @@ class BaseApp(App[None]):
         return LiveLog()
 
     def require_device(self) -> Device | None:
-        """The selected device; if there is none, says why."""
+        """Return the selected device. If there is none, tell the user why."""
         if self.device is None:
             self.tasks.complain(self.state.why_not_ready)
         return self.device
@@ -68,7 +68,7 @@ class BaseApp(App[None]):
         await self.run_action(f"show('{name}')", self.screen_stack[0])
 
     def say(self, message: str, title: str = "") -> None:
-        """A toast that takes any text as text."""
+        """Show a toast. Its text is never read as markup."""
         self.notify(sanitize(message), title=sanitize(title), markup=False)
 
     def copy(self, text: str, what: str) -> None:

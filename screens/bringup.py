@@ -197,7 +197,7 @@ is saved under a name of its own.
         self._work("Checking", lambda device, job: actions.change(device, setup, self.app.session.setups, job))
 
     def _work(self, title: str | None, work: Callable[[Device, Job], Checklist]) -> None:
-        """Work with a title is the user's own: it shows its progress, and a mere check waits for it."""
+        """Run work that returns a new checklist. With a title it shows its progress, and routine checks wait for it."""
         if not (device := self.app.device):
             self._acting = False
             # Between one usable device and the next, there is none for a moment.
@@ -270,7 +270,7 @@ is saved under a name of its own.
         self.refresh_bindings()
 
     def _show_obstacle(self, error: WorkbenchError) -> None:
-        """Such as a mistake in workbench.toml, which keeps every step from being checked."""
+        """Show an error that keeps every step from being checked, such as a mistake in workbench.toml."""
         self.query_one(OptionList).border_title = "Not checked"
         self.query_one(StepView).step = Step(
             key="",

@@ -42,7 +42,7 @@ class PathSuggester(Suggester):
 
 
 class Browse(Dialog[Path]):
-    """Returns an absolute path that exists."""
+    """Lets the user choose a file or folder. Returns an absolute path that exists."""
 
     BINDINGS = [
         Binding("down", "move(1)", show=False),

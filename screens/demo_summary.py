@@ -18,7 +18,7 @@ from .widgets.large_type import LargeFigure
 
 
 class SummaryScreen(Styled, Screen[bool]):
-    """Returns whether to leave presenter mode."""
+    """Sums up a demo. Returns whether to leave presenter mode."""
 
     BINDINGS = [
         Binding("ctrl+s", "save", "Save as a page", tooltip="With the questions and answers, to send round"),

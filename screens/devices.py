@@ -238,7 +238,7 @@ class DevicesPage(Page):
             self._list.focus()
 
     def allow_focus(self) -> bool:
-        """With nothing else to hold the focus, the page does, so that its keys work."""
+        """Take the focus when nothing in the page can, so that the page's keys still work."""
         return self.has_class("-empty")
 
 

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Dialog(Styled, ModalScreen[T | None]):
-    """A subclass yields `self.box()` around its widgets, and may end with `self.buttons(...)`."""
+    """A modal screen. A subclass yields `self.box()` around its widgets, and may end with `self.buttons(...)`."""
 
     BINDINGS = [Binding("escape", "cancel", "Close", show=False)]
 
@@ -46,7 +46,7 @@ class Dialog(Styled, ModalScreen[T | None]):
 
 
 class Ask(Dialog[list[str]]):
-    """Some lines of text. `fields` gives each one's label and first value."""
+    """Asks for some lines of text. `fields` gives each one's label and first value."""
 
     def __init__(self, heading: str, fields: Mapping[str, str], note: str = "", accept: str = "OK") -> None:
         super().__init__(heading)
@@ -73,7 +73,7 @@ class Ask(Dialog[list[str]]):
 
 class Confirm(Dialog[bool]):
     def __init__(self, heading: str, question: str, accept: str = "Yes", safe: bool = False) -> None:
-        """With `safe`, Enter alone cancels."""
+        """Ask a question with two buttons. With `safe`, the focus starts on Cancel."""
         super().__init__(heading)
         self._safe = safe
         self._question, self._accept = question, accept
@@ -92,7 +92,7 @@ class Confirm(Dialog[bool]):
 
 
 class Choose(Dialog[str]):
-    """One of some options, each a name with a few words beside it. Returns the name."""
+    """Asks for one of some options, each a name with a few words beside it. Returns the name."""
 
     def __init__(self, heading: str, options: Mapping[str, str]) -> None:
         super().__init__(heading)

@@ -186,13 +186,13 @@ class Frame(Styled, Screen[None]):
         self.set_focus(next((widget for widget in self.focus_chain if area in widget.ancestors_with_self), None))
 
     def _wake_log_panes(self) -> None:
-        """A pane follows only while it is shown, and Textual can lose the Show event soon after a scroll."""
+        """Tell each visible log pane that it is shown, so that it follows. Textual can lose Show after a scroll."""
         for pane in self.query("LogPane"):
             if all(each.display for each in pane.ancestors_with_self):
                 pane.post_message(Show())
 
     def _swap_focus(self, log: Widget) -> None:
-        """To the page's own log, or back from it."""
+        """Move the focus to the page's own log, or back from it."""
         if not log.display:
             self.app.say("There is no room for it here. It is on the Logs page: press 4.")
         else:

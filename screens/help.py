@@ -32,7 +32,7 @@ class HelpScreen(Dialog[None]):
                 yield Static(self._table(actions))
 
     def _table(self, actions: Iterable[Action]) -> Table:
-        """One widget for all the rows, since a widget for each makes help slow to open."""
+        """Lay out keys and what they do. One table opens much faster than a widget for each row."""
         table = Table.grid()
         accent = Color.parse(self.app.theme_variables["text-accent"]).rich_color
         table.add_column(width=8, style=Style(color=accent, bold=True))

@@ -34,7 +34,7 @@ class KeyGate:
         self._task: asyncio.Task[None] | None = None
 
     def holds(self, event: Key | Paste) -> bool:
-        """Take an event from the terminal, to post it again later. False if that is what has just happened."""
+        """Hold back a terminal's event, to post it in its turn. Returns False for an event whose turn has come."""
         if self._released and self._released[0] is event:
             self._released.popleft()
             return False
@@ -67,7 +67,7 @@ class KeyGate:
                     await asyncio.wait_for(self._until_handled(), _LONGEST_WAIT_SECONDS)
 
     def _is_pasted_line_break(self, event: Key | Paste) -> bool:
-        """In a field of several lines, an Enter with more text behind it must not send half a prompt."""
+        """Whether an Enter in a field of several lines has text behind it, and so must not send half a prompt."""
         if not (isinstance(event, Key) and event.key == "enter" and hasattr(self._app.focused, "action_new_line")):
             return False
         others = (each for each in self._waiting if not (isinstance(each, Key) and each.key == "enter"))

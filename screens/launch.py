@@ -275,7 +275,7 @@ class LaunchPage(Page):
         return True
 
     def _device_and_setup(self) -> tuple[Device, Setup] | None:
-        """If either is lacking, asks for it."""
+        """Return the device and setup to run. If either is lacking, ask for it and return None."""
         if not (self.app.setup and choosing.is_ready(self.app)):
             choosing.make_ready(self.app, self.app.setup or Setup(), self.start_chat)
         elif device := self.app.require_device():
@@ -302,7 +302,7 @@ class LaunchPage(Page):
         return not self._endpoint.is_serving
 
     def _make_room(self) -> None:
-        """For work that loads its own copy of the model."""
+        """Unload the chat's model, before work that loads its own copy."""
         if self._loading:
             self._loading.cancel()
         if self._conversation:
@@ -334,7 +334,7 @@ class LaunchPage(Page):
         self._show_outcome(outcome)
 
     def _show_outcome(self, outcome: Outcome) -> None:
-        """An error ends the turn. A warning is mentioned once in a chat, and listed among the findings."""
+        """Show how an answer ended. An error ends the turn, and a warning is mentioned only once in a chat."""
         problems = faults(outcome.findings)
         if any(finding.cause == "garbled-output" for finding in problems):
             self._remark("! This looks garbled. Press k to check it against the CPU.", "$text-warning")
@@ -366,7 +366,7 @@ class LaunchPage(Page):
             self._start_afresh()
 
     def _start_afresh(self) -> None:
-        """Answers and figures must not stand under another setup's or device's name."""
+        """Unload the model and clear the chat, so that no answer stands under another setup's or device's name."""
         self.unload()
         self._conversation = None
         self._clear_chat()
@@ -391,7 +391,7 @@ class LaunchPage(Page):
         self._show_findings(list(plan.findings) if isinstance(plan, Plan) else [])
 
     def _show_findings(self, findings: list[Finding]) -> None:
-        """Notes are left to the Libraries page. In a narrow terminal, only an error takes room from the answers."""
+        """List the findings if any is a fault. In a narrow terminal, only an error takes room from the answers."""
         was_troubled, is_troubled = self.has_class("-trouble"), bool(faults(findings))
         self.set_class(is_troubled, "-trouble")
         if was_troubled or is_troubled:

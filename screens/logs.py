@@ -61,7 +61,7 @@ class LogsPage(Page):
         self._list_findings()
 
     def on_findings_list_chosen(self, event: FindingsList.Chosen) -> None:
-        """Choosing it again goes on to its next line of evidence."""
+        """Show the finding's first line in the log, or its next one if it is chosen again."""
         if lines := event.finding.lines:
             cursor = self._pane.lines.cursor
             self._pane.reveal(lines[(lines.index(cursor) + 1) % len(lines)] if cursor in lines else lines[0])
@@ -76,7 +76,7 @@ class LogsPage(Page):
         log = LiveLog()
 
         def failed(error: WorkbenchError) -> None:
-            """What was read stays, and is named as a part."""
+            """Report the error. Keep any lines that were read, under a title that says they are a part."""
             self.app.tasks.complain(error)
             if self._pane.source is log and len(log.current.store):
                 self._show(log, f"Part of {path.name}")
@@ -114,7 +114,7 @@ class LogsPage(Page):
         self.refresh_bindings()
 
     def _list_findings(self) -> None:
-        """Under the log there is room for the fix, but not for evidence that only quotes the log."""
+        """List the log's findings. Under the log, where room is short, evidence that only quotes it is left out."""
         found, cramped = self._found, not self.has_class("-beside")
         brief = (
             replace(each, evidence=(), consequences=()) if cramped and len(each.evidence) <= len(each.lines) else each

@@ -20,7 +20,7 @@ OWN_FILES = Setup()
 
 
 class ModelPicker(Dialog[Setup]):
-    """Choosing a model agrees to the downloads that are shown under the list."""
+    """Offers models to choose from. Choosing one agrees to the downloads that are shown under the list."""
 
     BINDINGS = [Binding("e", "own_files", "My own files")]
 
@@ -70,7 +70,7 @@ class ModelPicker(Dialog[Setup]):
 
 
 class _Models(OptionList):
-    """A first click only highlights, so that nothing is downloaded before its size and licence are shown."""
+    """The list of models. A first click only highlights, so that size and licence show before any download."""
 
     async def _on_click(self, event: Click) -> None:
         clicked = event.style.meta.get("option")

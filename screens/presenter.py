@@ -106,7 +106,7 @@ class PresenterScreen(Styled, Screen[None]):
             self._ask(event.prompt)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Only what a rehearsal has proved is offered, so that the audience sees no error."""
+        """Allow only the actions that a rehearsal has proved, so that the audience sees no error."""
         recorded = self._demo.recording
         match action:
             case "compare":
@@ -305,7 +305,7 @@ class PresenterScreen(Styled, Screen[None]):
         lane.call_after_refresh(self._ask, self._prompt or self._prompts[0])
 
     def _drop_rival(self) -> bool:
-        """Returns whether there was one."""
+        """Stop the second lane's model, and remove that lane. Returns whether there was one."""
         if not self._rival:
             return False
         (lane, demo), self._rival = self._rival, None
@@ -348,7 +348,7 @@ class _Prepared(Bar):
         self._prompts = prompts
 
     def render(self) -> Content:
-        """On two rows, if one would cut them short."""
+        """Show the prepared prompts with their keys: on two rows, if one would cut them short."""
         labels = [" ".join(sanitize(prompt).split()) for prompt in self._prompts]
         width = self.screen.size.width
         fits = sum(len(label) + _HINT_FRAME for label in labels) <= width

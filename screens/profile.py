@@ -39,7 +39,7 @@ Result = tuple[Profile | None, Sequence[Finding]]
 
 
 class ProfileScreen(Dialog[None]):
-    """Keeps the last two profiles while the app runs, so that the setup can be changed between them."""
+    """Runs and shows profiles. The app keeps the last two, so that the setup can be changed between them."""
 
     AUTO_FOCUS = "#profile-body"
     BINDINGS = [

@@ -127,11 +127,11 @@ class SetupForm(Dialog[Setup]):
 
 
 class _Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
-    """Leaves the arrow keys to the form."""
+    """The form's scrolling area. It has no keys of its own, so the arrows move between fields."""
 
 
 class _Ellipsis(Button, can_focus=False):
-    """For the mouse."""
+    """The "…" button that browses for a field's value. It is for the mouse, so Tab passes over it."""
 
 
 def _row(key: str, value: str | None) -> HorizontalGroup:

@@ -46,7 +46,7 @@ class SweepForm(Dialog[SweepRequest]):
     AUTO_FOCUS = "#label"
 
     def __init__(self, setup: Setup, typed: dict[str, str]) -> None:
-        """`typed` holds what was last entered, and is kept up to date."""
+        """Start the form from `typed`, which holds what was last entered and is kept up to date."""
         super().__init__(f"Sweep: {setup.label}")
         self._setup, self._typed = setup, typed
 

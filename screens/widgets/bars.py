@@ -19,7 +19,7 @@ from ..tasks import Task
 
 
 class Bar(Styled, Widget):
-    """Parts of its text run the frame's actions when they are clicked."""
+    """A line of text whose parts run the frame's actions when they are clicked."""
 
     ALLOW_SELECT = False
 
@@ -65,7 +65,7 @@ class TopBar(Bar):
         return left + " " * (room - right.cell_length) + self.clickable(right, "next_device")
 
     def _status(self, state: FleetState) -> list[tuple[str, str]]:
-        """The most needed first, since a narrow terminal drops the last."""
+        """Return the status's parts with their styles. The most needed come first: a narrow terminal drops the last."""
         parts = [("SIMULATED", "bold $text-warning")] if self.app.session.simulate else []
         if (selected := state.selected) is None:
             return [*parts, ("no device" if state.listed else "looking…", "dim")]

@@ -22,13 +22,13 @@ _MOST_SHOWN = 50
 
 
 def summary(findings: Iterable[Finding]) -> str:
-    """Such as "2 errors, 1 note", for a panel's title."""
+    """Count findings for a panel's title, as in "2 errors, 1 note"."""
     severities = [finding.severity for finding in findings]
     return ", ".join(counted(severities.count(each), each) for each in Severity if each in severities) or "No problems"
 
 
 class FindingsList(Styled, VerticalScroll):
-    """Call `show`. With `brief`, only the finding under the cursor shows its details."""
+    """Lists the findings given to `show`. With `brief`, only the one under the cursor shows its details."""
 
     KEYS_HEADING = "In the findings"
     BINDINGS = [
@@ -42,7 +42,7 @@ class FindingsList(Styled, VerticalScroll):
 
     @dataclass
     class Chosen(Message):
-        """By Enter or a click."""
+        """A finding was chosen, by Enter or a click."""
 
         finding: Finding
 
@@ -94,7 +94,7 @@ class FindingsList(Styled, VerticalScroll):
             self.post_message(self.Chosen(self.current))
 
     def action_fix(self) -> None:
-        """The fix under the cursor, or else the next that there is."""
+        """Apply the fix of the finding under the cursor, or else of the next finding that has one."""
         in_order = self.findings[self._cursor :] + self.findings[: self._cursor]
         if remedy := next((finding.remedy for finding in in_order if finding.remedy), None):
             self.app.setup = remedy.setup

@@ -19,7 +19,7 @@ class KeyBar(Bar):
         return _fitted(inner + own, self.size.width)
 
     def _hints(self) -> tuple[list[Content], list[Content]]:
-        """Those of the focused widget and its page; those of the screen itself."""
+        """Return two lists of key hints: those of the focused widget and its page, and those of the screen itself."""
         inner: dict[str, Content] = {}
         own: dict[str, Content] = {}
         for node, binding, _, _ in self.screen.active_bindings.values():

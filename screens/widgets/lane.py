@@ -86,7 +86,7 @@ class Lane(Styled, Vertical):
         pause.display = bool(line)
 
     def show_checks(self, checks: list[Check], last_line: str = "") -> None:
-        """In place of an answer."""
+        """Show a list of checks in place of an answer."""
         self.wipe()
         self.pause("")
         self.add_class("-checks")
@@ -100,7 +100,7 @@ class Lane(Styled, Vertical):
             self._show_details()
 
     def _show_figures(self, ratio: float | None, decode_tps: float | None, is_final: bool = False) -> None:
-        """An answer with too few words for a reading speed gets its speed in tokens."""
+        """Show the large figures. An answer with too few words for a reading speed gets its speed in tokens."""
         self._decode_tps = decode_tps
         if ratio is None and decode_tps and is_final:
             self._speed.show(f"{decode_tps:.0f}", "tokens a second")
@@ -113,7 +113,7 @@ class Lane(Styled, Vertical):
         self._show_details()
 
     def _show_details(self) -> None:
-        """For the engineers in the room. The device's temperature has no bearing on a recording."""
+        """Put the speed and temperature on the border, for engineers. A recording gets no temperature."""
         parts = [f"{self._decode_tps:.1f} tokens a second"] if self._decode_tps else []
         if self._temperatures and not self.has_class("-recording"):
             chart = f" {sparkline(list(self._temperatures), 25, 95)}" if self.size.width > 100 else ""

@@ -26,7 +26,7 @@ from .log_text import PARTS, LogText
 
 
 class LogLines(Styled, ScrollView, can_focus=True):
-    """It scrolls by rows of the view, even where they wrap, so nothing off screen has to be measured."""
+    """Draws a log's visible rows. It scrolls by whole rows even where they wrap, so none off screen is measured."""
 
     ALLOW_SELECT = False
     COMPONENT_CLASSES = {f"log--{part}" for part in (*PARTS, "cursor")}
@@ -125,7 +125,7 @@ class LogLines(Styled, ScrollView, can_focus=True):
         self.refresh()
 
     def step(self, step: int) -> None:
-        """The cursor's first step only makes it appear."""
+        """Move the cursor by some rows. If there is no cursor yet, only make it appear."""
         if self.cursor is not None:
             index = self._index(self.cursor) + step
         elif on_screen := self.selected_rows:
@@ -222,7 +222,7 @@ class LogLines(Styled, ScrollView, can_focus=True):
         return visible[event.y][0] if 0 <= event.y < len(visible) else None
 
     def _top_for(self, index: int, height: int) -> int:
-        """The earliest top row from which this one ends within that height."""
+        """Return the earliest top row from which the given row still ends within the height."""
         if not self.wrap:
             return max(0, index + 1 - height)
         top = index

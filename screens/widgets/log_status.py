@@ -12,7 +12,7 @@ _SCOPES = {EVERYTHING: "all lines", NPU_AND_GPU: "NPU and GPU"}
 
 
 def title(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
-    """The most needed first, since a narrow pane cuts it short."""
+    """Write a log pane's title. The most needed parts come first, since a narrow pane cuts it short."""
     view, store = update.view, update.view.store
     parts = [file_name or "Log", _SCOPES.get(view.query, "filtered")]
     if update.progress is not None:
@@ -36,7 +36,7 @@ def title(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
 
 
 def switches(lens: Lens, lines: LogLines) -> str:
-    """Markup, in which each can be clicked. The keys show only while they work."""
+    """Write the pane's switches as markup that can be clicked. Their keys show only while they work."""
     each = (
         ("a", "All", "everything", lens.query is EVERYTHING),
         ("c", "Context", "context", lens.context),
@@ -50,7 +50,7 @@ def switches(lens: Lens, lines: LogLines) -> str:
 
 
 def why_empty(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> str:
-    """Nothing if the pane shows more than the label of a simulated device."""
+    """Say why the pane is empty. Returns "" if it shows more than the label of a simulated device."""
     store, labels = update.view.store, int(update.diagnosed.simulated)
     if lines.count > labels:
         return ""
@@ -72,6 +72,6 @@ def why_empty(log: LiveLog, file_name: str, update: Update, lines: LogLines) -> 
 
 
 def _roughly(count: int) -> str:
-    """A device never stops logging, and each new title repaints the whole pane."""
+    """Round a count down to two digits. A device never stops logging, and each new title repaints the pane."""
     step = 10 ** max(0, len(str(count)) - 2)
     return f"{count // step * step:,}{'+' if step > 1 else ''}"

@@ -36,7 +36,7 @@ _END = sys.maxsize
 
 @dataclass(frozen=True)
 class LogText:
-    """It makes segments itself: by way of Rich's Text, a screenful takes several times as long."""
+    """Turns log lines into styled segments. By way of Rich's Text, a screenful would take several times as long."""
 
     styles: Mapping[str, Style]
     """For each of PARTS."""
@@ -45,7 +45,7 @@ class LogText:
     highlights: Iterable[Pattern]
 
     def rows(self, line: str, mark: Mark | None, repeats: int, faint: bool) -> list[list[Segment]]:
-        """One row, or more if it wraps."""
+        """Draw a line as one row of segments, or as several if it wraps."""
         if line.startswith(NOTICE):
             margin, text, spans = [], f"── {sanitize(line.removeprefix(NOTICE))} ──", [(0, _END, "notice")]
         else:
@@ -117,7 +117,7 @@ def _breaks(text: str, room: int) -> list[int]:
 
 
 def details(line: str, mark: Mark | None) -> str:
-    """The whole line, and all that is known about it."""
+    """Describe one line: its whole text, and all that is known about it."""
     paragraphs = [line, *(f"{code.name}: {code.meaning}" for code in annotate(line))]
     if mark:
         paragraphs.append(f"{mark.kind.capitalize()}: {mark.note}")

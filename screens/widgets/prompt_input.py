@@ -58,7 +58,7 @@ class PromptInput(Styled, TextArea):
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def action_recall(self, step: int) -> None:
-        """Within a prompt of several rows, Up and Down move the cursor first."""
+        """Recall an earlier or later prompt. Within a prompt of several rows, move the cursor first."""
         if step < 0 and not self.navigator.is_first_wrapped_line(self.cursor_location):
             self.action_cursor_up()
         elif step > 0 and not self.navigator.is_last_wrapped_line(self.cursor_location):

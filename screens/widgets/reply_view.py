@@ -16,7 +16,7 @@ _THINKING_ROWS = 3
 
 
 class ReplyView(Styled, VerticalGroup):
-    """While the model thinks, its latest words show. Then they fold into one line, which a click opens."""
+    """Shows one reply. A model's thinking shows as it comes, then folds into a line that a click opens."""
 
     def __init__(self, placeholder: str = "…") -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class ReplyView(Styled, VerticalGroup):
 
     @property
     def answer(self) -> str:
-        """As the model wrote it, without the thinking."""
+        """The answer as the model wrote it, without the thinking."""
         return split_thinking(self._text).answer
 
     def compose(self) -> ComposeResult:

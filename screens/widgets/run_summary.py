@@ -38,7 +38,7 @@ class SetupSummary(Static):
 
 
 class Figures(Static):
-    """Filled in as a run goes on. What is not known is a dash."""
+    """Shows a run's figures as they arrive. What is not known is a dash."""
 
     _NAMES = ("ran on", "first token", "prefill", "decode", "peak RAM", "temperature")
 

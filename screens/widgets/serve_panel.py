@@ -23,7 +23,7 @@ _MOST_REQUESTS_SHOWN = 3
 
 
 class ServePanel(Styled, Static):
-    """Hidden unless it is serving. Its task has no title, so Escape does not stop it."""
+    """Shows the server and its requests, and hides when there is none. Its task has no title, so Escape leaves it."""
 
     def __init__(self) -> None:
         super().__init__(classes="panel summary")
@@ -91,7 +91,7 @@ class ServePanel(Styled, Static):
 
 
 def _describe(request: Served) -> str:
-    """With the speed near the start, since a narrow terminal cuts the end."""
+    """Describe a request in one line. The speed comes early, since a narrow terminal cuts the end."""
     speeds = request.speeds
     length = counted(speeds.generated_tokens, "token") if speeds.generated_tokens else ""
     prefill = f"prefill {speed(speeds.prefill_tps)}" if speeds.prefill_tps else ""

@@ -23,7 +23,7 @@ _LABEL, _FIGURE = 12, 10
 
 
 def sparkline(values: Sequence[float | None], low: float, high: float) -> str:
-    """On a fixed scale, so that noise does not look like news."""
+    """Draw values as a row of bars. The scale is fixed, so that noise does not look like news."""
     steps = (None if value is None else (value - low) / (high - low or 1) * len(_BARS) for value in values)
     return "".join(" " if step is None else _BARS[max(0, min(len(_BARS) - 1, int(step)))] for step in steps)
 
