@@ -49,7 +49,7 @@ async def test_a_real_device_is_probed_only_once_chosen_and_its_text_stays_text(
         PROFILES["sm8750"].plus(props={"ro.product.model": name}, commands={"cmd gpu vkjson": reports.vkjson()})
     )
     async with using(simulate=False) as user:
-        await user.sees("enter Measure")
+        await user.sees("m Measure the NPU and GPU")
         assert user.screen.count(name) >= 2
         assert list(attached.tmp().iterdir()) == []
         await user.press("enter")
