@@ -30,7 +30,7 @@ def with_remedies(plan: Plan, planner: Planner) -> Plan:
 def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
     if finding.severity is Severity.NOTE:
         return finding
-    for candidates in _CANDIDATES.get(finding.cause, ()):
+    for candidates in _changes_for(finding.cause, plan):
         cures: list[tuple[int, Remedy]] = []
         for remedy in candidates(plan):
             with suppress(BadInput):
@@ -41,6 +41,14 @@ def _with_remedy(finding: Finding, plan: Plan, planner: Planner) -> Finding:
             _, fewest_faults = min(cures, key=lambda cure: cure[0])
             return replace(finding, remedy=fewest_faults)
     return finding
+
+
+def _changes_for(cause: str, plan: Plan) -> tuple[Candidates, ...]:
+    if plan.runtime and cause == plan.runtime.build_cause:
+        return (_other_builds,)
+    if plan.runtime and cause == plan.runtime.config_cause:
+        return (_simpler_settings, _other_backends)
+    return _CANDIDATES.get(cause, ())
 
 
 def _cures(finding: Finding, plan: Plan, tried: Plan, change: Candidates) -> bool:
@@ -134,8 +142,6 @@ _CANDIDATES: dict[str, tuple[Candidates, ...]] = {
     "fastrpc-driver-missing": (_other_backends,),
     "dsp-boot-failed": (_other_backends,),
     "wrong-abi": (_own_search_paths, _other_builds, _more_libraries),
-    "powerserve-build-options": (_other_builds,),
-    "powerserve-config": (_simpler_settings, _other_backends),
     "context-binary-incompatible": (_more_libraries, _other_models),
     "vtcm-too-large": (_other_models,),
     "out-of-memory": (_simpler_settings,),

@@ -6,12 +6,12 @@ from workbench.running.model import LoadedModel
 from workbench.running.prompts import check_prompt
 from workbench.runtimes.base import Sampling
 from workbench.runtimes.events import Listener, Message, Outcome, ignore
+from workbench.runtimes.registry import RUNTIMES
 from workbench.runtimes.thinking import split_thinking
 from workbench.setups.setup import Setup
 
 ANSWER_TOKENS = 2048
 """The default limit of one answer. It leaves a reasoning model room to think."""
-_LENGTH_FLAGS = ("-n", "--n-predict", "--n-predicts", "--predict")
 
 
 class Conversation:
@@ -27,7 +27,8 @@ class Conversation:
         self.system = system
         """The system prompt, which is sent before the turns and is never forgotten."""
         self.messages: list[Message] = []
-        has_limit = setup.max_tokens or any(word.partition("=")[0] in _LENGTH_FLAGS for word in setup.args)
+        given = {word.partition("=")[0] for word in setup.args}
+        has_limit = setup.max_tokens or any(given.intersection(runtime.length_flags) for runtime in RUNTIMES)
         self._sampling = None if has_limit else Sampling(max_tokens=ANSWER_TOKENS)
 
     @property

@@ -18,9 +18,6 @@ _SIGNALS |= {9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM", 31: "SIG
 _SIGNAL_BASE = 128
 _LAST_LINES = 4
 _MOST_FROM_OTHERS = 2
-_ENDED_FOR_MEMORY = "The device was about to run out of memory, so Workbench ended the program"
-_ALSO_SUSPECTS = {"dsp-memory": ("powerserve-build-options",)}
-"""PowerServe's dummy buffer takes the DSP's memory before any model does."""
 _CHECKED_DSP_FILES = {"skel-not-found", "dsp-dependency-missing", "stub-skel-mismatch"}
 
 
@@ -66,7 +63,7 @@ def explain(
 def _with_ending(findings: list[Finding], ending: Finding, output_explains: bool) -> list[Finding]:
     """Add how the run ended: as a line of the finding that accounts for it, or else as a finding of its own."""
     same = next((finding for finding in findings if finding.cause == ending.cause), None)
-    if same and ending.title == _ENDED_FOR_MEMORY:
+    if same and ending.cause == "out-of-memory" and not ending.candidates:  # The memory guard is sure of it.
         return [ending if finding is same else finding for finding in findings]
     first_error = next((finding for finding in findings if has_error([finding])), None)
     account = same or (first_error if output_explains and ending.cause == UNKNOWN else None)
@@ -84,7 +81,9 @@ def as_warning(finding: Finding) -> Finding:
 
 def _narrowed(finding: Finding, plan: Plan) -> Finding:
     """Narrow an undecided finding: what a check could not see becomes likelier, and what it passed is ruled out."""
-    candidates = finding.candidates or _ALSO_SUSPECTS.get(finding.cause, ())
+    runtime = plan.runtime
+    build_suspected = [runtime.build_cause] if runtime and finding.cause in runtime.build_may_cause else []
+    candidates = finding.candidates or build_suspected
     unseen = next((note for note in plan.findings if note.cause in candidates), None)
     if unseen:
         return replace(
@@ -106,7 +105,8 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
     signal = _SIGNALS.get((exit_code or 0) - _SIGNAL_BASE)
     smaller = "Use a smaller model, quantisation or context, or close other apps."
     if signal == "SIGKILL" and (said := tuple(line for line in last_lines if memory_guard.MESSAGE in line)):
-        return Finding("out-of-memory", Severity.ERROR, _ENDED_FOR_MEMORY, said, smaller)
+        title = "The device was about to run out of memory, so Workbench ended the program"
+        return Finding("out-of-memory", Severity.ERROR, title, said, smaller)
     if signal == "SIGKILL":
         return Finding(
             "out-of-memory",

@@ -13,8 +13,6 @@ from workbench.runtimes.events import Outcome, Shares
 from workbench.setups.setup import Backend
 
 _MOST = 0.5
-_PLACES_LAYERS = {"-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor", "-cmoe", "--cpu-moe"}
-_PLACES_LAYERS |= {"-ncmoe", "--n-cpu-moe"}
 _QUOTED = 120
 _ENOUGH_TO_DRAFT = 32
 """In a shorter answer, a working draft model may never have been sure enough to propose a token."""
@@ -52,7 +50,7 @@ def _fallback(plan: Plan, placement: Shares | None, log: Sequence[str]) -> list[
 
     share = placement.npu if plan.backend is Backend.NPU else placement.gpu
     reached = share / _movable_share(plan)
-    by_choice = not _PLACES_LAYERS.isdisjoint(plan.setup.args)
+    by_choice = plan.runtime and any(flag in plan.setup.args for flag in plan.runtime.placement_flags)
     if reached >= _MOST or (by_choice and share):
         return []
     foreseen = next((finding for finding in plan.findings if finding.cause == "cpu-fallback"), None)

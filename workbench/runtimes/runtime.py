@@ -65,6 +65,16 @@ class Runtime(ABC):
     """It can keep its threads on chosen CPU cores."""
     core_flags: tuple[str, ...] = ()
     """Its own arguments that choose threads or cores, and so overrule the setup's."""
+    length_flags: tuple[str, ...] = ()
+    """Its own arguments that limit an answer's length, and so overrule a chat's limit."""
+    placement_flags: tuple[str, ...] = ()
+    """Its own arguments that keep layers on the CPU, which is then the user's choice and no fault."""
+    build_cause: str | None = None
+    """The cause id that its checks give to a build with the wrong options. Another build is tried as the remedy."""
+    config_cause: str | None = None
+    """The cause id that its checks give to settings that it cannot run. Simpler ones are tried as the remedy."""
+    build_may_cause: tuple[str, ...] = ()
+    """The causes in a failed run's log for which its build is a suspect too."""
 
     def read_model(self, folder: Folder) -> ModelFolder | None:
         """Read a folder as a model of this runtime. None if it is not one."""

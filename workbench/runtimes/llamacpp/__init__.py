@@ -29,6 +29,11 @@ class LlamaCpp(Runtime):
     model_kinds = ("gguf",)
     pins_cores = True
     core_flags = ("-t", "--threads", "-C", "--cpu-mask", "-Cr", "--cpu-range")
+    length_flags = ("-n", "--n-predict", "--predict")
+    placement_flags = (
+        *("-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor"),
+        *("-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe"),
+    )
 
     def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
         from workbench.runtimes.llamacpp.layout import find_programs

@@ -24,6 +24,10 @@ class PowerServe(Runtime):
     name = "PowerServe"
     program_names = ("powerserve-run", "powerserve-server")
     model_kinds = ("powerserve-model", "powerserve-work-folder", "powerserve-converter-folder")
+    length_flags = ("-n", "--n-predicts")
+    build_cause = "powerserve-build-options"
+    config_cause = "powerserve-config"
+    build_may_cause = ("dsp-memory",)  # Its dummy buffer takes the DSP's memory before any model does.
 
     def read_model(self, folder: Folder) -> ModelFolder | None:
         from workbench.runtimes.powerserve.conversion import read_converter_folder
