@@ -24,7 +24,7 @@ from workbench.present.answer import Answer, conclusion
 from workbench.present.demo import UNABLE, WAITING, DemoEvent, DemoSession, answer_together, prompts_of
 from workbench.present.readiness import Check, get_ready
 from workbench.present.recording import BACKEND_NAMES, DemoRecording
-from workbench.present.rehearsal import STEP, Rehearsal, device_name, rehearse
+from workbench.present.rehearsal import Rehearsal, device_name, rehearse
 from workbench.present.summary import Summary
 from workbench.runtimes.events import LogLine
 from workbench.setups.setup import Setup
@@ -256,7 +256,7 @@ class PresenterScreen(Styled, Screen[None]):
         def show_progress() -> None:
             if self._job is job and any(task.job is job for task in self.app.tasks.running) and not job.cancelled:
                 figures = job.progress.figures
-                step = job.progress.label if job.progress.label.startswith(STEP) else ""
+                step = job.progress.label if job.progress.for_audience else ""
                 if figures or step:
                     self._lane.show_checks([], step or f"Sending files: {figures}")
                 self.set_timer(0.2, show_progress)

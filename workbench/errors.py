@@ -27,6 +27,10 @@ class NoDevice(WorkbenchError):
     exit_code = 3
 
 
+class NothingAttached(NoDevice):
+    """The adb server answers, but lists no device."""
+
+
 class DeviceLost(NoDevice):
     """The connection ended in the middle of some work."""
 

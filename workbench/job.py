@@ -24,6 +24,8 @@ class Progress:
     """Bytes a second."""
     waiting: bool = False
     """The work is held up by someone else, which even a log without progress should say."""
+    for_audience: bool = False
+    """The label has no technical words, so presenter mode shows it too."""
 
     @property
     def seconds_left(self) -> float | None:
@@ -49,7 +51,7 @@ class Job:
         self._interrupts: list[Callable[[], object]] = []
         self._counting_since = (time.monotonic(), 0)
 
-    def report(self, label: str, done: int = 0, total: int = 0) -> None:
+    def report(self, label: str, done: int = 0, total: int = 0, *, for_audience: bool = False) -> None:
         """Say what is happening now. Raises Cancelled, so that work which reports also stops."""
         self.check()
         now = time.monotonic()
@@ -57,7 +59,7 @@ class Job:
             self._counting_since = (now, done)
         start, done_at_start = self._counting_since
         rate = (done - done_at_start) / (now - start) if total and now - start > 0.2 else None
-        self.progress = Progress(label, done, total, rate)
+        self.progress = Progress(label, done, total, rate, for_audience=for_audience)
         if self._on_progress:
             self._on_progress(self.progress)
 

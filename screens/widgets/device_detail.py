@@ -13,6 +13,7 @@ from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Static
 
+from workbench.errors import NothingAttached
 from workbench.fleet import DISCONNECTED, FleetState
 from workbench.text import sanitize
 
@@ -127,7 +128,7 @@ def _notice(state: FleetState) -> Content:
         title, remedy = f"This device is {selected.state}", selected.remedy
         if selected.needs_terminal:
             remedy = f"Press Enter to sign in.\n\n{remedy}"
-        if lost and not lost.title.startswith("No device"):
+        if lost and not isinstance(lost, NothingAttached):
             title, remedy = lost.title, lost.remedy
         remedy += " What follows is from when it was last seen." if state.inventory else ""
     elif failure := state.failures.get(selected.serial):

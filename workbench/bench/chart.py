@@ -156,15 +156,22 @@ def _curves(run: Run) -> RenderableType:
     table.add_column(ratio=1)
     table.add_column(no_wrap=True)
 
-    def add(label: str, read: Callable[[Moment], float | None], show: Callable[[float], str], colour: str) -> None:
+    def add(
+        label: str,
+        read: Callable[[Moment], float | None],
+        show: Callable[[float], str],
+        colour: str,
+        height: int = 1,
+        margin: float | None = None,
+    ) -> None:
+        """Add a curve. It stands on zero, or with a `margin`, that far below its lowest value."""
         points = [(moment.seconds, read(moment)) for moment in run.timeline]
         if values := [value for _, value in points if value]:
-            height, floor = (4, 0.0) if label == "Decode" else (1, min(values) - 5 if label == "Temperature" else 0.0)
             ends = " → ".join(dict.fromkeys((show(values[0]), show(values[-1]))))
-            table.add_row(label, Curve(points, colour, height, floor), ends)
+            table.add_row(label, Curve(points, colour, height, min(values) - margin if margin else 0), ends)
 
-    add("Decode", lambda moment: moment.decode_tps, "{:,.1f}".format, colour_of(run))
-    add("Temperature", lambda moment: moment.temperature, "{:.0f} °C".format, "red")
+    add("Decode", lambda moment: moment.decode_tps, "{:,.1f}".format, colour_of(run), height=4)
+    add("Temperature", lambda moment: moment.temperature, "{:.0f} °C".format, "red", margin=5)
     add("Throttled", lambda moment: float(bool(moment.throttled)), lambda _: "", "yellow")
     add("CPU clock", lambda moment: moment.cpu_mhz, lambda mhz: f"{mhz / 1000:.1f} GHz", "cyan")
     add("GPU clock", lambda moment: moment.gpu_mhz, "{:.0f} MHz".format, "blue")

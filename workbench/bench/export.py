@@ -3,14 +3,13 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import msgspec
 
 from workbench.bench import wording
 from workbench.bench.baseline import Gate
-from workbench.bench.compare import FIGURES, Comparison, against_first
+from workbench.bench.compare import FIGURES, Change, Comparison, against_first
 from workbench.bench.measure import Bench, Measurement
 from workbench.bench.records import UNKNOWN_DEVICE, Moment, Run
 from workbench.bench.stats import spread
@@ -75,8 +74,12 @@ def comparison_json(comparison: Comparison) -> dict[str, object]:
     def side(run: Run) -> dict[str, object]:
         return {name: getattr(run, name) for name in _COLUMNS}
 
+    def change_json(change: Change) -> dict[str, object]:
+        figures = {"before": change.before, "after": change.after, "verdict": change.verdict}
+        return figures | {"ratio": change.ratio, "low": change.low, "high": change.high}
+
     return {
-        **{figure: asdict(change) for figure, change in comparison.changes.items()},
+        **{figure: change_json(change) for figure, change in comparison.changes.items()},
         "differences": comparison.differences,
         "changed_files": comparison.changed_files,
         "drift": comparison.drift,

@@ -146,7 +146,8 @@ def _show(checklist: Checklist) -> None:
         colour = _COLOURS.get(step.state)
         line = click.style(f"{number} {step.title:{width}}  {sanitize(step.summary)}", dim=not colour)
         click.echo(f"{click.style(step.state.symbol, colour, dim=not colour)} {line}")
-    others = [key_of(each) for each in checklist.routes if is_open(each) and each.title != route[2:]]
+    taken = checklist.route and key_of(checklist.route)
+    others = [key_of(each) for each in checklist.routes if is_open(each) and key_of(each) != taken]
     if others and checklist.current and not checklist.undecided:
         click.secho(f"Other routes, for --route: {', '.join(others)}", dim=True)
     shown = checklist.current or steps[-1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
 import click
@@ -89,7 +89,7 @@ def _json(entry: Inventory | _Unusable) -> dict[str, object]:
         "state": entry.state,
         "simulated": entry.attached.simulated,
         "remedy": entry.remedy,
-        "facts": dict.fromkeys(vars(Facts()), Fact(None, f"the device is {entry.state}")),
+        "facts": {field.name: Fact(None, f"the device is {entry.state}") for field in fields(Facts)},
         "backends": {},
     }
 

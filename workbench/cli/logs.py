@@ -94,9 +94,10 @@ def _show(chunks: Iterable[bytes], query: Query, as_json: bool, simulated: bool)
 def _json(lines: list[bytes], simulated: bool) -> str:
     objects = []
     for line in map(bytes.decode, lines):
-        fields = {key: value if value != "" else None for key, value in parse(line)._asdict().items()}
-        extra = {"line": line, "notice": line.startswith(NOTICE), "simulated": simulated}
-        objects.append(fields | {"message": fields["message"] or ""} | extra)
+        record = parse(line)
+        fields = {"message": record.message, "time": record.time or None, "pid": record.pid, "tid": record.tid}
+        names = {"level": record.level or None, "tag": record.tag or None, "package": record.package or None}
+        objects.append({**fields, **names, "line": line, "notice": line.startswith(NOTICE), "simulated": simulated})
     # JSON escapes the first block of control characters, but not the rest.
     return sanitize(msgspec.json.Encoder().encode_lines(objects).decode())
 

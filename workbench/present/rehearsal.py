@@ -25,7 +25,6 @@ from workbench.running.model import LoadedModel
 from workbench.runtimes.events import Outcome, Token
 from workbench.setups.setup import Setup
 
-STEP = "Rehearsing prompt"
 """How its progress labels start. Others, from staging, may hold a path."""
 
 
@@ -102,7 +101,7 @@ def _ask_all(device: Device, setup: Setup, job: Job, backend_name: str = "") -> 
     limited = replace(setup, max_tokens=setup.max_tokens or ANSWER_TOKENS)
     with closing(LoadedModel(device, limited, purpose="present")) as model:
         for number, prompt in enumerate(prompts, 1):
-            label = f"{STEP} {number} of {len(prompts)}" + (f" on {backend_name}" if backend_name else "")
+            label = f"Rehearsing prompt {number} of {len(prompts)}" + (f" on {backend_name}" if backend_name else "")
             results.append(timed_answer(model, prompt, job, partial(_report, job, label)))
             job.check()
             if not results[-1][0].is_fit_to_show:
@@ -111,7 +110,7 @@ def _ask_all(device: Device, setup: Setup, job: Job, backend_name: str = "") -> 
 
 
 def _report(job: Job, label: str, _: Token) -> None:
-    job.report(label)
+    job.report(label, for_audience=True)
 
 
 def _judge(number: int, answer: Answer, outcome: Outcome) -> Check:

@@ -12,7 +12,7 @@ from workbench.device.adb.transport import AdbTransport
 from workbench.device.boards import is_board
 from workbench.device.protocol import Attached, Device
 from workbench.device.shell import ShellDevice
-from workbench.errors import BadInput, NoDevice
+from workbench.errors import BadInput, NoDevice, NothingAttached
 from workbench.job import Job
 from workbench.text import sanitize
 
@@ -105,7 +105,7 @@ class AdbHub:
         )
         if self.address.on_this_host and (others := adb_server.rivals(self.address)):
             remedy += f" Another adb server may be holding it: {', '.join(others)}. Name its port with -P."
-        return NoDevice(f"No device is attached to the {self.label}", remedy)
+        return NothingAttached(f"No device is attached to the {self.label}", remedy)
 
     def _ask(self, service: str, timeout: float) -> str:
         with closing(self._open(service, timeout)) as connection:
