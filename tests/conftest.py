@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import sys
@@ -51,6 +52,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = filter(_on_real_device, items)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection looks through all the modules and thousands of tests again.
+
+
 def _on_real_device(item):
     return hasattr(item, "callspec") and item.callspec.params.get("bench") == "real"
 
@@ -76,18 +81,18 @@ def own_home(tmp_path_factory, monkeypatch, closed_port):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ADB_SERVER_SOCKET", f"localfilesystem:{home / 'no-server'}")
     monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
-    monkeypatch.setenv("HF_ENDPOINT", closed_port)
-    monkeypatch.setenv("WORKBENCH_GITHUB_API", closed_port)
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setenv("WORKBENCH_GITHUB_API", f"http://127.0.0.1:{closed_port}")
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     return home
 
 
 @pytest.fixture(scope="session")
 def closed_port():
-    """The address of a loopback port that the tests hold, and on which nothing listens."""
+    """A loopback port that the tests hold, and on which nothing listens."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

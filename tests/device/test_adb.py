@@ -67,13 +67,6 @@ def test_a_bad_variable_is_named(variable):
 
 
 @pytest.fixture
-def closed_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
-
-
-@pytest.fixture
 def starts(monkeypatch):
     started = []
     monkeypatch.setattr(adb_server, "start_server", lambda: started.append(True))

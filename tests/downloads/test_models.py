@@ -189,7 +189,7 @@ def test_a_refusal_gets_its_cause(hub, get, refusal, complaint):
 def test_no_network_and_a_dead_proxy_are_told_apart(get, monkeypatch, closed_port):
     assert "Cannot reach 127.0.0.1" in get()
     monkeypatch.setenv("no_proxy", "")
-    monkeypatch.setenv("http_proxy", closed_port.replace("//", "//me:s3cret@"))
+    monkeypatch.setenv("http_proxy", f"http://me:s3cret@127.0.0.1:{closed_port}")
     assert "The proxy did not connect" in get() and "s3cret" not in get()
     monkeypatch.setenv("HF_ENDPOINT", "mirror")
     assert "must start with https://" in get()
