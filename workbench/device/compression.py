@@ -32,26 +32,23 @@ class ZstdProgram:
         yield from frames
 
 
-def compressed(data: bytes) -> bytes:
-    """One frame."""
+def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Compress a stream. The first frames are short, so that the cable does not stand idle at the start."""
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
 
     settings = zstd.CompressionParameter
-    return zstd.compress(data, options={settings.compression_level: _LEVEL, settings.checksum_flag: 1})
-
-
-def frames(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Compress a stream. The first frames are short, so that the cable does not stand idle at the start."""
-    held: list[bytes] = []
-    wanted = FRAME_BYTES // 8
+    compressor = zstd.ZstdCompressor(options={settings.compression_level: _LEVEL, settings.checksum_flag: 1})
+    pieces: list[bytes] = []
+    taken, wanted = 0, FRAME_BYTES // 8
     for chunk in chunks:
-        held.append(chunk)
-        if sum(map(len, held)) >= wanted:
-            yield compressed(b"".join(held))
-            held, wanted = [], min(2 * wanted, FRAME_BYTES)
-    # An empty stream, as when all of a file arrived before, is one empty frame: zstd takes no input for a cut one.
-    if held or wanted == FRAME_BYTES // 8:
-        yield compressed(b"".join(held))
+        if taken >= wanted:
+            frame = b"".join([*pieces, compressor.flush()])
+            pieces, taken, wanted = [], 0, min(2 * wanted, FRAME_BYTES)
+            yield frame
+        pieces.append(compressor.compress(chunk))
+        taken += len(chunk)
+    # Even an empty stream, as when all of a file arrived before, is one frame: zstd takes no input for a cut one.
+    yield b"".join([*pieces, compressor.compress(b"", compressor.FLUSH_FRAME)])

@@ -12,7 +12,7 @@ from typing import IO
 
 from workbench import storage
 from workbench.artifacts.source import DeviceFile, HostFile, Source
-from workbench.device.compression import compressed
+from workbench.device.compression import frames
 from workbench.errors import BadInput, WorkbenchError
 from workbench.planning.plan import Placement
 
@@ -106,7 +106,7 @@ class FileToSend:
             return self._is_code
         starts = (self.size * eighths // 8 for eighths in (1, 3, 5, 7))
         sample = b"".join(b"".join(self.chunks(at, min(at + _SAMPLE_BYTES, self.size))) for at in starts)
-        return len(compressed(sample)) < _WORTH_COMPRESSING * len(sample)
+        return sum(map(len, frames([sample]))) < _WORTH_COMPRESSING * len(sample)
 
     @cached_property
     def _is_code(self) -> bool:
