@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
-from textual.widgets import Button, Label, Static
+from textual.widgets import Label, Static
 
 from workbench.bench import baseline, chart, export, history, tune, views
 from workbench.bench.compare import compare_all, compare_named
@@ -27,10 +27,8 @@ from workbench.setups.setup import Setup
 from workbench.staging.parallel import on_each
 from workbench.text import sanitize
 
-from .dialogs import Ask, Choose, Dialog
+from .dialogs import Ask, Choose, WorkDialog, key_button
 from .sweep_form import SweepForm, SweepRequest
-from .tasks import Task
-from .widgets.bars import ActivityBar
 from .widgets.cells import MUTED
 from .widgets.findings import FindingsList
 
@@ -52,24 +50,17 @@ _LAST_TWO = "Last two builds"
 _MOST_CHOICES = 40
 
 
-def _button(binding: Binding) -> Button:
-    label = Content.assemble((binding.key, "bold $text-accent"), f" {binding.description}")
-    return Button(label, compact=True, action=f"screen.{binding.action}", tooltip=binding.tooltip)
-
-
-class BenchScreen(Dialog[None]):
+class BenchScreen(WorkDialog):
     AUTO_FOCUS = "#bench-body"
     BINDINGS = [
         *_ACTIONS,
         _COPY_RESULT,
         *_HISTORY_ACTIONS,
         Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
-        Binding("q", "cancel", show=False),
     ]
 
     def __init__(self) -> None:
         super().__init__("Bench")
-        self._job: Job | None = None
         self._runs: list[Run] = []
         self._metric: chart.Metric = "decode"
         self._view = _VIEWS[0]
@@ -92,14 +83,13 @@ class BenchScreen(Dialog[None]):
                 yield FindingsList()
                 with Horizontal(classes="section"):
                     yield Label(id="bench-view")
-                    yield from map(_button, _HISTORY_ACTIONS)
+                    yield from map(key_button, _HISTORY_ACTIONS)
                 yield Static(id="bench-history")
-            yield ActivityBar()
-            yield Horizontal(*map(_button, (*_ACTIONS, _COPY_RESULT)), id="bench-actions")
+            yield from self.controls((*_ACTIONS, _COPY_RESULT))
 
     def on_mount(self) -> None:
         self.query("FindingsList, #bench-problem").set(display=False)
-        self._follow(None)
+        self.follow(None)
         self._load_history()
 
     def action_bench(self) -> None:
@@ -175,7 +165,7 @@ class BenchScreen(Dialog[None]):
                 others = {name: text for name, text in options.items() if name != before}
                 self.app.push_screen(Choose("Compare: after", others), partial(show, before))
 
-        if self._job:
+        if self.job:
             return
         if len(benches) < 2:
             self.app.say("Bench on a real device, make your change, and bench again.", "There are no two to compare")
@@ -203,20 +193,9 @@ class BenchScreen(Dialog[None]):
     def action_export(self) -> None:
         self.app.copy(export.history_csv(self._runs), "the history as CSV")
 
-    def action_cancel(self) -> None:
-        """The first Escape stops the work, and keeps what was measured. The next closes."""
-        if self._job and not self._job.cancelled:
-            self._job.cancel()
-        else:
-            self.dismiss(None)
-
-    def action_back(self) -> None:
-        """The activity bar's Cancel."""
-        self.action_cancel()
-
     def _ready(self) -> tuple[Device, Setup] | None:
         """Return the device and setup to measure. If either is missing, say so."""
-        if self._job or not (device := self.app.require_device()):
+        if self.job or not (device := self.app.require_device()):
             return None
         if self.app.setup is None:
             self.app.say("Choose a runtime and a model on the Launch page.", "There is no setup yet")
@@ -276,11 +255,10 @@ class BenchScreen(Dialog[None]):
         """Run some work, and `show` its results whenever it has more, and when it ends in any way."""
 
         def finish(error: WorkbenchError | None) -> None:
-            self._job = None
+            self.follow(None)
             if error is None:
                 done()
             if self.is_attached:
-                self._follow(None)
                 self._load_history()
                 show()
                 if error and not isinstance(error, Cancelled):
@@ -289,12 +267,7 @@ class BenchScreen(Dialog[None]):
                     self.query_one("#bench-problem").display = True
 
         self._show("")
-        self._job = self.app.tasks.start(title, lambda job: work(job, partial(self.call_later, show)), finish, finish)
-        self._follow(self.app.tasks.shown)
-
-    def _follow(self, task: Task | None) -> None:
-        self.query_one(ActivityBar).follow(task)
-        self.query_one("#bench-actions").display = task is None
+        self.follow(self.app.tasks.start(title, lambda job: work(job, partial(self.call_later, show)), finish, finish))
 
     def _show(
         self, view: RenderableType, findings: Sequence[Finding] = (), markdown: Callable[[], str] | None = None
@@ -302,9 +275,8 @@ class BenchScreen(Dialog[None]):
         self._markdown = markdown
         self.query_one("#bench-problem").display = False
         self.query_one("#bench-result", Static).update(view)
-        self.query_one(FindingsList).show(findings)
-        self.query_one(FindingsList).display = bool(findings)
-        if not self._job:
+        self.show_findings(findings)
+        if not self.job:
             self.query_one("#bench-body").scroll_home(animate=False)
 
     def _load_history(self) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.widgets import Button, Static, Tab, Tabs
+from textual.widgets import Static, Tab, Tabs
 
 from workbench.errors import WorkbenchError
 from workbench.findings import Finding
@@ -18,8 +18,7 @@ from workbench.profile.profile import Profile, read_profile
 from workbench.profile.trace import write_trace
 
 from .browse import Browse
-from .dialogs import Dialog, ask_where_to_write
-from .widgets.bars import ActivityBar
+from .dialogs import WorkDialog, ask_where_to_write
 from .widgets.findings import FindingsList
 
 _ROWS = 100
@@ -38,7 +37,7 @@ _NO_EARLIER = "Change something and press r again, or open another log. This vie
 Result = tuple[Profile | None, Sequence[Finding]]
 
 
-class ProfileScreen(Dialog[None]):
+class ProfileScreen(WorkDialog):
     """Runs and shows profiles. The app keeps the last two, so that the setup can be changed between them."""
 
     AUTO_FOCUS = "#profile-body"
@@ -46,13 +45,11 @@ class ProfileScreen(Dialog[None]):
         *_ACTIONS,
         Binding("right", "view(1)", show=False, priority=True),
         Binding("left", "view(-1)", show=False, priority=True),
-        Binding("q", "cancel", show=False),
     ]
 
     def __init__(self, profiles: list[Profile]) -> None:
         super().__init__("Profile")
         self._profiles = profiles
-        self._job: Job | None = None
 
     def compose(self) -> ComposeResult:
         with self.box("← → View · esc Close"):
@@ -60,11 +57,7 @@ class ProfileScreen(Dialog[None]):
             with VerticalScroll(id="profile-body"):
                 yield FindingsList()
                 yield Static(id="profile-view")
-            yield ActivityBar()
-            with Horizontal(classes="buttons"):
-                for binding in _ACTIONS:
-                    label = Content.assemble((binding.key, "bold $text-accent"), f" {binding.description}")
-                    yield Button(label, compact=True, action=f"screen.{binding.action}", tooltip=binding.tooltip)
+            yield from self.controls(_ACTIONS, "buttons")
 
     def on_mount(self) -> None:
         self._show_result((None, ()))
@@ -108,17 +101,6 @@ class ProfileScreen(Dialog[None]):
         else:
             self.app.say("Run a profile, or open a log, first.", "There is no profile yet")
 
-    def action_cancel(self) -> None:
-        """Stop the work in progress, or else close."""
-        if self._job and not self._job.cancelled:
-            self._job.cancel()
-        else:
-            self.dismiss(None)
-
-    def action_back(self) -> None:
-        """Handle the activity bar's Cancel."""
-        self.action_cancel()
-
     def _start(self, title: str, work: Callable[[Job], Result]) -> None:
         tasks = self.app.tasks
 
@@ -126,22 +108,17 @@ class ProfileScreen(Dialog[None]):
             self._show_result((None, ()))
             tasks.complain(error)
 
-        if not self._job:
-            self._job = tasks.start(title, work, self._show_result, failed)
-            self.query_one(ActivityBar).follow(tasks.shown)
-            self.query_one(".buttons").display = False
+        if not self.job:
+            self.follow(tasks.start(title, work, self._show_result, failed))
 
     def _show_result(self, result: Result) -> None:
         profile, findings = result
-        self._job = None
+        self.follow(None)
         if profile:
             self._profiles[:] = [*self._profiles[-1:], profile]
         if not self.is_attached:
             return
-        self.query_one(ActivityBar).follow(None)
-        self.query_one(".buttons").display = True
-        self.query_one(FindingsList).show(findings)
-        self.query_one(FindingsList).display = bool(findings)
+        self.show_findings(findings)
         if profile and not profile.phases:
             self.query_one(Tabs).active = "cpu"
         self._draw()
