@@ -56,8 +56,8 @@ class ReplyView(Styled, VerticalGroup):
         self._is_finished = True
         self._redraw()
 
-    def clear(self, placeholder: str = "…") -> None:
-        self._placeholder, self._text, self._drawn_for = placeholder, "", None
+    def clear(self) -> None:
+        self._placeholder, self._text, self._drawn_for = "…", "", None
         self._is_open = self._is_finished = False
         self._redraw()
 

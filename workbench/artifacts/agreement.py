@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from workbench.artifacts.kinds import Artifact, Elf, Role, contexts_in, dotted
+from workbench.artifacts.kinds import QNN_CHAIN, Artifact, Elf, contexts_in, dotted
 
 
 def disagreements(held: Sequence[Artifact]) -> Iterator[tuple[Artifact, str]]:
     """Yield each file that the others leave unusable, with a sentence that says why."""
     backends, stubs, skels = (
-        [found for found in held if isinstance(found, Elf) and found.role is role]
-        for role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL)
+        [found for found in held if isinstance(found, Elf) and found.role is role] for role in QNN_CHAIN
     )
     for stub in stubs:
         partners = [skel for skel in skels if skel.arch == stub.arch]

@@ -47,6 +47,10 @@ class Role(StrEnum):
     """An object file or a core dump: nothing that a loader takes."""
 
 
+QNN_CHAIN = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL)
+"""The libraries through which QNN reaches the NPU, in the order in which they load each other."""
+
+
 class Mark(StrEnum):
     """What the strings and names in a program or a library show it to hold."""
 
@@ -103,6 +107,11 @@ class Elf:
     @property
     def arch(self) -> str | None:
         return self.hexagon_arch or self.stub_arch
+
+    @property
+    def is_qnns(self) -> bool:
+        """Whether its name is one of those that come with QNN."""
+        return self.name.startswith(("libQnn", "libCalculator"))
 
     def poses_as(self, name: str) -> bool:
         """Whether it is one of the libraries that a QNN set is made of, and `name` is another's."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from workbench.artifacts.cache import Found
-from workbench.artifacts.kinds import Elf, Role, dotted, version_of
+from workbench.artifacts.kinds import QNN_CHAIN, Elf, Role, dotted, version_of
 from workbench.artifacts.places import usual_places
 from workbench.artifacts.scan import scan_all, scan_device
 from workbench.device.protocol import Device
@@ -93,7 +93,7 @@ def _collect(found: Sequence[Found], target: Target) -> Iterator[Collection]:
     libcxx: dict[tuple[str, str], list[Elf]] = defaultdict(list)
     ggml: dict[str, list[Elf]] = defaultdict(list)
     for elf in elves:
-        if elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL):
+        if elf.role in QNN_CHAIN:
             builds[elf.build_id or ""].append(elf)
         elif elf.role in (Role.LIBCXX, Role.LIBCXXABI) and elf.hexagon_arch:
             tools = _TOOLS.match(elf.source.path)

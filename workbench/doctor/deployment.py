@@ -11,7 +11,7 @@ from pathlib import Path
 from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
 from workbench.artifacts.inspect import inspect
-from workbench.artifacts.kinds import Broken, Elf, ExecuTorchModel, Mark, Role, WindowsBinary, contexts_in
+from workbench.artifacts.kinds import QNN_CHAIN, Broken, Elf, ExecuTorchModel, Mark, Role, WindowsBinary, contexts_in
 from workbench.artifacts.scan import scan
 from workbench.artifacts.source import HostFile
 from workbench.doctor.planner import Planner, is_named_as_program
@@ -30,7 +30,6 @@ from workbench.runtimes.registry import read_model
 from workbench.setups.setup import Backend, Setup
 from workbench.text import counted
 
-_QNN_ROLES = (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL)
 _FOLDERS: dict[Side, str] = {"ARM": "lib", "DSP": "dsp"}
 
 
@@ -47,7 +46,7 @@ def places_to_check(path: Path | None, setup: Setup) -> list[Path]:
         return places
     elves = scan([setup.runtime], Job()) if isinstance(setup.runtime, Path) else []
     is_foreign = not any(is_named_as_program(elf.source.name) for elf in elves)
-    return places if is_foreign and any(elf.role in _QNN_ROLES for elf in elves) else []
+    return places if is_foreign and any(elf.role in QNN_CHAIN for elf in elves) else []
 
 
 def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job: Job) -> Plan:
@@ -58,8 +57,8 @@ def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job
     broken = [not_the_model(found, "") for found in binaries if _is_broken_model(found)]
     inputs = planner.gather(replace(setup, runtime=None, model=None, libs=()), package=binaries)
     elves, target = inputs.elves, inputs.target
-    has_qnn = any(elf.role in _QNN_ROLES for elf in elves)
-    skels = _other_skels(elves, target)
+    has_qnn = any(elf.role in QNN_CHAIN for elf in elves)
+    skels = target.skels_to_open([elf for elf in elves if elf.role in (Role.SKEL, Role.GGML_SKEL) and not elf.is_qnns])
     if not (has_qnn or skels or contexts or broken):
         raise BadInput(
             f"{places[0]} holds nothing for the NPU: no QNN library, skel or compiled model",
@@ -138,11 +137,3 @@ def _arrange(files: Sequence[Found], target: Target) -> dict[str, Found]:
 def _likeness(found: Found, backend: Found) -> tuple[object, ...]:
     same_build = isinstance(found, Elf) and isinstance(backend, Elf) and found.build_id == backend.build_id
     return same_build, closeness(found, backend), arch_number(found.arch) if isinstance(found, Elf) else 0
-
-
-def _other_skels(elves: Sequence[Elf], target: Target) -> tuple[str, ...]:
-    """Name the skels other than QNN's that would be opened. Of a set with one for each arch, only those that fit."""
-    qnns = ("libQnn", "libCalculator")
-    skels = [elf for elf in elves if elf.role in (Role.SKEL, Role.GGML_SKEL) and not elf.name.startswith(qnns)]
-    fitting = [elf for elf in skels if target.takes(elf, "DSP")]
-    return tuple(dict.fromkeys(elf.source.name for elf in fitting or skels))

@@ -53,9 +53,9 @@ class StagedSetup:
         return replace(self, launcher=type(self.launcher)(replace(self.plan, setup=setup), self.launcher.flag_probe))
 
 
-def stage(device: Device, setup: Setup, job: Job, force: bool = False, listener: Listener = ignore) -> StagedSetup:
+def stage(device: Device, setup: Setup, job: Job, force: bool = False) -> StagedSetup:
     """Check a setup, send what the device lacks, and write its run.sh."""
-    with in_use(device, setup, job, force, listener, purpose=None) as ready:
+    with in_use(device, setup, job, force, purpose=None) as ready:
         return ready
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from workbench.artifacts.identify import identify
-from workbench.artifacts.kinds import Broken, Elf, Mark, Role, contexts_in
+from workbench.artifacts.kinds import QNN_CHAIN, Broken, Elf, Mark, Role, contexts_in
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.findings import Finding
 from workbench.planning.audit.by_hand import check_script, likely_env, stated_launch
@@ -76,16 +76,14 @@ def audit(inputs: PlanInputs) -> Plan:
     target = inputs.target
     programs = [elf for elf in inputs.elves if elf.role is Role.PROGRAM and elf.machine != "hexagon"]
     names = {elf.source.name for elf in inputs.elves}
-    has_qnn = any(elf.role in (Role.QNN_BACKEND, Role.QNN_STUB, Role.QNN_SKEL) for elf in inputs.elves)
-    skels = [elf for elf in _skels(inputs.package) if not _is_qnns(elf)]
-    fitting = [elf for elf in skels if target.takes(elf, "DSP")]
+    has_qnn = any(elf.role in QNN_CHAIN for elf in inputs.elves)
     stated = stated_launch(inputs, programs)
     start = LaunchSpec(
         programs=tuple(elf.source.path for elf in programs),
         cwd=stated.cwd or inputs.folder.path,
         env=likely_env(inputs, stated),
         opens=(BACKEND, *(name for name in (SYSTEM, PREPARE) if name in names)) if has_qnn else (),
-        skels=tuple(dict.fromkeys(elf.source.name for elf in fitting or skels)),
+        skels=target.skels_to_open(_other_skels(inputs.package)),
     )
     target = target.running(programs[0]) if programs and not has_qnn else target
     load_check = check_loading(start, target, inputs.view, inputs.library_index)
@@ -143,7 +141,7 @@ def _add_qnn(builder: PlanBuilder, asked: bool) -> bool:
 
 def _skels_named_in(strings: bytes, builder: PlanBuilder) -> list[str]:
     """Find the skels that a program opens. A stub holds its skel's URI, or if old, its interface's name."""
-    at_hand = [elf.source.name for elf in _skels(builder.inputs.library_index.given) if not _is_qnns(elf)]
+    at_hand = [elf.source.name for elf in _other_skels(builder.inputs.library_index.given)]
     named = _names(_SKEL_URI, strings)
     named += [name for name in at_hand if f"\0{name[3:].removesuffix('_skel.so')}\0".encode() in strings]
     names = list(dict.fromkeys(named or at_hand))
@@ -160,10 +158,6 @@ def _check_models(inputs: PlanInputs, backend: Elf | None) -> list[Finding]:
     return [*broken, *check_contexts(contexts, (), inputs.facts, backend, None)]
 
 
-def _is_qnns(skel: Elf) -> bool:
-    return skel.name.startswith(("libQnn", "libCalculator"))
-
-
 def _plan(inputs: PlanInputs, start: LaunchSpec, load_check: LoadCheck) -> Plan:
     notes = inputs.unknown_arch("the skels were not checked against it") if start.skels or start.opens else []
     return Plan(
@@ -178,8 +172,9 @@ def _plan(inputs: PlanInputs, start: LaunchSpec, load_check: LoadCheck) -> Plan:
     )
 
 
-def _skels(files: Iterable[object]) -> list[Elf]:
-    return [elf for elf in files if isinstance(elf, Elf) and elf.role is Role.SKEL]
+def _other_skels(files: Iterable[object]) -> list[Elf]:
+    """The skels that are not QNN's."""
+    return [elf for elf in files if isinstance(elf, Elf) and elf.role is Role.SKEL and not elf.is_qnns]
 
 
 def _names(pattern: re.Pattern[bytes], data: bytes) -> list[str]:

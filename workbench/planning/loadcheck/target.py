@@ -34,6 +34,11 @@ class Target:
         """Whether the device runs programs for that processor, as many run 32-bit ARM beside ARM64."""
         return self.machine is None or any(_ABIS.get(abi) == machine for abi in self.facts.abis.value or ())
 
+    def skels_to_open(self, skels: list[Elf]) -> tuple[str, ...]:
+        """Name the skels that a program would open. Of a set with one for each arch, it opens only those that fit."""
+        fitting = [elf for elf in skels if self.takes(elf, "DSP")]
+        return tuple(dict.fromkeys(elf.source.name for elf in fitting or skels))
+
     def running(self, program: Elf) -> "Target":
         """Return the target of a process, which takes libraries for its program's processor only."""
         machine = program.machine if self.can_run(program.machine) else self.machine
