@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 
-from workbench.artifacts.places import VARIABLES
+from workbench.artifacts.scan import SDK_VARIABLES
 from workbench.doctor import coverage
 from workbench.errors import Cancelled, WorkbenchError
 from workbench.findings import Finding
@@ -28,7 +28,7 @@ from .widgets.findings import FindingsList, summary
 
 _NOTHING_FOUND = (
     "No Qualcomm SDK was found, and llama.cpp needs none. For another runtime, press a to add a QAIRT (QNN) SDK, "
-    f"or set {VARIABLES[0]}."
+    f"or set {SDK_VARIABLES[0]}."
 )
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.markdown import LONGEST_BLOCK, MarkdownLines
-from workbench.runtimes.thinking import Reply, split_thinking
+from workbench.runtimes.events import Reply, split_thinking
 
 SAMPLE = """\
 # Plan

@@ -1,7 +1,7 @@
 """Findings: what is wrong and how to fix it, whether a check saw it before a run or a log showed it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from workbench.setups.setup import Setup
@@ -93,3 +93,24 @@ def faults(findings: Iterable[Finding]) -> list[Finding]:
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+
+
+def settle(from_log: Iterable[Finding], checked: Iterable[Finding]) -> list[Finding]:
+    """Replace each undecided finding with a checked one that is among its candidates. Its lines fold under that.
+
+    Where a log cannot tell which of several causes it is, a check of the files often can.
+    """
+    problems = [finding for finding in worst_first(checked) if finding.severity is not Severity.NOTE]
+    return [_settled(finding, problems) for finding in from_log]
+
+
+def _settled(undecided: Finding, problems: list[Finding]) -> Finding:
+    answer = next((problem for problem in problems if problem.cause in undecided.candidates), None)
+    if answer is None:
+        return undecided
+    return replace(
+        answer,
+        severity=undecided.severity,
+        consequences=undecided.evidence + undecided.consequences,
+        lines=undecided.lines,
+    )

@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from workbench.markdown import MarkdownLines
-from workbench.runtimes.thinking import split_thinking
+from workbench.runtimes.events import split_thinking
 from workbench.text import counted, sanitize
 
 from ..page import Styled

@@ -8,8 +8,7 @@ from tests.artifacts.helpers import BUILD, LFS_POINTER, windows_dll, write, writ
 from workbench import storage
 from workbench.artifacts import scan as scanning
 from workbench.artifacts.kinds import Flaw
-from workbench.artifacts.places import usual_places
-from workbench.artifacts.scan import scan, scan_all
+from workbench.artifacts.scan import scan, scan_all, usual_places
 from workbench.errors import BadInput, Cancelled
 from workbench.job import Job
 from workbench.simulator.builders import elf

@@ -5,9 +5,8 @@ import pytest
 from tests.bench.runs import outcome
 from workbench.artifacts.identify import identify
 from workbench.artifacts.source import HostFile
-from workbench.bench.bandwidth import bytes_per_token
 from workbench.bench.measure import Measurement
-from workbench.bench.records import summarise
+from workbench.bench.records import bytes_per_token, summarise
 from workbench.bench.stats import Spread, spread
 from workbench.bench.workload import Workload
 from workbench.setups.setup import Setup

@@ -16,7 +16,7 @@ from workbench.diagnosis.catalogue import causes
 from workbench.doctor.check import check
 from workbench.errors import BadInput, NoDevice
 from workbench.findings import Finding, Severity
-from workbench.inventory.issues import known_issues
+from workbench.inventory.verdicts import known_issues
 from workbench.job import Job
 from workbench.session import Session
 from workbench.setups.setup import Backend

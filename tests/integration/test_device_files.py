@@ -7,8 +7,7 @@ import pytest
 from tests.artifacts.helpers import BUILD, write
 from workbench.artifacts.kinds import Flaw
 from workbench.artifacts.models import open_device_model, open_model
-from workbench.artifacts.places import VENDOR_DSP_FOLDERS
-from workbench.artifacts.scan import scan_device
+from workbench.artifacts.scan import VENDOR_DSP_FOLDERS, scan_device
 from workbench.artifacts.source import BLOCK, DeviceFolder
 from workbench.errors import BadInput
 from workbench.job import Job

@@ -11,9 +11,8 @@ from workbench.bringup.routes import key_of, routes_for
 from workbench.findings import Severity
 from workbench.inventory.basics import read_basics
 from workbench.inventory.boards import dsp_folders, how_to_install, npu_problems
-from workbench.inventory.cache import FactCache
 from workbench.inventory.facts import Fact, Facts
-from workbench.inventory.survey import read_facts
+from workbench.inventory.survey import FactCache, read_facts
 from workbench.inventory.verdicts import Status, qnn_verdict
 
 CONF = "/usr/share/qcom/conf.d"

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tests.inventory import reports
 from tests.inventory.native import need
-from workbench.inventory import describe, gpu, opencl, probe, sources, vulkan
+from workbench.inventory import describe, opencl, probe, sources, vulkan
 from workbench.inventory.basics import parse_props
 from workbench.inventory.cpu import CpuInfo
-from workbench.inventory.facts import Cluster, Facts, Vulkan
+from workbench.inventory.facts import Cluster, Facts, Vulkan, gpu_name
 from workbench.inventory.survey import Inventory
 from workbench.runtimes.registry import verdicts
 from workbench.text import sanitize
@@ -24,7 +24,7 @@ PARSERS = [
     (probe.from_opencl_probe, reports.PROBE_OPENCL),
     (sources.from_llama_log, reports.LLAMA_HEALTHY),
     (sources.from_validator, "  Core Version      : Hexagon Architecture V73\n"),
-    (gpu.from_surfaceflinger, "GLES: Qualcomm, Adreno (TM) 710, OpenGL ES 3.2 V@0800.70\n"),
+    (sources.from_surfaceflinger, "GLES: Qualcomm, Adreno (TM) 710, OpenGL ES 3.2 V@0800.70\n"),
 ]
 each_parser = pytest.mark.parametrize(("parse", "text"), PARSERS, ids=[parse.__name__ for parse, _ in PARSERS])
 
@@ -107,7 +107,7 @@ def test_llamas_guess_at_the_arch_is_not_taken(line, arch):
     ],
 )
 def test_gpu_names(text, name):
-    assert gpu.gpu_name(text) == name
+    assert gpu_name(text) == name
 
 
 def test_properties_with_brackets_line_breaks_and_crlf():

@@ -6,8 +6,7 @@ from tests.inventory import reports
 from workbench.diagnosis.catalogue import causes
 from workbench.inventory import sources
 from workbench.inventory.facts import Fact, Facts, OpenCl, Vulkan
-from workbench.inventory.issues import known_issues
-from workbench.inventory.verdicts import Status
+from workbench.inventory.verdicts import Status, known_issues
 from workbench.runtimes.registry import verdicts as judge
 
 CL = OpenCl("QUALCOMM Adreno(TM)", "QUALCOMM", "OpenCL 3.0", "3.0", fp16=True, subgroups=True)

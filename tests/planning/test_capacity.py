@@ -2,7 +2,7 @@ import pytest
 
 from workbench.findings import Severity
 from workbench.inventory.facts import Fact, Facts
-from workbench.planning.capacity import memory
+from workbench.planning.models import check_memory
 
 GB = 10**9
 
@@ -20,5 +20,5 @@ GB = 10**9
 )
 def test_only_what_cannot_fit_with_every_app_closed_is_refused(os, weights, cache, severity, advice):
     facts = Facts(os=Fact(os, "test"), memory_total=Fact(8 * GB, "test"), memory_available=Fact(4 * GB, "test"))
-    findings = memory(int(weights * GB), int(cache * GB), facts)
+    findings = check_memory(int(weights * GB), int(cache * GB), facts)
     assert [(each.severity, advice in each.fix) for each in findings] == ([(severity, True)] if severity else [])

@@ -15,8 +15,7 @@ from functools import lru_cache
 from typing import IO
 
 from workbench import text
-from workbench.artifacts.reading import Damaged
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import Damaged, Source
 
 SUFFIXES = (".zip", ".whl", ".aar", ".apk")
 MOST_MEMBER_BYTES = 2_000_000_000

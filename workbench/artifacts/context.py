@@ -11,8 +11,7 @@ from typing import IO, Any
 from workbench.artifacts.elf import BUILD_ID
 from workbench.artifacts.flatbuffer import Fields
 from workbench.artifacts.kinds import ContextBinary
-from workbench.artifacts.reading import CutOff, Damaged, read_range
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import CutOff, Damaged, Source, read_range
 
 MAGIC = struct.pack(">II", 2, 3)
 HTP = 6

@@ -16,8 +16,7 @@ from workbench.artifacts.elf_tables import (
     ElfTables,
 )
 from workbench.artifacts.kinds import Elf, Mark, Role, version_of
-from workbench.artifacts.reading import CutOff, Damaged, string_at
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import CutOff, Damaged, Source, string_at
 
 BUILD_ID = re.compile(rb"v2\.\d{1,3}\.\d{1,3}\.\d{12}(?:_\d{1,12})?(?:-auto)?")
 _SDK_VERSION = re.compile(rb"AISW_VERSION: (\d{1,3}\.\d{1,3}\.\d{1,3})")

@@ -7,8 +7,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import IO, Any
 
-from workbench.artifacts.reading import CutOff, Damaged, read_range, string_at
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import CutOff, Damaged, Source, read_range, string_at
 
 DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
 DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1 = 24, 30, 0x6FFFFFFB

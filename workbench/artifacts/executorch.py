@@ -12,8 +12,7 @@ from typing import IO
 from workbench.artifacts.context import MAGIC, read_context
 from workbench.artifacts.flatbuffer import Fields
 from workbench.artifacts.kinds import ContextBinary, ExecuTorchModel
-from workbench.artifacts.reading import CutOff, Damaged, read_range
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import CutOff, Damaged, Source, read_range
 
 MOST_PROGRAM_BYTES = 64 << 20
 """Of the FlatBuffer. The weights lie outside it, unless the file was exported without segments."""

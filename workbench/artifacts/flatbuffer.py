@@ -5,7 +5,7 @@ from typing import Any
 
 from flatbuffers.table import Table
 
-from workbench.artifacts.reading import Damaged
+from workbench.artifacts.source import Damaged
 
 MOST_TABLES = 65536
 _LONGEST_BLOB = 1024

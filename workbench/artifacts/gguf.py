@@ -7,8 +7,7 @@ from typing import IO, Any
 
 from workbench.artifacts.cache import remembered
 from workbench.artifacts.kinds import Gguf, Tensor
-from workbench.artifacts.reading import CutOff, Damaged
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import CutOff, Damaged, Source
 
 MOST_HEADER_BYTES = 128 << 20
 MOST_ENTRIES = 1 << 16

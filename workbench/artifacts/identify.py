@@ -11,8 +11,7 @@ from workbench.artifacts.elf import TailCutOff, read_elf
 from workbench.artifacts.executorch import is_executorch, read_executorch
 from workbench.artifacts.gguf import read_gguf
 from workbench.artifacts.kinds import Archive, Broken, CMakeCache, FileArtifact, Flaw, Unknown, WindowsBinary
-from workbench.artifacts.reading import CutOff, Damaged, read_range
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import CutOff, Damaged, Source, read_range
 
 HEAD = 4096
 MOST_TEXT_BYTES = 4 << 20

@@ -1,5 +1,6 @@
-"""Finding programs and libraries in folders and archives, on the host or on a device."""
+"""Finding programs and libraries in folders and archives, on the host or a device, and where they usually are."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,8 +10,7 @@ from workbench.artifacts import archive
 from workbench.artifacts.cache import Found, ScanCache
 from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import Archive, Broken, Elf, Flaw, Role, WindowsBinary
-from workbench.artifacts.reading import Damaged
-from workbench.artifacts.source import DeviceFile, HostFile, HostFolder, Source
+from workbench.artifacts.source import Damaged, DeviceFile, HostFile, HostFolder, Source
 from workbench.device.protocol import Device
 from workbench.device.requests import Find
 from workbench.errors import BadInput
@@ -26,6 +26,42 @@ _SUFFIXES_PASSED = """
 _PASSED = frozenset(_SUFFIXES_PASSED.split())
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dll)$", re.I)
 _BATCH = 64
+
+SDK_VARIABLES = (
+    "QNN_SDK_ROOT",
+    "QAIRT_SDK_ROOT",
+    "QAIRT_HOME",
+    "QAIRT_ROOT",
+    "HEXAGON_TOOLS_ROOT",
+    "DEFAULT_HEXAGON_TOOLS_ROOT",
+    "HEXAGON_SDK_ROOT",
+)
+
+INSTALL_FOLDERS = (
+    # Qualcomm Package Manager's defaults on Linux and on Windows, then where people unpack the zips.
+    "/opt/qcom/aistack/qairt",
+    "/opt/qcom/aistack/qnn",
+    "/local/mnt/workspace/Qualcomm",
+    "C:/Qualcomm/AIStack/QAIRT",
+    "C:/Qualcomm/Hexagon_SDK",
+    "C:/Qualcomm/HEXAGON_Tools",
+    "/opt/qairt",
+    "/opt/hexagon",
+    "~/Qualcomm",
+    "~/qairt",
+)
+
+VENDOR_DSP_FOLDERS = (
+    "/vendor/lib64/rfs/dsp",
+    "/vendor/lib/rfsa/adsp",
+    "/vendor/lib/rfsa/dsp",
+    "/vendor/dsp",
+    "/system/lib/rfsa/adsp",
+    "/dsp",
+    "/usr/lib/rfsa/adsp",
+    "/usr/lib/dsp",
+)
+"""The default search folders of all known versions of FastRPC, for Android and for Linux."""
 
 
 def scan(paths: Iterable[Path], job: Job) -> list[Elf]:
@@ -148,3 +184,13 @@ def host_file(path: Path) -> HostFile:
     if not path.is_file():
         raise BadInput(f"{path} is not a regular file", "Give the path of a file or a folder.")
     return file
+
+
+def usual_places() -> list[Path]:
+    """Return the SDK folders that exist on this host, starting with those that a variable names."""
+    # cmd.exe keeps the quotes of `set NAME="value"`.
+    named = [os.environ.get(variable, "").strip('" ') for variable in SDK_VARIABLES]
+    paths = [Path(os.path.expanduser(place)).absolute() for place in named if place]  # noqa: PTH111
+    paths += [Path(os.path.expanduser(place)) for place in INSTALL_FOLDERS]  # noqa: PTH111
+    # Unlike pathlib's, these two functions do not raise for an unknown home or a forbidden folder.
+    return [path for path in dict.fromkeys(paths) if path.is_absolute() and os.path.exists(path)]  # noqa: PTH110

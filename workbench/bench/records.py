@@ -10,9 +10,10 @@ from typing import Annotated, Literal
 import msgspec
 
 from workbench import storage
-from workbench.bench.bandwidth import bytes_per_token, tensor_type
+from workbench.artifacts.kinds import Gguf
 from workbench.bench.stats import median, spread
 from workbench.findings import Severity
+from workbench.planning.plan import Plan
 from workbench.runtimes.cores import Cores, cores_used
 from workbench.runtimes.events import Outcome
 from workbench.secrets import HIDDEN, shown_argument, shown_value
@@ -28,6 +29,8 @@ Reading = Annotated[float, msgspec.Meta(gt=-1e18, lt=1e18)]
 Positive = Annotated[float, msgspec.Meta(gt=1e-12, lt=1e18)]
 
 _FAULT_WORDS = {"garbled-output": "garbled", "cpu-fallback": "fell back"}
+_LOOKED_UP_TENSORS = ("token_embd.weight", "per_layer_token_embd.weight")
+"""A token reads only one row of these."""
 
 
 class Versioned(msgspec.Struct, frozen=True, kw_only=True):
@@ -258,3 +261,27 @@ def _digest(setup: Setup) -> str:
         key = path.read_bytes()
     words = [*(f"{name}={value}" for name, value in sorted(setup.env.items())), *setup.args]
     return hmac.digest(key, "\0".join(words).encode(errors="replace"), "sha256").hex()[:8]
+
+
+def bytes_per_token(plan: Plan) -> int | None:
+    """Return the bytes of weights that one token reads. None for a draft model or a mixture of experts."""
+    weights = _weights(plan)
+    if weights is None or plan.draft_model or any("_exps" in tensor.name for tensor in weights.tensors):
+        return None
+    # Without an output matrix, the embedding table serves as one and is read whole.
+    skipped = _LOOKED_UP_TENSORS if weights.has_tensor("output.weight") else _LOOKED_UP_TENSORS[1:]
+    return sum(tensor.size for tensor in weights.tensors if tensor.name not in skipped) or None
+
+
+def tensor_type(plan: Plan) -> str | None:
+    """Return the type that holds most of the weights, such as "Q4_0"."""
+    weights = _weights(plan)
+    return next(iter(weights.tensor_types), None) if weights else None
+
+
+def _weights(plan: Plan) -> Gguf | None:
+    """Return the file whose tensors the plan runs. Graphs that were compiled for the NPU do not list theirs."""
+    model = plan.artifact
+    if model is None or isinstance(model, Gguf):
+        return model
+    return None if plan.uses_qnn else model.weights

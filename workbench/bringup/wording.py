@@ -8,7 +8,7 @@ import msgspec
 
 from workbench.findings import Finding, has_error
 from workbench.inventory.facts import Facts
-from workbench.inventory.issues import issues_for
+from workbench.inventory.verdicts import issues_for
 from workbench.planning.plan import Plan
 from workbench.storage import asset
 

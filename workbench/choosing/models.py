@@ -17,7 +17,7 @@ from workbench.downloads.sites import Sites, sites
 from workbench.findings import has_error
 from workbench.inventory.facts import Facts
 from workbench.job import Job
-from workbench.planning import capacity
+from workbench.planning.models import check_memory
 from workbench.setups.location import HubModel, ModelLocation, OnDevice
 from workbench.setups.setup import Backend
 from workbench.text import size
@@ -181,4 +181,4 @@ def _fits(choice: Choice, facts: Facts) -> bool | None:
         return False
     if not facts.memory_total.value:
         return None
-    return not has_error(capacity.memory(choice.bytes, min(choice.bytes, _USUAL_CONTEXT_BYTES), facts))
+    return not has_error(check_memory(choice.bytes, min(choice.bytes, _USUAL_CONTEXT_BYTES), facts))

@@ -20,9 +20,8 @@ from workbench.findings import Finding, Severity, has_error
 from workbench.inventory.facts import Facts
 from workbench.inventory.survey import read_facts
 from workbench.job import Job
-from workbench.planning import capacity
 from workbench.planning.inputs import Absent
-from workbench.planning.models import not_the_model
+from workbench.planning.models import check_memory, not_the_model
 from workbench.runtimes.registry import publisher
 from workbench.setups.location import HubModel, ModelLocation, Release
 from workbench.setups.setup import Backend, Setup
@@ -211,7 +210,7 @@ def _check_model(model: Artifact | Absent, setup: Setup, facts: Facts) -> list[F
     """The checks that need no runtime."""
     if not isinstance(model, Gguf):
         return [not_the_model(model, f"{publisher().name} takes a GGUF file")]
-    findings = capacity.memory(model.size, publisher().context_bytes(model, setup), facts)
+    findings = check_memory(model.size, publisher().context_bytes(model, setup), facts)
     free = facts.storage_free.value
     if model.source.arriving and free is not None and model.size > free:
         title = f"The model takes {size(model.size)}, and the device has {size(free)} free"

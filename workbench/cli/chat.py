@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from workbench.cli.options import setup_options
-from workbench.cli.watching import force_option, label_if_simulated, verbose_option
+from workbench.cli.output import force_option, label_if_simulated, verbose_option
 
 if TYPE_CHECKING:
     from workbench.session import Session

@@ -7,9 +7,8 @@ from typing import BinaryIO
 
 import click
 
-from workbench.cli.output import exit_for, progress, show_error, show_findings
+from workbench.cli.output import Watcher, aside, exit_for, progress, show_error, show_findings
 from workbench.cli.reply import reply_printer
-from workbench.cli.watching import Watcher, aside
 from workbench.device.protocol import Device
 from workbench.errors import Cancelled, WorkbenchError
 from workbench.findings import Finding, faults

@@ -8,8 +8,7 @@ from workbench.cli.options import global_options, json_option, open_session, sav
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.diagnosis.context import Setting
 from workbench.diagnosis.engine import diagnose_files
-from workbench.diagnosis.settle import settle
-from workbench.findings import Finding
+from workbench.findings import Finding, settle
 from workbench.job import Job
 from workbench.text import sanitize
 

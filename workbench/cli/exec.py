@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING
 import click
 
 from workbench.cli.options import device_options, json_option
-from workbench.cli.output import emit_json, exit_for, progress, show_findings
-from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated
+from workbench.cli.output import (
+    Watcher,
+    aside,
+    emit_json,
+    exit_for,
+    force_option,
+    label_if_simulated,
+    progress,
+    show_findings,
+)
 from workbench.text import counted, sanitize
 
 if TYPE_CHECKING:

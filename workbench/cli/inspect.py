@@ -8,7 +8,7 @@ import click
 
 from workbench.artifacts import describe
 from workbench.artifacts import inspect as engine
-from workbench.artifacts.agreement import disagreements
+from workbench.artifacts.inspect import disagreements
 from workbench.artifacts.kinds import Artifact, Broken
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, progress

@@ -57,8 +57,7 @@ def _rehearsed_setup(session: Session, fields: dict[str, Any]) -> Setup | None:
 
 
 def _rehearse(session: Session, setup: Setup) -> None:
-    from workbench.cli.output import progress, show_findings
-    from workbench.cli.watching import label_if_simulated
+    from workbench.cli.output import label_if_simulated, progress, show_findings
     from workbench.present.rehearsal import rehearse
     from workbench.text import sanitize
 

@@ -8,7 +8,7 @@ import time
 import click
 
 from workbench.cli.output import out
-from workbench.runtimes.thinking import Reply, split_thinking
+from workbench.runtimes.events import Reply, split_thinking
 from workbench.text import sanitize
 
 _REDRAW_SECONDS = 0.04

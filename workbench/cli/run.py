@@ -7,9 +7,18 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
-from workbench.cli.output import emit_json, exit_for, progress, show_findings
+from workbench.cli.output import (
+    Watcher,
+    aside,
+    emit_json,
+    exit_for,
+    force_option,
+    label_if_simulated,
+    progress,
+    show_findings,
+    verbose_option,
+)
 from workbench.cli.several import all_option, on_chosen_devices, wants_several
-from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated, verbose_option
 from workbench.errors import BadInput
 from workbench.text import sanitize
 

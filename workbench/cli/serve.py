@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING
 import click
 
 from workbench.cli.options import setup_options
-from workbench.cli.output import exit_for, progress, show_findings
-from workbench.cli.watching import Watcher, aside, force_option, label_if_simulated, verbose_option
+from workbench.cli.output import (
+    Watcher,
+    aside,
+    exit_for,
+    force_option,
+    label_if_simulated,
+    progress,
+    show_findings,
+    verbose_option,
+)
 
 if TYPE_CHECKING:
     from workbench.session import Session

@@ -9,7 +9,7 @@ from contextlib import suppress
 from shlex import join, quote
 from typing import Self
 
-from workbench.device import memory_guard, scripts, strays
+from workbench.device import scripts, strays
 from workbench.device.channel import POLL_SECONDS, Transport
 from workbench.device.protocol import Command, Output
 from workbench.device.requests import require_inside
@@ -43,6 +43,26 @@ _END_MARK = f"\x1f{secrets.token_hex(8)}:".encode()
 _LEAVE_DAEMONS = f"""\
 sleep 0.2; trap '' HUP; kill -s HUP -- -$$; printf '\\037%s%03d' {_END_MARK[1:].decode()} $status"""
 
+OUT_OF_MEMORY = "Workbench ended this program because the device was running out of memory"
+
+# It acts when less than 1/32 of the memory, and less than 384 MB, is available twice in a row. `$$` is the shell that
+# goes on to become the program.
+_MEMORY_GUARD = f"""\
+( (low=0; while sleep 0.5; do
+total=0 free=
+while read -r name kb _; do
+  case $name in MemTotal:) total=$kb;; MemAvailable:) free=$kb; break;; esac
+done </proc/meminfo
+[ -n "$free" ] || exit
+if [ $free -lt $((total / 32)) ] && [ $free -lt 375000 ]; then low=$((low + 1)); else low=0; fi
+[ $low -lt 2 ] || {{ echo "{OUT_OF_MEMORY} ($((free / 977)) MB left)" >&4; kill -s KILL $$; exit; }}
+done) 4>&2 >/dev/null 2>&1 & ); """
+"""Starts a guard that ends the program when memory is about to run out. The same shell must then `exec` the program.
+
+Android's low-memory killer chooses only among apps, so it would close all of those and spare the model.
+The guard runs on the device, where it keeps working however slow the link has become.
+"""
+
 
 def supervised(script: str, temporary: tuple[str, ...] = (), ending: str = _KILL_THE_REST) -> str:
     """Kill the script and its children when a line, or the connection's end, reaches its input.
@@ -56,7 +76,7 @@ def supervised(script: str, temporary: tuple[str, ...] = (), ending: str = _KILL
 def _launch_script(command: Command, owner: str) -> str:
     settings = [f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()]
     # adbd's children begin nearly immune to the kernel's killer, which would then take the system's services.
-    guard = memory_guard.SCRIPT if command.guard_memory else ""
+    guard = _MEMORY_GUARD if command.guard_memory else ""
     launch = (
         f"unset launch; echo $$; echo 1000 2>/dev/null >/proc/$$/oom_score_adj; {guard}"
         f"cd {quote(command.cwd or '.')} && export {join(settings)} && exec {join(command.argv)}"

@@ -10,8 +10,7 @@ from typing import get_args
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import QNN_CHAIN, Elf, Role, dotted, version_of
-from workbench.artifacts.places import usual_places
-from workbench.artifacts.scan import scan_all, scan_device
+from workbench.artifacts.scan import scan_all, scan_device, usual_places
 from workbench.device.protocol import Device
 from workbench.downloads import archives
 from workbench.errors import BadInput

@@ -11,8 +11,7 @@ from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
 from workbench.artifacts.kinds import Archive, Artifact, Broken, Elf, ModelFolder, Role, Unknown, WindowsBinary
 from workbench.artifacts.models import open_device_model, open_model
-from workbench.artifacts.places import usual_places
-from workbench.artifacts.scan import host_file, scan_all, scan_device
+from workbench.artifacts.scan import host_file, scan_all, scan_device, usual_places
 from workbench.artifacts.source import DeviceFolder, Folder, HostFolder
 from workbench.device.protocol import Device
 from workbench.device.requests import Find, Reason, Refused

@@ -23,12 +23,12 @@ from workbench.inventory.facts import (
     arch_of,
     best,
     first_known,
+    gpu_name,
     merge,
     one_line,
     stated,
     whole_number,
 )
-from workbench.inventory.gpu import gpu_name
 from workbench.inventory.identity import Clues
 from workbench.job import Job, in_background
 

@@ -14,6 +14,8 @@ BOARD_FACTS = ("distribution", "dsp_folders", "dsp_state", "dma_heap", "denied_n
 """The fields of Facts that only a Linux board has."""
 FIRST_HTP = 68
 """Older Hexagon DSPs (v65, v66) have no tensor unit, and QNN's HTP backend does not run on them."""
+_ADRENO = re.compile(r"(?:Adreno ?(?:\(TM\))? ?|\bFD)(X\d-\d\d|A?\d{3}L?)", re.IGNORECASE | re.ASCII)
+_NOT_A_GPU = re.compile(r"llvmpipe|softpipe|swiftshader", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -201,3 +203,12 @@ def arch_of(word: int) -> str | None:
     """Read the arch from FastRPC's answer or an ELF header's flags, whose low byte spells it: 0x8c79 is v79."""
     digits = f"{word & 0xFF:x}"
     return f"v{digits}" if digits.isdigit() and int(digits) >= 60 else None
+
+
+def gpu_name(text: str) -> str | None:
+    """One name for "Adreno830v2", "Adreno (TM) 830" and "OpenCL 3.0 Adreno(TM) 830": Adreno 830."""
+    if match := _ADRENO.search(text):
+        return f"Adreno {match[1].upper().removeprefix('A')}"
+    if match := re.search(r"(?:Mali|Immortalis)-[GT]\d+|Xclipse \d+", text):
+        return match[0]
+    return None if "adreno" in text.lower() or _NOT_A_GPU.search(text) else one_line(text) or None

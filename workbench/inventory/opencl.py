@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from workbench.inventory.facts import UNKNOWN, Fact, Facts, OpenCl, one_line, whole_number
-from workbench.inventory.gpu import gpu_name
+from workbench.inventory.facts import UNKNOWN, Fact, Facts, OpenCl, gpu_name, one_line, whole_number
 
 _SUBGROUPS = ("cl_khr_subgroups", "cl_intel_subgroups")
 

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from workbench.device.protocol import Device
 from workbench.device.requests import Answers, Find, Refused, Remove, Run, Write
-from workbench.inventory import gpu, opencl, probe, vulkan
-from workbench.inventory.facts import QUALCOMM, Fact, Facts, merge, one_line
+from workbench.inventory import opencl, probe, vulkan
+from workbench.inventory.facts import QUALCOMM, Fact, Facts, gpu_name, merge, one_line, stated
 from workbench.job import Job
 from workbench.storage import asset
 
@@ -33,7 +33,7 @@ class Prober:
     def surfaceflinger(self) -> Facts:
         dump = Run(("dumpsys", "SurfaceFlinger"), timeout=5, only_lines_with="GLES:")
         completed = self._device.ask(dump, job=self._job).get(dump)
-        return gpu.from_surfaceflinger(completed.stdout if completed else "")
+        return from_surfaceflinger(completed.stdout if completed else "")
 
     def probe(self) -> Facts:
         if self._facts.abi.value != "arm64-v8a":
@@ -132,6 +132,16 @@ def from_validator(output: str) -> Facts:
     if not match:
         return Facts(htp_arch=Fact(None, "qnn-platform-validator names no core version"))
     return Facts(htp_arch=Fact(f"v{match[1]}", "qnn-platform-validator"))
+
+
+def from_surfaceflinger(dump: str) -> Facts:
+    source = "SurfaceFlinger"
+    match = re.search(r"GLES: [^,\n]{0,100}, (.{1,200}?), (OpenGL ES.*)", dump)
+    if not match:
+        silent: Fact[str] = Fact(None, f"{source} names no GPU")
+        return Facts(gpu=silent, gpu_driver=silent)
+    name = gpu_name(match[1])
+    return Facts(gpu=stated(name, source, f"{source} names no GPU"), gpu_driver=stated(match[2], source))
 
 
 def from_llama_log(log: str) -> Facts:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from workbench.inventory.facts import UNKNOWN, Fact, Facts, Vulkan, one_line, whole_number
-from workbench.inventory.gpu import gpu_name
+from workbench.inventory.facts import UNKNOWN, Fact, Facts, Vulkan, gpu_name, one_line, whole_number
 
 _GPU_TYPES = (1, 2, 3)
 """Integrated, discrete and virtual. 4 is a CPU."""

@@ -1,4 +1,4 @@
-"""Checks that a file is a model, and that it was compiled for this chip and these libraries."""
+"""Checks that a file is a model, that it was compiled for this chip and these libraries, and that it fits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +19,7 @@ from workbench.inventory.facts import Facts
 from workbench.inventory.socs import by_soc_model
 from workbench.planning.inputs import Absent
 from workbench.planning.wording import LIBS, listed
+from workbench.text import size
 
 _INCOMPATIBLE = "context-binary-incompatible"
 _NOUNS = {
@@ -27,6 +28,8 @@ _NOUNS = {
     ContextBinary: "a lone QNN context binary",
     Elf: "a program or a library",
 }
+_KEPT_FOR_ANDROID = 1_000_000_000
+"""Less than Android's own services use on any current phone, so that a refusal is certain."""
 
 
 def not_the_model(found: Artifact | Absent, wanted: str) -> Finding:
@@ -116,3 +119,28 @@ def _chip_of(context: ContextBinary) -> str:
 
 def _names(contexts: Sequence[ContextBinary]) -> str:
     return listed(each.source.name for each in contexts)
+
+
+def check_memory(weights: int, cache: int, facts: Facts) -> list[Finding]:
+    """An error if the model cannot fit even with every app closed, and a warning if it fits only so.
+
+    `cache` is the bytes that the context takes. Android frees memory by closing apps, and never ends the model.
+    """
+    total, available = facts.memory_total.value, facts.memory_available.value
+    is_android, needed = facts.os.value == "android", weights + cache
+    needs = f"the weights take {size(weights)}" + (f", and the context about {size(cache)}" if cache else "")
+    if total and weights > total:
+        title = f"The model ({size(weights)}) is larger than the device's memory ({size(total)})"
+        return [Finding("out-of-memory", Severity.ERROR, title, (needs,), "Use a smaller model or quantisation.")]
+    most = max((total or 0) - (_KEPT_FOR_ANDROID if is_android else 0), available or 0)
+    if total and needed > most:
+        title = f"The model needs about {size(needed)}, and this device can give it at most {size(most)}"
+        system = [f"Android itself needs more than {size(total - most)} of the {size(total)}"] if most < total else []
+        fix = "Use a shorter context (--context)." if weights < most else "Use a smaller model or quantisation."
+        return [Finding("out-of-memory", Severity.ERROR, title, (needs, *system), fix)]
+    if available and needed > available:
+        title = f"A tight fit: the model needs about {size(needed)}, and {size(available)} is available"
+        closing = ["Android will close apps to make room"] if is_android else []
+        fix = "Close other apps, or use a shorter context or a smaller model."
+        return [Finding("out-of-memory", Severity.WARNING, title, (needs, *closing), fix)]
+    return []

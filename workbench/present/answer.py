@@ -7,8 +7,7 @@ from enum import StrEnum
 import msgspec
 
 from workbench.findings import faults
-from workbench.runtimes.events import Outcome
-from workbench.runtimes.thinking import split_thinking
+from workbench.runtimes.events import Outcome, split_thinking
 
 READING_WORDS_A_SECOND = 4
 """Taken as the pace of an adult who reads silently: 240 words a minute."""

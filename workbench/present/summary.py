@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench import storage
 from workbench.present.answer import READING_WORDS_A_SECOND, Answer, Flaw, day_and_time, seconds, times
-from workbench.runtimes.thinking import split_thinking
+from workbench.runtimes.events import split_thinking
 from workbench.text import sanitize
 
 

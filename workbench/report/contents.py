@@ -8,10 +8,9 @@ from workbench.bench import history
 from workbench.device.protocol import Device
 from workbench.device.requests import Refused
 from workbench.diagnosis.engine import Diagnoser, diagnose_files
-from workbench.diagnosis.settle import settle
 from workbench.doctor.check import check
 from workbench.errors import DeviceTimeout
-from workbench.findings import Finding
+from workbench.findings import Finding, settle
 from workbench.inventory.survey import Inventory, probe_facts
 from workbench.job import Job
 from workbench.logs.capture import NoLog, dump

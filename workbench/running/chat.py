@@ -5,9 +5,8 @@ from workbench.job import Job
 from workbench.running.model import LoadedModel
 from workbench.running.prompts import check_prompt
 from workbench.runtimes.base import Sampling
-from workbench.runtimes.events import Listener, Message, Outcome, ignore
+from workbench.runtimes.events import Listener, Message, Outcome, ignore, split_thinking
 from workbench.runtimes.registry import RUNTIMES
-from workbench.runtimes.thinking import split_thinking
 from workbench.setups.setup import Setup
 
 ANSWER_TOKENS = 2048

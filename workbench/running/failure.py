@@ -1,16 +1,17 @@
 """Finds out why a run failed. There is always an answer, if only how the process ended."""
 
+import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.device import memory_guard
+from workbench.device import supervision
 from workbench.device.protocol import Device
 from workbench.diagnosis.catalogue import UNKNOWN, causes
-from workbench.diagnosis.settle import settle
-from workbench.findings import Finding, Severity, faults, has_error, worst_first
+from workbench.findings import Finding, Severity, faults, has_error, settle, worst_first
 from workbench.logs import capture, lines
+from workbench.logs.formats import parse
 from workbench.planning.plan import Plan
-from workbench.running import system_log
 
 # The device's numbers, which are not the host's on every host.
 _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE"}
@@ -19,6 +20,10 @@ _SIGNAL_BASE = 128
 _LAST_LINES = 4
 _MOST_FROM_OTHERS = 2
 _CHECKED_DSP_FILES = {"skel-not-found", "dsp-dependency-missing", "stub-skel-mismatch"}
+
+_PROCESS_NAME_LENGTH = 15
+"""The kernel cuts a process's name to this."""
+_ABOUT_THE_DSP = re.compile(r"dsp|fastrpc|remoteproc|q6v5", re.IGNORECASE)
 
 
 def in_logs(log: Sequence[str], device_log: bytes = b"", plan: Plan | None = None) -> list[Finding]:
@@ -32,7 +37,7 @@ def in_logs(log: Sequence[str], device_log: bytes = b"", plan: Plan | None = Non
     output = b"".join(lines.chunks(["".join(f"{line}\n" for line in log).encode()]))
     if plan is None:
         return diagnose(output)
-    own, others = system_log.split(device_log, plan)
+    own, others = _split_device_log(device_log, plan)
     setting = Setting.BOARD if plan.facts.os.value == "linux" else Setting.SHELL
     notes = [
         Finding(finding.cause, Severity.NOTE, f"Another process, during the run: {finding.title}", finding.evidence)
@@ -104,7 +109,7 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
     """What the way in which a process ended says by itself."""
     signal = _SIGNALS.get((exit_code or 0) - _SIGNAL_BASE)
     smaller = "Use a smaller model, quantisation or context, or close other apps."
-    if signal == "SIGKILL" and (said := tuple(line for line in last_lines if memory_guard.MESSAGE in line)):
+    if signal == "SIGKILL" and (said := tuple(line for line in last_lines if supervision.OUT_OF_MEMORY in line)):
         title = "The device was about to run out of memory, so Workbench ended the program"
         return Finding("out-of-memory", Severity.ERROR, title, said, smaller)
     if signal == "SIGKILL":
@@ -132,3 +137,24 @@ def _ending(exit_code: int | None, last_lines: tuple[str, ...]) -> Finding:
         title = "The program gave no answer"
     fix = "No known cause is in its output (--verbose shows a runtime's). Read the device's log with `workbench logs`."
     return Finding(UNKNOWN, Severity.ERROR, title, last_lines, fix)
+
+
+def _split_device_log(log: bytes, plan: Plan) -> tuple[bytes, bytes]:
+    """Split the device's log into the lines that concern a run, and the rest.
+
+    A process is the run's if it logs under the name of a staged file. A line of another process counts if it names
+    the run's folder or one of its programs, as a crash report does, or if the DSP or its driver wrote it.
+    """
+    staged = {
+        posixpath.basename(path) for path in (*(file.destination for file in plan.files), *plan.programs.values())
+    }
+    programs = [re.escape(posixpath.basename(path)[:_PROCESS_NAME_LENGTH]) for path in plan.programs.values()]
+    names_the_run = re.compile("|".join([re.escape(plan.folder), *(rf"[('/=]{name}" for name in programs)]))
+    parsed = [(line, parse(line.decode(errors="replace"))) for line in log.splitlines(keepends=True)]
+    pids = {record.pid for _, record in parsed if posixpath.basename(record.tag) in staged}
+    own, others = bytearray(), bytearray()
+    for line, record in parsed:
+        from_dsp = record.tag == "adsprpc" or (record.tag == "kernel" and _ABOUT_THE_DSP.search(record.message))
+        is_own = (record.pid is not None and record.pid in pids) or from_dsp or names_the_run.search(record.message)
+        (own if is_own else others).extend(line)
+    return bytes(own), bytes(others)

@@ -1,4 +1,4 @@
-"""What a run tells its listener as it goes, and the outcome that it ends in."""
+"""What a run tells its listener as it goes, the outcome that it ends in, and the parts of its reply."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from workbench.staging.transfer import Staged
 
 _KEPT_AT_EACH_END = 10_000
+OPENING, CLOSING = "<think>", "</think>"
 
 
 @dataclass(frozen=True)
@@ -178,3 +179,23 @@ class RunLog:
         with self._lock:
             kept = [*self._first, *self._last]
             return kept[max(0, len(kept) - (self.count - since)) :]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply in its two parts. A reasoning model starts with <think>…</think>."""
+
+    thinking: str
+    answer: str
+
+
+def split_thinking(text: str) -> Reply:
+    """Split a reply, which may be unfinished. As the text grows, each part only grows, and never holds half a tag."""
+    start = text.lstrip()
+    if not start.startswith(OPENING):
+        return Reply("", "" if OPENING.startswith(start) else start)
+    thinking, closed, answer = start.removeprefix(OPENING).partition(CLOSING)
+    if not closed:
+        half_tag = max(length for length in range(len(CLOSING)) if thinking.endswith(CLOSING[:length]))
+        thinking = thinking[: len(thinking) - half_tag]
+    return Reply(thinking.strip(), answer.lstrip())

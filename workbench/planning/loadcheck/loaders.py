@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.kinds import Broken, Elf, Flaw
-from workbench.artifacts.places import VENDOR_DSP_FOLDERS
+from workbench.artifacts.scan import VENDOR_DSP_FOLDERS
 from workbench.planning.loadcheck.device_view import DeviceView
 from workbench.planning.loadcheck.target import Target
 from workbench.planning.plan import Side

@@ -11,13 +11,12 @@ from workbench.artifacts.source import Source
 from workbench.findings import Finding, Remedy, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import qnn_verdict
-from workbench.planning import capacity
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.inputs import PlanInputs, obstacle
 from workbench.planning.library_index import SearchScope, closeness, folder_of
 from workbench.planning.loadcheck.loaders import LaunchSpec
 from workbench.planning.loadcheck.target import describe
-from workbench.planning.models import check_contexts, least_minor, not_the_model
+from workbench.planning.models import check_contexts, check_memory, least_minor, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
 from workbench.planning.wording import LIBS
@@ -69,7 +68,7 @@ def lay_out(inputs: PlanInputs) -> Plan:
         if backend and not configs.takes_token_limit(bundle.corrected, backend.sdk):
             title = "This Genie may be too old for a token limit, so answers run until the model ends them"
             findings.append(Finding("genie-tuning", Severity.NOTE, title, (), "Use QAIRT 2.40 or later."))
-        findings += capacity.memory(bundle.size, 0, facts)
+        findings += check_memory(bundle.size, 0, facts)
         for path, content in _contents(bundle, settings, setup.fix_config).items():
             builder.add(f"{BUNDLE}/{path}", content)
     elif inputs.model:

@@ -8,8 +8,8 @@ import msgspec
 
 from workbench.job import Job
 from workbench.runtimes.base import Api, Prompt, Sampling, Speeds, rate
+from workbench.runtimes.events import CLOSING, OPENING
 from workbench.runtimes.server import Disconnected, Rejected, Server, TooLong
-from workbench.runtimes.thinking import CLOSING, OPENING
 
 _TIMINGS = re.compile(rb'"timings": ?(\{[^{}]*\})')
 

@@ -10,7 +10,6 @@ from workbench.artifacts.kinds import Artifact, Elf, Gguf, Role
 from workbench.artifacts.models import identify_whole
 from workbench.artifacts.source import DeviceFile, Source
 from workbench.findings import Finding, Severity, could_not_check
-from workbench.planning import capacity
 from workbench.planning.audit.by_hand import StatedLaunch, check_script, likely_env, stated_launch
 from workbench.planning.builder import PlanBuilder
 from workbench.planning.inputs import Absent, PlanInputs
@@ -18,11 +17,11 @@ from workbench.planning.library_index import SearchScope, closeness
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
 from workbench.planning.loadcheck.loaders import LD_PATH, LaunchSpec
 from workbench.planning.loadcheck.target import Target
-from workbench.planning.models import not_the_model
+from workbench.planning.models import check_memory, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND
 from workbench.planning.wording import listed
-from workbench.runtimes.llamacpp import LLAMA_CPP, accelerators, backends, fork
+from workbench.runtimes.llamacpp import LLAMA_CPP, backends, fork
 from workbench.runtimes.llamacpp.arguments import context_bytes
 from workbench.runtimes.llamacpp.backends import Package
 from workbench.runtimes.llamacpp.launcher import has_server
@@ -50,7 +49,7 @@ def lay_out(inputs: PlanInputs) -> Plan:
     builder = PlanBuilder(inputs, build.target)
     programs = {name: builder.add_elf(f"bin/{name}", elf) for name, elf in build.programs.items()}
     scripts = {name: builder.add(f"bin/{name}", file, executable=True) for name, file in build.scripts.items()}
-    unused = accelerators.unused(build.package, build.backend, inputs.setup.args)
+    unused = backends.unused_parts(build.package, build.backend, inputs.setup.args)
     left_out = [name for name in build.plugins if name.removeprefix("libggml-").removesuffix(".so") in unused]
     # ggml looks for the backends that it opens by itself beside the program, and not on LD_LIBRARY_PATH.
     paths = {
@@ -65,14 +64,14 @@ def lay_out(inputs: PlanInputs) -> Plan:
     elif uses_hexagon:
         _add_skels(builder, build.package)
         defaults["GGML_HEXAGON_LIBHTP_DIR"] = builder.path("dsp")
-        defaults |= accelerators.one_session(build.package, inputs.setup.env)
+        defaults |= backends.one_session(build.package, inputs.setup.env)
     if build.package.has("opencl") and "libggml-opencl.so" not in left_out:
         # By default, compiled kernels are kept outside Workbench's folder. Here all setups share them.
         defaults["GGML_OPENCL_KERNEL_CACHE_DIR"] = posixpath.normpath(builder.path("../../opencl-kernels"))
     builder.add_arm_needs("lib")
     env = defaults | builder.environment(["lib"], "dsp" if uses_hexagon or build.uses_qnn else None, build.uses_qnn)
     # These beat the setup's own variables, which were meant for a run on that backend.
-    env |= accelerators.switched_off([part for part in unused if f"libggml-{part}.so" not in left_out])
+    env |= backends.switched_off([part for part in unused if f"libggml-{part}.so" not in left_out])
     model = _add_model(builder, "models", inputs.model)
     draft_model = _add_model(builder, "models/draft", inputs.draft_model) if inputs.draft_model else None
     start = build.start(programs, paths, builder.folder, env)
@@ -204,7 +203,7 @@ class _Build:
 
     def _check_memory(self, models: list[Gguf]) -> list[Finding]:
         cache = sum(context_bytes(model, self.inputs.setup) for model in models)
-        return capacity.memory(sum(model.size for model in models), cache, self.inputs.facts)
+        return check_memory(sum(model.size for model in models), cache, self.inputs.facts)
 
 
 def _libraries_for(main: Elf | None, inputs: PlanInputs) -> dict[str, Elf]:

@@ -12,13 +12,12 @@ from pathlib import Path
 from workbench.artifacts.kinds import Elf, Mark, Role
 from workbench.artifacts.source import HostFolder
 from workbench.findings import Finding, Severity
-from workbench.planning import capacity
 from workbench.planning.audit.by_hand import check_script, stated_launch
 from workbench.planning.builder import PlanBuilder, folder_name
 from workbench.planning.inputs import PlanInputs, obstacle
 from workbench.planning.loadcheck.check import LoadCheck, check_loading
 from workbench.planning.loadcheck.loaders import LD_PATH, LaunchSpec
-from workbench.planning.models import check_contexts, least_minor, not_the_model
+from workbench.planning.models import check_contexts, check_memory, least_minor, not_the_model
 from workbench.planning.plan import Plan
 from workbench.planning.qnn_set import BACKEND, SYSTEM, Part, core_parts
 from workbench.runtimes.powerserve import POWERSERVE, build, conversion, hparams
@@ -161,7 +160,7 @@ class _Work:
             *(build.check_for_npu(self.main, facts) if self.on_npu else ()),
             *findings,
             *self._check_models(load_check),
-            *capacity.memory(sum(weights), 0, facts),
+            *check_memory(sum(weights), 0, facts),
         ]
         return Plan(
             setup=self.inputs.setup,
