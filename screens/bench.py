@@ -27,10 +27,11 @@ from workbench.setups.setup import Setup
 from workbench.staging.parallel import on_each
 from workbench.text import sanitize
 
-from .dialogs import Ask, Choose, WorkDialog, key_button
+from .dialogs import Ask, Choose
 from .sweep_form import SweepForm, SweepRequest
 from .widgets.cells import MUTED
 from .widgets.findings import FindingsList
+from .work_dialog import WorkDialog, key_button
 
 _ACTIONS = (
     Binding("b", "bench", "Bench", tooltip="How fast is this setup, and how steady?"),

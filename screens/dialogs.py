@@ -1,6 +1,6 @@
 """Small modal screens. Each returns None when it is cancelled, and takes its text as text."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,14 +12,10 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label, OptionList, Static
 from textual.widgets.option_list import Option
 
-from workbench.findings import Finding
-from workbench.job import Job
 from workbench.text import sanitize
 
 from .base_app import BaseApp
 from .page import Styled
-from .widgets.bars import ActivityBar
-from .widgets.findings import FindingsList
 
 T = TypeVar("T")
 
@@ -47,46 +43,6 @@ class Dialog(Styled, ModalScreen[T | None]):
 
     def action_cancel(self) -> None:
         self.dismiss(None)
-
-
-class WorkDialog(Dialog[None]):
-    """A dialog that runs one job at a time. It has a FindingsList, and ends with `self.controls(...)`."""
-
-    BINDINGS = [Binding("q", "cancel", show=False)]
-    job: Job | None = None
-
-    def controls(self, bindings: Iterable[Binding], classes: str = "") -> ComposeResult:
-        """Yield a row of buttons, and the progress bar that takes its place during a job."""
-        yield ActivityBar()
-        yield Horizontal(*map(key_button, bindings), id="actions", classes=classes)
-
-    def follow(self, job: Job | None) -> None:
-        """Show the progress of a job that has just started. With None, show the buttons again."""
-        self.job = job
-        if self.is_attached:
-            self.query_one(ActivityBar).follow(self.app.tasks.shown if job else None)
-            self.query_one("#actions").display = job is None
-
-    def show_findings(self, findings: Sequence[Finding]) -> None:
-        self.query_one(FindingsList).show(findings)
-        self.query_one(FindingsList).display = bool(findings)
-
-    def action_cancel(self) -> None:
-        """Stop the job, or if none is running, close."""
-        if self.job and not self.job.cancelled:
-            self.job.cancel()
-        else:
-            self.dismiss(None)
-
-    def action_back(self) -> None:
-        """Handle the progress bar's Cancel."""
-        self.action_cancel()
-
-
-def key_button(binding: Binding) -> Button:
-    """Make a button that shows a key, and does what the key does."""
-    label = Content.assemble((binding.key, "bold $text-accent"), f" {binding.description}")
-    return Button(label, compact=True, action=f"screen.{binding.action}", tooltip=binding.tooltip)
 
 
 class Ask(Dialog[list[str]]):

@@ -18,8 +18,9 @@ from workbench.profile.profile import Profile, read_profile
 from workbench.profile.trace import write_trace
 
 from .browse import Browse
-from .dialogs import WorkDialog, ask_where_to_write
+from .dialogs import ask_where_to_write
 from .widgets.findings import FindingsList
+from .work_dialog import WorkDialog
 
 _ROWS = 100
 _VIEWS = {"op": "By op", "layer": "By layer", "shape": "By shape", "cpu": "On the CPU", "change": "Change"}
