@@ -100,6 +100,9 @@ async def using(size=LARGE, *, simulate=True, serial=None, presenting=None, them
     app = WorkbenchApp(Session(simulate=simulate, serials=[serial] if serial else []), presenting)
     if theme:
         app.theme = theme
+    # Toasts stay until they are cleared, so that what is on screen does not depend on how long a test has taken.
+    notify = app.notify
+    app.notify = lambda *words, **options: notify(*words, **options | {"timeout": 3600})
     unexpected = []
     complain = app.tasks.complain
     app.tasks.complain = lambda error: (error.title == UNEXPECTED and unexpected.append(error.remedy), complain(error))
