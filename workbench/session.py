@@ -21,6 +21,7 @@ from workbench.text import nearest, sanitize
 
 _RECONNECT_SECONDS = 12
 """A hub tries a lost network device again about every ten seconds."""
+_CHIP_NAME = re.compile(r"[A-Za-z]{1,4}\d{2,4}\w{0,4}(-\w+)?")
 
 
 class Session:
@@ -133,6 +134,12 @@ class Session:
                 self._notify(f"Connecting to {serial}")
                 hub.attached([serial])
 
+    def resolve_chips(self) -> None:
+        """Replace each chip that -s named with its device's serial. A name that fits no device is left as it is."""
+        if any(map(_CHIP_NAME.fullmatch, self.serials)):
+            with suppress(NoDevice):
+                self.serials = tuple(each.serial for each in self._find_named())
+
     def no_device(self) -> NoDevice:
         """Return the error that explains an empty list."""
         return self.hubs[0].no_device()
@@ -188,7 +195,7 @@ class Session:
     def _with_chip(self, chip: str) -> list[Attached]:
         from workbench.inventory.survey import read_facts
 
-        if not re.fullmatch(r"[A-Za-z]{1,4}\d{2,4}\w{0,4}(-\w+)?", chip):
+        if not _CHIP_NAME.fullmatch(chip):
             return []
         found = []
         for each in itertools.chain.from_iterable(self._listings()):
