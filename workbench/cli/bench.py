@@ -15,6 +15,7 @@ from workbench.bench.saved_results import read_results
 from workbench.bench.sustain import SustainedRun, read_minutes
 from workbench.bench.wording import SIMULATED, gate_text
 from workbench.bench.workload import LONGEST_PROMPT_TOKENS, Workload, read_counts
+from workbench.cli.help import Command
 from workbench.cli.options import chosen_devices, json_option, ready_setup, sweep_options
 from workbench.cli.output import emit_json, only_flag, out, progress, show_error, show_findings
 from workbench.cli.several import all_option, error_json, show_heading, wants_several
@@ -54,9 +55,11 @@ class _Target:
     form: str | None
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("-r", "--repeats", type=click.IntRange(1, 1000), metavar="N", help="Runs to count: 5, or 2 to tune.")
-@click.option("-n", "tokens", type=click.IntRange(2, 10**6), metavar="N", help="Tokens in each answer (128).")
+@click.option(
+    "-n", "--max-tokens", "tokens", type=click.IntRange(2, 10**6), metavar="N", help="Tokens in each answer (128)."
+)
 @click.option("-p", "--prompt", metavar="TEXT", help="In place of the standard prompt.")
 @click.option("--prompt-tokens", multiple=True, metavar="N,...", help="Make up a prompt of each length.")
 @click.option("--label", metavar="NAME", help="A name for `compare` to find this bench by.")

@@ -11,6 +11,7 @@ from workbench.bringup.checklist import assess, without_device
 from workbench.bringup.partial import EMPTY
 from workbench.bringup.routes import describe, is_open, key_of, named
 from workbench.bringup.steps import Checklist, State, Step
+from workbench.cli.help import Command
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, out, progress, show_findings
 from workbench.device.protocol import Device
@@ -29,7 +30,7 @@ _COLOURS = {
 _PRACTICE_BOARD = "simulated-sa8295"
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--route", metavar="NAME", help="The way to go, from the list: llama.cpp, genie, cpu, npu...")
 @click.option("--fix", is_flag=True, help="Apply each fix on offer, stage, test, and save the setup that works.")
 @click.option("--start-over", is_flag=True, help="Forget the setup of this device's last bring-up.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import setup_options
 from workbench.cli.output import force_option, label_if_simulated, verbose_option
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from workbench.setups.setup import Setup
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--system", metavar="TEXT", help="The system prompt: standing instructions for the model.")
 @click.option("-n", "--max-tokens", type=click.IntRange(1, 10**7), metavar="N", help="At most, in one answer (2048).")
 @force_option

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import emit_json, progress
 from workbench.device.protocol import Device
@@ -18,7 +19,7 @@ from workbench.text import counted, sanitize, size
 _MOST_LISTED = 20
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("setups", nargs=-1, metavar="[SETUP]...")
 @click.option("--unused", is_flag=True, help="Remove unfinished transfers, and models that no setup uses.")
 @click.option("--all", "everything", is_flag=True, help="Remove all that Workbench put on the device.")

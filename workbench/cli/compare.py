@@ -4,12 +4,13 @@ import click
 
 from workbench.bench import export, views
 from workbench.bench.compare import compare_named
+from workbench.cli.help import Command
 from workbench.cli.history import load_runs
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, only_flag, out
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("names", nargs=-1, metavar="[BEFORE AFTER | SETUP]")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @json_option

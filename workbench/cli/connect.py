@@ -2,11 +2,12 @@
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import device_options
 from workbench.session import Session
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("address")
 @click.option("--pair", "code", metavar="CODE", help="Pair first-time, with the code that the device shows.")
 @click.option("--forget", is_flag=True, help="Stop listing the device. Nothing on it is changed.")

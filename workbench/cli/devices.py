@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import emit_json, out, progress, show_error
 from workbench.device.protocol import READY
@@ -34,12 +35,12 @@ class _Unusable:
     remedy: str
 
 
-@click.command()
+@click.command(cls=Command)
 @device_options
 @json_option
 @click.option("--markdown", is_flag=True, help="Print Markdown for a bug report, without serial numbers.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every fact with its source, and the known issues.")
-@click.option("--refresh", is_flag=True, help="Measure again what is cached for this build.")
+@click.option("--refresh", is_flag=True, help="Ask the NPU and the GPU again, and not the cache.")
 @click.option("--retry", is_flag=True, help="Ask even what lost the device the last time.")
 def devices(session: Session, as_json: bool, markdown: bool, verbose: bool, refresh: bool, retry: bool) -> None:
     """What each device is, and which backends will work on it.

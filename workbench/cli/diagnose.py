@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import global_options, json_option, open_session, saved_names
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.diagnosis.context import Setting
@@ -13,7 +14,7 @@ from workbench.job import Job
 from workbench.text import sanitize
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False, allow_dash=True))
 @click.option(
     "--skel",

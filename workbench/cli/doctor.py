@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
 from workbench.cli.several import all_option, on_chosen_devices
@@ -24,7 +25,7 @@ from workbench.setups.setup import Setup
 from workbench.text import counted, sanitize
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--on-device", "folder", metavar="DIR", help="Check a folder that was staged by hand, in place.")
 @click.option("--soc", metavar="CHIP", help="Check against this chip, such as SM8750, with no device.")
 @click.option("-v", "--verbose", is_flag=True, help="Show the system's libraries too, and the environment.")

@@ -2,6 +2,7 @@
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import emit_json
 from workbench.downloads.stored import list_stored, remove
@@ -9,7 +10,7 @@ from workbench.session import Session
 from workbench.text import counted, sanitize, size
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--remove", "names", multiple=True, metavar="NAME", help="Delete this one, named exactly as listed.")
 @json_option
 @device_options

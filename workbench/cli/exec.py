@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import device_options, json_option
 from workbench.cli.output import (
     Watcher,
@@ -28,7 +29,7 @@ _LONGEST_JSON_OUTPUT = 100_000_000
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(\[[0-?]{0,32})?\Z")
 
 
-@click.command("exec")
+@click.command("exec", cls=Command)
 @click.argument("program", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("args", nargs=-1, metavar="[-- ARGS]")
 @click.option("--libs", type=click.Path(), multiple=True, help="A folder, SDK or archive with its skels.")

@@ -5,6 +5,7 @@ import textwrap
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json
 from workbench.diagnosis import codes, glossary
@@ -20,7 +21,7 @@ def _complete(_ctx: click.Context, _parameter: click.Parameter, typed: str) -> l
 
 
 # A signed code such as -2147482611 looks like an option.
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(context_settings={"ignore_unknown_options": True}, cls=Command)
 @click.argument("words", nargs=-1, metavar="[CODE, CAUSE OR WORDS]", shell_complete=_complete)
 @json_option
 def explain(words: tuple[str, ...], as_json: bool) -> None:

@@ -7,6 +7,7 @@ import click
 
 from workbench.artifacts.source import HostFile, HostFolder
 from workbench.choosing.offer import fetch_headers, finish_models, model_downloads, runtime_folders
+from workbench.cli.help import Command
 from workbench.cli.options import chosen_devices, json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
 from workbench.doctor.check import check
@@ -19,7 +20,7 @@ from workbench.setups.setup import Setup
 from workbench.text import sanitize, size
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--update", is_flag=True, help="Look for a newer release:latest, and newer files of a hub model.")
 @click.option("--force", is_flag=True, help="Download even a model that cannot run on the device.")
 @click.option("--all", "everywhere", is_flag=True, help="Get what each usable device needs.")

@@ -4,12 +4,13 @@ import click
 
 from workbench.bench import history as engine
 from workbench.bench.records import Run
+from workbench.cli.help import Command
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, only_flag, out
 from workbench.text import counted
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("words", nargs=-1, metavar="[WORD]...")
 @click.option("--prefill", is_flag=True, help="Chart the prompt's speed, not the answer's.")
 @click.option("--over-time", is_flag=True, help="Chart each setup's benches in order, with what changed.")

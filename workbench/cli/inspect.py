@@ -10,6 +10,7 @@ from workbench.artifacts import describe
 from workbench.artifacts import inspect as engine
 from workbench.artifacts.inspect import disagreements
 from workbench.artifacts.kinds import Artifact, Broken
+from workbench.cli.help import Command
 from workbench.cli.options import json_option
 from workbench.cli.output import emit_json, progress
 from workbench.inventory.socs import by_soc_model
@@ -17,7 +18,7 @@ from workbench.runtimes.registry import read_model
 from workbench.text import sanitize
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False, path_type=Path))
 @json_option
 def inspect(paths: tuple[Path, ...], as_json: bool) -> None:

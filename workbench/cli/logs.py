@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from workbench.cli.help import Command
 from workbench.cli.options import device_options, json_option
 from workbench.diagnosis.relevance import NPU_AND_GPU, parse_query
 from workbench.job import Job
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _COLOURS = {"W": "yellow", "E": "red", "F": "red"}
 
 
-class _TakesNegatedKeys(click.Command):
+class _TakesNegatedKeys(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A leading space keeps `-tag:x` from being read as flags."""
         return super().parse_args(

@@ -9,47 +9,48 @@ from typing import Any
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import ARGUMENTS, global_options, open_session, refuse_repeats
 from workbench.errors import BadInput, Cancelled, WorkbenchError
 
 COMMANDS = {
-    "Devices and files": {
-        "devices": "What each device is, and which backends will work on it",
+    "Start here": {
+        "chat": "Chat with a model on the device; it downloads what is missing",
+        "devices": "List the devices, and what will work on each",
         "connect": "Reach a phone over Wi-Fi, or a Linux board over SSH",
-        "inspect": "What files really are",
-        "bringup": "The checklist from a cable to first tokens",
+        "bringup": "Take a new board from a cable to first tokens, step by step",
     },
-    "Running a model": {
-        "chat": "Chat with a model on the device",
-        "doctor": "Will this setup load? Changes nothing",
-        "stage": "Check a setup, then send what the device lacks",
-        "run": "Stage, then generate an answer",
-        "serve": "An OpenAI-style endpoint on this host's loopback",
-        "exec": "Stage, run and diagnose any FastRPC program",
-        "present": "Open presenter mode",
-        "clean": "Show what uses the device's space, and free it",
-    },
-    "Downloading": {
-        "models": "Models that suit the device",
+    "Get a model": {
+        "models": "List models that suit the device",
         "get": "Download a runtime and a model, to run later with no network",
-        "downloads": "List what was downloaded, or remove some",
+        "downloads": "List or remove what was downloaded",
     },
-    "Measuring": {
-        "bench": "Measure a setup, sweep its settings, or find the fastest",
-        "profile": "Where the time goes, op by op",
-        "compare": "Did a change make it faster?",
+    "Run a model": {
+        "run": "Answer one prompt, and say how fast and where it ran",
+        "serve": "Let other programs use the model, through the OpenAI API",
+        "present": "Show a demo to an audience, or rehearse one",
+        "stage": "Send the runtime and the model to the device, and run nothing",
+        "exec": "Send and run a program of your own that uses the NPU",
+        "clean": "Show what Workbench keeps on the device, and remove it",
+    },
+    "Measure": {
+        "bench": "Measure the speed, try several settings, or find the fastest",
+        "compare": "Say whether a change made it faster",
+        "profile": "Show where the NPU's time goes",
         "history": "Show past runs",
     },
-    "When it fails": {
+    "Find a fault": {
+        "doctor": "Check whether a runtime and a model will load; changes nothing",
+        "inspect": "Say what a library, a model or a folder really is",
         "logs": "Follow the device's log",
-        "diagnose": "Find the causes in a saved log",
-        "explain": "What an error code or a cause means",
+        "diagnose": "Find the cause of a failure in a saved log",
+        "explain": "Say what an error code or a cause means",
         "report": "Write a report to share",
     },
 }
 
 
-class Commands(click.Group):
+class Commands(Command, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in COMMANDS.values() for name in section]
 
@@ -84,6 +85,10 @@ class Commands(click.Group):
             ctx.fail(error.title)
         return super().parse_args(ctx, args)
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        super().format_options(ctx, formatter)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
@@ -111,13 +116,16 @@ class Commands(click.Group):
     cls=Commands,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 fine, 1 an error finding or a failed run, 2 bad usage or input, 3 no usable device.",
+    epilog="Exit codes: 0 fine, 1 a failed check or run, 2 bad usage or input, 3 no usable device.",
 )
 @global_options
 @click.version_option(package_name="hexagon-workbench")
 @click.pass_context
 def workbench(ctx: click.Context, /, **_: object) -> None:
-    """Run LLMs on Snapdragon devices, over adb or SSH. With no command, opens the app."""
+    """Run LLMs on Snapdragon devices, over adb or SSH. With no command, opens the app.
+
+    New here? Plug in a phone and run `workbench chat`. With no device at hand, add --simulate.
+    """
     if ctx.invoked_subcommand is None:
         from workbench.cli.present import open_app
 

@@ -3,6 +3,7 @@
 import click
 
 from workbench.choosing.models import Choice, default_choice, list_models
+from workbench.cli.help import Command
 from workbench.cli.options import chosen_devices, device_options, json_option
 from workbench.cli.output import emit_json, progress
 from workbench.errors import NoDevice
@@ -12,7 +13,7 @@ from workbench.session import Session
 from workbench.text import sanitize
 
 
-@click.command()
+@click.command(cls=Command)
 @json_option
 @device_options
 def models(session: Session, as_json: bool) -> None:

@@ -41,7 +41,7 @@ global_options = _together(
     ),
     click.option("-H", "adb_host", metavar="HOST", help="The adb server's host."),
     click.option("-P", "adb_port", type=click.IntRange(1, 65535), metavar="PORT", help="The adb server's port."),
-    click.option("--simulate", is_flag=True, help="Use the simulated practice devices."),
+    click.option("--simulate", is_flag=True, help="Practise on simulated devices."),
 )
 
 
@@ -113,12 +113,15 @@ _SETUP_FLAGS: dict[str, dict[str, Any]] = {
     "runtime": {"type": _PATH, "help": "A runtime's folder or archive, release:TAG or release:latest."},
     "model": {"type": _PATH, "help": "A GGUF file, a model folder, hf:ORG/REPO[:QUANT] or device:PATH."},
     "libs": {"type": _PATH, "multiple": True, "help": "An SDK, folder or archive to take libraries from."},
-    "backend": {"type": click.Choice(["auto", "npu", "opencl", "vulkan", "cpu"], case_sensitive=False)},
+    "backend": {
+        "type": click.Choice(["auto", "npu", "opencl", "vulkan", "cpu"], case_sensitive=False),
+        "help": "Where the model runs. opencl and vulkan use the GPU.",
+    },
     "env": {"multiple": True, "metavar": "NAME=VALUE", "help": "A variable for the runtime."},
-    "htp_arch": {"metavar": "vNN", "help": "The NPU's arch, for a chip that stays unknown."},
+    "htp_arch": {"metavar": "vNN", "help": "The NPU's version, such as v73, if Workbench cannot tell it."},
     "fix_config": {"is_flag": True, "default": None, "help": "Stage the model's config with its faults corrected."},
     "draft_model": {"type": _PATH, "help": "A small model for speculative decoding."},
-    "threads": {"metavar": "N", "help": "CPU threads. By default, from the device's clusters."},
+    "threads": {"metavar": "N", "help": "CPU threads. By default, chosen to suit the device's cores."},
     "cpu_mask": {"metavar": "HEX", "help": "The cores to run on."},
     "context": {"metavar": "N", "help": "Context length in tokens."},
     "temperature": {"metavar": "T", "help": "Sampling temperature; 0 is greedy."},
@@ -126,6 +129,8 @@ _SETUP_FLAGS: dict[str, dict[str, Any]] = {
     "top_p": {"metavar": "P", "help": "Sample from the likeliest tokens that add up to P."},
     "seed": {"metavar": "N", "help": "Seed for sampling."},
 }
+SETUP_PARAMS = frozenset({*_SETUP_FLAGS, "yes"})
+DEVICE_PARAMS = frozenset({"serial", "adb_host", "adb_port", "simulate"})
 _SWEPT = ("runtime", "model", "backend", "threads")
 """The flags that `bench` takes more than once."""
 

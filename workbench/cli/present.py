@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import partial_setup_options, ready_setup
 from workbench.errors import BadInput, NoDevice
 from workbench.session import Session
@@ -16,6 +17,7 @@ def open_app(session: Session, presenting: Setup | None = None) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise BadInput("The app needs a terminal", "For a script, see the commands in `workbench --help`.")
     session.sign_in()
+    session.resolve_chips()
     # screens/ lies beside this package in the source tree, where mypy cannot follow.
     from workbench.screens.app import WorkbenchApp  # type: ignore[import-not-found]
 
@@ -24,7 +26,7 @@ def open_app(session: Session, presenting: Setup | None = None) -> None:
     raise click.exceptions.Exit(app.return_code or 0)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--rehearse", is_flag=True, help="Run every prompt and comparison now, and keep a recording.")
 @partial_setup_options
 def present(session: Session, fields: dict[str, Any], rehearse: bool) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, exit_for, out, progress, show_findings
 from workbench.errors import BadInput
@@ -23,7 +24,7 @@ _INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--log", type=_INPUT, metavar="FILE", help="Read a saved log, and run nothing; - is stdin.")
 @click.option("--against", type=_INPUT, metavar="FILE", help="Compare with an earlier profile's log.")
 @click.option("--save", type=_OUTPUT, help="Keep the run's log, for --log or --against.")

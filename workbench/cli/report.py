@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import optional_setup_options
 from workbench.cli.output import progress
 from workbench.device.protocol import Device
@@ -14,7 +15,7 @@ from workbench.setups.setup import Setup
 from workbench.storage import refuse_to_replace, write_whole
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A file ending in .html or .md.")
 @click.option("--html", is_flag=True, help="Print HTML, not Markdown, when there is no -o.")
 @click.option(

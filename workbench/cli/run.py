@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import (
     Watcher,
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from workbench.session import Session
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("-p", "--prompt", metavar="TEXT", help="What to ask.")
 @click.option("-f", "--file", type=click.File("rb"), help="Take the prompt from a file; - is stdin.")
 @click.option("-n", "--max-tokens", type=click.IntRange(1, 10**7), metavar="N", help="At most this many (512).")

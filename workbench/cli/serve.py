@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import setup_options
 from workbench.cli.output import (
     Watcher,
@@ -22,14 +23,20 @@ if TYPE_CHECKING:
     from workbench.setups.setup import Setup
 
 
-@click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=8080, metavar="N", help="8080; 0 takes any.")
+@click.command(cls=Command)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8080,
+    metavar="N",
+    help="The port to listen on (8080); 0 takes any free one.",
+)
 @click.option("--allow-origin", "origins", multiple=True, metavar="URL", help="Let this web page use it. Repeatable.")
 @force_option
 @verbose_option
 @setup_options
 def serve(session: Session, setup: Setup, port: int, origins: tuple[str, ...], force: bool, verbose: bool) -> None:
-    """Serve a setup as an OpenAI-style endpoint on this host's loopback, until Ctrl+C.
+    """Serve a setup as an OpenAI-style endpoint for programs on this computer, until Ctrl+C.
 
     Prints the base URL once the model is loaded, and then each request's speed. It needs no key, refuses web
     pages, and carries on after a pulled cable.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import click
 
+from workbench.cli.help import Command
 from workbench.cli.options import json_option, setup_options
 from workbench.cli.output import show_findings
 from workbench.cli.several import all_option, on_chosen_devices
@@ -41,7 +42,7 @@ class _Result:
         return "reused" if file.destination in self.staged.reused else "unchanged"
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, and change nothing.")
 @click.option("--force", is_flag=True, help="Stage even if the check finds an error.")
 @all_option
