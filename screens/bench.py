@@ -43,8 +43,8 @@ _ACTIONS = (
 _COPY_RESULT = Binding("y", "copy_result", "Copy", tooltip="Copy the result as Markdown, for a pull request")
 _HISTORY_ACTIONS = (
     Binding("h", "next_view", "View", tooltip="Show the history side by side, over time, or as a timeline"),
-    Binding("m", "metric", "Decode or prefill", tooltip="Choose the speed that the history shows"),
-    Binding("e", "export", "Copy CSV", tooltip="Copy the whole history as CSV"),
+    Binding("H", "metric", "Decode or prefill", tooltip="Choose the speed that the history shows"),
+    Binding("Y", "export", "Copy CSV", tooltip="Copy the whole history as CSV"),
 )
 _VIEWS = ("side by side", "over time", "last sustained run")
 _LAST_TWO = "Last two builds"
@@ -77,7 +77,7 @@ class BenchScreen(WorkDialog):
         )
         with self.box() as box:
             # The app's own rule for dialogs outranks this screen's style sheet.
-            box.set_styles("width: 120; max-width: 100%; height: 100%; max-height: 40;")
+            box.set_styles("width: 120; max-width: 100%; height: 100vh; max-height: 40;")
             with VerticalScroll(id="bench-body"):
                 yield Static(Content("\n").join(lines), id="bench-result")
                 yield Static(id="bench-problem")

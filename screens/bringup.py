@@ -36,7 +36,7 @@ The steps from a cable to first tokens, on the route in the top row. Each checks
 first that needs you.
 
 **Enter** does what the step offers: it applies a fix, opens a folder picker, stages or tests. Where the fix is a
-command for you to run, **c** copies it; come back, or press **k**, and everything is checked again.
+command for you to run, **y** copies it; come back, or press **k**, and everything is checked again.
 
 The setup that you build here is remembered for this device, and the other pages use it. Once it has answered, it
 is saved under a name of its own.
@@ -44,8 +44,8 @@ is saved under a name of its own.
     BINDINGS = [
         Binding("enter", "act", "Do it", priority=True, show=False, tooltip="Do what the step offers"),
         Binding("f", "act", show=False),
-        Binding("o", "pick", "Pick", show=False, tooltip="Point at this step's folder or file"),
-        Binding("c", "copy", "Copy", show=False, tooltip="Copy this step's command"),
+        Binding("o", "pick", "Open", show=False, tooltip="Point at this step's folder or file"),
+        Binding("y", "copy", "Copy", show=False, tooltip="Copy this step's command"),
         Binding("x", "explain", "Explain", show=False, tooltip="What this step's fault means"),
         Binding("k", "check", "Check again", tooltip="Look at the files and the device again"),
         Binding("e", "edit", "Edit setup", tooltip="Change any part of the setup"),
@@ -187,7 +187,8 @@ is saved under a name of its own.
                 self._work("Checking", lambda device, job: actions.choose_route(device, setup, key, saved, job))
 
         times = {title: each.cost.partition(":")[0] for title, each in routes.items()}
-        self.app.push_screen(Choose("Choose a route", times), use)
+        current = self.checklist and self.checklist.route
+        self.app.push_screen(Choose("Choose a route", times, current.title if current else None), use)
 
     def _nothing_to(self, verb: str) -> None:
         if step := self.step:

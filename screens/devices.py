@@ -35,8 +35,8 @@ class DevicesPage(Page):
 
     **Enter** starts a chat on the device. With no setup, it offers a model and a runtime to download.
 
-    Plugging in only reads. Enter, a click or **m** measures the device too: that runs a small probe, which asks the
-    NPU and OpenCL what they are, and `cmd gpu vkjson`. The answers are kept until the system is updated.
+    Plugging in only reads. Enter, a click or **k** checks the device too: a small program then asks
+    its NPU and GPU what they are. The answers are kept until the system is updated.
 
     Each fact is followed by its source. **✓** should work, **!** has caveats, **✗** will not work, and **?**
     could not be told.
@@ -45,8 +45,8 @@ class DevicesPage(Page):
         Binding("enter", "chat", "Chat", priority=True, tooltip="Chat with a model on this device"),
         Binding("i", "issues", "Advice", tooltip="Show what to do, and the known issues with their sources"),
         Binding("y", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
-        Binding("v", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
-        Binding("m", "measure", "Measure", tooltip="Run the probe and the other slow questions afresh"),
+        Binding("c", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
+        Binding("k", "measure", "Check", tooltip="Ask the NPU and the GPU what they are, again"),
         Binding("w", "connect", "Connect", tooltip="Connect to a phone over Wi-Fi, or to a Linux board over SSH"),
         Binding("W", "pair", "Pair", tooltip="Pair with a device over Wi-Fi, which is needed once"),
         Binding("pagedown", "turn(1)", show=False, priority=True),
@@ -144,7 +144,7 @@ class DevicesPage(Page):
             self.app.fleet.survey(device.serial)
 
         if not any(task.group == "measure" for task in self.app.tasks.running):
-            self.app.tasks.start("Measuring", measure, lambda _: self.app.say("Measured"), group="measure")
+            self.app.tasks.start("Checking", measure, lambda _: self.app.say("Checked"), group="measure")
 
     def action_connect(self) -> None:
         note = (

@@ -94,9 +94,9 @@ class Confirm(Dialog[bool]):
 class Choose(Dialog[str]):
     """Asks for one of some options, each a name with a few words beside it. Returns the name."""
 
-    def __init__(self, heading: str, options: Mapping[str, str]) -> None:
+    def __init__(self, heading: str, options: Mapping[str, str], current: str | None = None) -> None:
         super().__init__(heading)
-        self._options = options
+        self._options, self._current = options, current
 
     def compose(self) -> ComposeResult:
         width = max(map(len, self._options), default=0)
@@ -106,6 +106,10 @@ class Choose(Dialog[str]):
         )
         with self.box("enter Choose · esc Close"):
             yield OptionList(*rows, compact=True)
+
+    def on_mount(self) -> None:
+        if self._current and self._current in self._options:
+            self.query_one(OptionList).highlighted = list(self._options).index(self._current)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(event.option.id)

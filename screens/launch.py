@@ -38,6 +38,8 @@ from .widgets.transcript import Transcript
 
 T = TypeVar("T")
 _SAMPLE_PROMPT = "What is the capital of France?"
+_WELCOME = "Press Enter to chat, or r to run a sample prompt."
+_WELCOME_WHILE_TYPING = "Type a question, and press Enter."
 _BUSY = "The model is busy. Escape stops it."
 
 
@@ -51,20 +53,20 @@ class LaunchPage(Page):
     """
     SCOPED_CSS = False
     BINDINGS = [
-        Binding("enter,i", "type", "Chat", tooltip="Type a prompt"),
+        Binding("enter", "type", "Chat", tooltip="Type a prompt"),
         Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
-        Binding("v", "serve", "Serve", tooltip="An OpenAI-style endpoint on this host, for the chat's model"),
+        Binding("v", "serve", "Serve", tooltip="Let other programs use the model, through the OpenAI API"),
         Binding("v", "stop_serving", "Stop serving", tooltip="Close the endpoint"),
         Binding("e", "edit_setup", "Edit setup", tooltip="Pick the runtime, the model and their options"),
-        Binding("M", "pick_model", "Models", False, tooltip="Pick another model: one at hand, or one to download"),
+        Binding("m", "pick_model", "Models", tooltip="Pick another model: one at hand, or one to download"),
         Binding("n,ctrl+n", "new_chat", "New chat", tooltip="Forget the turns so far"),
         Binding("b", "bench", "Bench", tooltip="Measure or tune the setup, and compare past runs"),
-        Binding("o", "open_setup", "Open", tooltip="Open a saved setup"),
         Binding("ctrl+s", "save_setup", "Save", tooltip="Save the setup in workbench.toml"),
+        Binding("o", "open_setup", "Open", tooltip="Open a saved setup"),
         Binding("S", "system_prompt", "System prompt", tooltip="Standing instructions for the model in a chat"),
-        Binding("m", "command", "Command", tooltip="The exact command of the latest launch"),
+        Binding("M", "command", "Command", tooltip="The exact command of the latest launch"),
         Binding("t", "thinking", "Thinking", False, tooltip="Show or fold what the model thought before its answer"),
-        Binding("k", "known_answer", "Known answer", False, tooltip="Check the backend's answer against the CPU's"),
+        Binding("K", "known_answer", "Known answer", False, tooltip="Check the backend's answer against the CPU's"),
         Binding("u", "unload", "Unload", False, tooltip="Take the chat's model out of the device's memory"),
         Binding("y", "copy_answer", "Copy answer", False, tooltip="Copy the latest answer"),
         Binding("pageup", "scroll_chat(-1)", show=False, priority=True),
@@ -73,7 +75,7 @@ class LaunchPage(Page):
 
     def __init__(self, *, id: str) -> None:
         super().__init__(id=id)
-        self._transcript = Transcript("Press Enter to chat, or r to run a sample prompt.")
+        self._transcript = Transcript(_WELCOME)
         self._figures = Figures(classes="panel summary")
         self._findings = FindingsList(classes="panel")
         self._input = PromptInput("Ask anything")
@@ -99,6 +101,7 @@ class LaunchPage(Page):
         self.watch(self.app, "setup", self._setup_changed, init=False)
         self.watch(self.app, "serial", lambda: self._start_afresh(), init=False)
         self.watch(self.app, "plan", self._show_plan)
+        self.watch(self._input, "has_focus", self._show_welcome)
 
     def on_unmount(self) -> None:
         if self._conversation:
@@ -337,7 +340,7 @@ class LaunchPage(Page):
         """Show how an answer ended. An error ends the turn, and a warning is mentioned only once in a chat."""
         problems = faults(outcome.findings)
         if any(finding.cause == "garbled-output" for finding in problems):
-            self._remark("! This looks garbled. Press k to check it against the CPU.", "$text-warning")
+            self._remark("! This looks garbled. Press K to check it against the CPU.", "$text-warning")
         elif not outcome.ok:
             self._remark(f"✗ {problems[0].title}", "$text-error")
         else:
@@ -377,6 +380,9 @@ class LaunchPage(Page):
         self._figures.reset()
         self._warned.clear()
         self.remove_class("-begun")
+
+    def _show_welcome(self, is_typing: bool) -> None:
+        self._transcript.welcome.update(_WELCOME_WHILE_TYPING if is_typing else _WELCOME)
 
     def _show_titles(self, placement: Shares | None = None) -> None:
         chat, setup = self.query_one("#chat"), self.app.setup

@@ -145,7 +145,7 @@ class LibrariesPage(Page):
             self._table.mark_used(plan)
             self._tree.show(plan.tree)
             fine = f"✓ Nothing was found that would stop it.\n\nIt will run on {plan.backend.place}. {plan.why}"
-            stage = f"Press s to stage {counted(len(plan.files), 'file')}."
+            stage = f"Press r to run it, or s only to stage its {counted(len(plan.files), 'file')}."
             self._show_findings(summary(plan.findings), plan.findings, f"{fine}\n\n{stage}")
             return
         self._table.mark_used(None)

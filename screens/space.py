@@ -87,7 +87,7 @@ class SpaceDialog(Dialog[None]):
             if agreed:
                 app.tasks.start("Removing", lambda job: space.clean(device, job, selection, also), cleaned)
 
-        note = "These may be the only copies." if also else "The files on this host are not touched."
+        note = "These may be the only copies." if also else "The files on this computer are not touched."
         app.push_screen(Confirm("Free space", f"{question}\n\n{note}", "Remove", safe=True), answered)
 
     def _measure(self) -> None:

@@ -132,7 +132,7 @@ def _notice(state: FleetState) -> Content:
             title, remedy = lost.title, lost.remedy
         remedy += " What follows is from when it was last seen." if state.inventory else ""
     elif failure := state.failures.get(selected.serial):
-        title, remedy = failure.title, f"{failure.remedy} Press m to ask again."
+        title, remedy = failure.title, f"{failure.remedy} Press k to ask again."
     else:
         return Content() if state.inventory else Content.styled("Reading…", "dim")
     return Content.assemble((f"✗ {sanitize(title)}\n", "bold $text-error"), sanitize(remedy).strip())
@@ -140,10 +140,10 @@ def _notice(state: FleetState) -> Content:
 
 def _hint(state: FleetState, inventories: Sequence[Inventory]) -> str:
     if len(inventories) > 1:
-        return "≠ marks a difference · v Back"
+        return "≠ marks a difference · c Back"
     if not inventories or not state.ready:
         return ""
     if state.serial in state.probing:
-        return "Measuring…"
+        return "Checking…"
     measured = state.serial in state.chosen or inventories[0].simulated
-    return f"{'' if measured else 'm Measure the NPU and GPU · '}i Advice · pgdn More"
+    return f"{'' if measured else 'k Check the NPU and GPU · '}i Advice · pgdn More"

@@ -34,16 +34,16 @@ _COPY_LIMIT = 10_000
 class LogPane(Styled, Vertical):
     KEYS_HEADING = "In the log"
     BINDINGS = [
-        Binding("f", "filter", "Filter", tooltip="Show only the lines that a query selects, past ones too"),
+        Binding("F", "filter", "Filter", tooltip="Show only the lines that a query selects, past ones too"),
         Binding("slash", "search", "Search", tooltip="Go to a match, and keep the lines around it"),
         Binding("n", "next_match(False)", "Next match", show=False, tooltip="Go to the search's next match"),
         Binding("N", "next_match(True)", "Previous match", show=False, tooltip="Go to the search's previous match"),
-        Binding("e", "next_error(False)", "Error", tooltip="Go to the next error"),
-        Binding("E", "next_error(True)", "Previous error", show=False, tooltip="Go to the previous error"),
+        Binding("]", "next_error(False)", "Error", tooltip="Go to the next error"),
+        Binding("[", "next_error(True)", "Previous error", show=False, tooltip="Go to the previous error"),
         Binding("space", "pause", "Pause", tooltip="Hold the lines still, or carry on. Capture continues"),
         Binding("end,G", "follow", "Follow", show=False, tooltip="Go to the newest line, and stay there"),
         Binding("a", "everything", "All lines", show=False, tooltip="Show everything, or go back to the filter"),
-        Binding("c", "context", "Context", show=False, tooltip="Show the lines around each that matches"),
+        Binding("C", "context", "Context", show=False, tooltip="Show the lines around each that matches"),
         Binding("w", "wrap", "Wrap", show=False, tooltip="Wrap long lines. Unwrapped, ← and → scroll them"),
         Binding("z", "fold", "Fold repeats", show=False, tooltip="Show a line that repeats once, with a count"),
         Binding("t", "tag('')", "Only this tag", show=False, tooltip="Add the tag under the cursor to the filter"),
@@ -51,7 +51,7 @@ class LogPane(Styled, Vertical):
         Binding("enter", "details", "Line details", show=False, tooltip="The whole line, with its codes explained"),
         Binding("v", "select", "Select", show=False, tooltip="Start or end a selection; or drag, or Shift+↑↓"),
         Binding("y", "copy", "Copy", tooltip="Copy the selection, the cursor's line, or else the screenful"),
-        Binding("S", "save", "Save", tooltip="Write the lines that the view selects to a file"),
+        Binding("ctrl+s", "save", "Save", tooltip="Write the lines that the view selects to a file"),
         Binding("ctrl+l", "clear", "Clear", show=False, tooltip="Forget the lines so far, here but not on the device"),
     ]
 

@@ -39,7 +39,7 @@ def switches(lens: Lens, lines: LogLines) -> str:
     """Write the pane's switches as markup that can be clicked. Their keys show only while they work."""
     each = (
         ("a", "All", "everything", lens.query is EVERYTHING),
-        ("c", "Context", "context", lens.context),
+        ("C", "Context", "context", lens.context),
         ("w", "Wrap", "wrap", lines.wrap),
         ("z", "Fold", "fold", lens.fold),
     )

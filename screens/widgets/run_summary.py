@@ -30,7 +30,7 @@ class SetupSummary(Static):
             )
         elif isinstance(plan, Plan):
             weights = f" ({size(plan.model_bytes)})" if plan.model_bytes else ""
-            backend = f"{plan.backend}. {plan.why}"
+            backend = f"{plan.backend.place.removeprefix('the ')}. {plan.why}"
             self.update(_rows(("model", f"{setup.model_name}{weights} on {plan.runtime}"), ("backend", backend)))
         else:
             state = ("✗", f"{plan.title}. {plan.remedy}") if plan else ("backend", setup.backend)

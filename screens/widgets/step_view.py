@@ -50,7 +50,7 @@ class StepView(Styled, VerticalScroll, can_focus=False):
         if not (step := self.step):
             return
         yield Static(Content(step.explanation), classes="explanation")
-        if step.summary not in [finding.title for finding in step.findings]:
+        if step.key != "route" and step.summary not in [finding.title for finding in step.findings]:
             yield Static(Content.styled(f"{step.state.symbol} {sanitize(step.summary)}", f"bold {STYLES[step.state]}"))
         if step.findings:
             findings = FindingsList()
@@ -73,7 +73,7 @@ class StepKeys(Styled, VerticalGroup):
         if step.pick:
             yield _Key("o" if step.action else "enter", f"Choose {step.pick.what}…", "pick")
         if step.command:
-            yield _Key("c", "Copy the commands" if "\n" in step.command else "Copy the command", "copy")
+            yield _Key("y", "Copy the commands" if "\n" in step.command else "Copy the command", "copy")
 
 
 class _Key(HorizontalGroup):

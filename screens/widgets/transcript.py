@@ -17,7 +17,8 @@ _MOST_ENTRIES = 300
 class Transcript(Styled, VerticalScroll):
     def __init__(self, welcome: str) -> None:
         self._entries = VerticalGroup()
-        super().__init__(Static(Content(welcome), classes="empty"), self._entries)
+        self.welcome = Static(Content(welcome), classes="empty")
+        super().__init__(self.welcome, self._entries)
         self.reply: ReplyView | None = None
         """The latest."""
 

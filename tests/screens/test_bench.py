@@ -12,7 +12,7 @@ async def test_the_history_is_charted_and_copied(size):
         await user.press("3", "b")
         await user.sees("44.0")
         assert "[/bold] phone" in user.screen
-        await user.press("m", "e")
+        await user.press("H", "Y")
         assert "100.0" in user.screen
         assert user.app.clipboard.startswith("version,time,kind")
 

@@ -33,9 +33,9 @@ async def test_a_newcomer_meets_each_fault_in_turn_and_fixes_it_by_keyboard(size
 async def test_a_command_is_copied_whole():
     async with using(SMALL) as user:
         await press(user, "5")
-        await press(user, "down", "c")
+        await press(user, "down", "y")
         assert user.app.clipboard.startswith("cmake -B build") and "-DPOWERSERVE_USE_DUMMY=OFF" in user.app.clipboard
-        await press(user, "down", "c")
+        await press(user, "down", "y")
         assert "--soc 8295" in user.app.clipboard
 
 

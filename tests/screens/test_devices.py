@@ -35,11 +35,11 @@ async def test_advice_comes_with_its_source_and_the_facts_can_be_reached_by_key(
 async def test_two_devices_side_by_side_are_both_copied():
     async with using() as user:
         await user.until(lambda: len(user.app.state.inventories) == 4)
-        await user.press("v", "enter")
+        await user.press("c", "enter")
         await user.sees("≠ Hexagon arch")
         await user.press("y")
         assert user.app.clipboard.count("(simulated device)") == 2
-        await user.press("v")
+        await user.press("c")
         await user.sees("Will it work?")
 
 
@@ -49,7 +49,7 @@ async def test_a_real_device_is_probed_only_once_chosen_and_its_text_stays_text(
         PROFILES["sm8750"].plus(props={"ro.product.model": name}, commands={"cmd gpu vkjson": reports.vkjson()})
     )
     async with using(simulate=False) as user:
-        await user.sees("m Measure the NPU and GPU")
+        await user.sees("k Check the NPU and GPU")
         assert user.screen.count(name) >= 2
         assert list(attached.tmp().iterdir()) == []
         await user.press("enter")
@@ -57,8 +57,8 @@ async def test_a_real_device_is_probed_only_once_chosen_and_its_text_stays_text(
         await user.press("escape")
         await user.sees("1.3.0, Adreno (TM) 830")
         await user.settle()
-        await user.press("m")
-        await user.sees("Measured")
+        await user.press("k")
+        await user.sees("Checked")
 
 
 async def test_a_pulled_cable_and_a_dead_server_are_told_apart(rig):

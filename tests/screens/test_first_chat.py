@@ -14,7 +14,7 @@ async def test_two_keys_lead_from_a_device_to_a_chat(hub):
         await user.type(QUESTION)
         await user.press("enter")
         await user.sees("Paris")
-        await user.press("escape", "M")
+        await user.press("escape", "m")
         await user.sees("✓ downloaded")
     assert hub.requests == []
 

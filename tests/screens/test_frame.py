@@ -1,10 +1,16 @@
+import pkgutil
+from collections import defaultdict
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from textual.binding import Binding
 from workbench.screens.frame import PAGES
 
 from tests.rig.profiles import PROFILES
 from tests.screens.drive import LARGE, SMALL, using
+from workbench import screens
+from workbench.session import Session
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
@@ -48,7 +54,7 @@ async def test_help_says_which_keys_need_a_panel_in_focus():
 
 @pytest.mark.parametrize(
     ("keys", "answer"),
-    [("3y", "no answer to copy"), ("3u", "No model is loaded"), ("5c", "nothing to copy"), ("3l", "a All")],
+    [("3y", "no answer to copy"), ("3u", "No model is loaded"), ("5y", "nothing to copy"), ("3l", "a All")],
 )
 async def test_a_key_with_nothing_to_do_still_answers(keys, answer):
     async with using(SMALL) as user:
@@ -132,3 +138,33 @@ async def test_plugging_in_only_reads_and_a_pulled_cable_recovers(rig):
         attached.start_server()
         await user.until(lambda: user.app.ready)
         assert "v79" in user.screen.splitlines()[0]
+
+
+async def test_a_device_can_be_named_by_its_chip():
+    session = Session(simulate=True, serials=["sm8750"])
+    session.resolve_chips()
+    async with using(serial=session.serials[0]) as user:
+        assert (user.app.serial, user.app.ready) == ("simulated-phone", True)
+
+
+SHARED_KEYS = {
+    "c": {"Compare"},
+    "e": {"Edit setup", "My own files"},
+    "f": {"Fix"},
+    "k": {"Check", "Check again", "Readiness"},
+    "m": {"Models"},
+    "o": {"Open", "Open a log"},
+    "x": {"Explain"},
+    "y": {"Copy", "Copy answer"},
+    "ctrl+s": {"Save", "Save as a page"},
+}
+
+
+def test_a_shared_key_means_one_thing_everywhere():
+    meanings = defaultdict(set)
+    for module in pkgutil.walk_packages(screens.__path__, "workbench.screens."):
+        for cls in vars(import_module(module.name)).values():
+            if isinstance(cls, type) and cls.__module__ == module.name:
+                for binding in Binding.make_bindings(vars(cls).get("BINDINGS", ())):
+                    meanings[binding.key] |= {binding.description} - {""}
+    assert {key: meanings[key] for key in SHARED_KEYS} == SHARED_KEYS

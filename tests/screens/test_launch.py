@@ -22,7 +22,7 @@ async def test_a_run_shows_its_answer_figures_and_command(size):
         await user.settle()
         assert "on the NPU" in user.screen
         assert "tokens/s" in user.screen
-        await user.press("m")
+        await user.press("M")
         await user.sees("HTP0")
     assert not history.load().runs
 
@@ -30,7 +30,7 @@ async def test_a_run_shows_its_answer_figures_and_command(size):
 async def test_the_page_before_a_run():
     async with using(SMALL, serial="simulated-phone") as user:
         await user.press("3")
-        await user.sees("npu.")
+        await user.sees("NPU. This build")
         await user.settle()
         user.matches_snapshot("launch-ready")
 
@@ -120,7 +120,7 @@ async def test_gibberish_is_flagged_and_checked_against_the_cpu():
         user.app.setup = replace(user.app.setup, backend=Backend.VULKAN)
         await user.press("r")
         await user.sees("This looks garbled")
-        await user.press("k")
+        await user.press("K")
         await user.sees("gets wrong what the CPU gets right")
 
 

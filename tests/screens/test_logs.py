@@ -49,7 +49,7 @@ async def test_one_key_shows_what_the_default_view_hides():
 
 async def test_a_filter_applies_to_the_past_and_a_wrong_one_is_explained():
     async with showing(line("first", tag="vold"), line("second", "W")) as user:
-        await user.press("f")
+        await user.press("F")
         await user.sees("Filter tag:adsprpc")
         await user.type("level:warn")
         await user.sees("second")
@@ -69,7 +69,7 @@ async def test_a_filter_applies_to_the_past_and_a_wrong_one_is_explained():
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
 async def test_a_finding_leads_to_its_evidence_even_if_the_filter_hides_it(size):
-    async with showing(*synthetic_log.chunks(3000), size=size, keys=["f"]) as user:
+    async with showing(*synthetic_log.chunks(3000), size=size, keys=["F"]) as user:
         await user.type("tag:netd")
         await user.press("enter")
         await user.sees("Log · filtered")
@@ -96,7 +96,13 @@ async def test_search_and_errors_step_both_ways():
         await user.sees("all lines")
         await user.press("slash")
         await user.type("needle")
-        for key, expected in [("enter", "two"), ("N", "one"), ("n", "two"), ("e", "one"), ("E", "two")]:
+        for key, expected in [
+            ("enter", "two"),
+            ("N", "one"),
+            ("n", "two"),
+            ("right_square_bracket", "one"),
+            ("left_square_bracket", "two"),
+        ]:
             await user.press(key)
             await user.sees(f"needle {expected}")
             assert under_cursor(user).endswith(expected)
@@ -149,7 +155,7 @@ async def test_copy_and_save_give_the_lines_as_logged(own_home):
         await user.press("y")
         assert user.app.clipboard.encode() == b"".join(lines[:3])
 
-        await user.press("S", "enter")
+        await user.press("ctrl+s", "enter")
         await user.sees("Saved 5 lines")
         label, *saved = next(own_home.glob("log-*.txt")).read_bytes().splitlines(keepends=True)
         assert b"simulated" in label

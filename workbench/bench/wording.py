@@ -11,7 +11,7 @@ from workbench.bench.stats import FEWEST_RUNS
 from workbench.setups.setup import Backend
 from workbench.text import counted, duration, size
 
-SIMULATED = "SIMULATED: a practice device has no speeds to show, compare or keep."
+SIMULATED = "SIMULATED: a simulated device has no speeds to show, compare or keep."
 BETTER = (Verdict.FASTER, Verdict.SMALLER)
 WORSE = (Verdict.SLOWER, Verdict.LARGER)
 _WIDE_INTERVAL = 1.15
@@ -72,7 +72,9 @@ def gate_text(gate: Gate, tolerance_percent: float) -> str:
         return f"✗ {gate.obstacle}"
     if gate.regressions:
         names = " and ".join(FIGURES[figure].lower() for figure in gate.regressions)
-        return f"✗ Regression: {names} fell by more than the noise and the {tolerance_percent:g}% tolerance"
+        noise_is_known = gate.comparison and gate.comparison.changes[gate.regressions[0]].high is not None
+        noise = "the noise and " if noise_is_known else ""
+        return f"✗ Regression: {names} fell by more than {noise}the {tolerance_percent:g}% tolerance"
     if gate.doubts:
         names = " and ".join(FIGURES[figure].lower() for figure in gate.doubts)
         return f"! Passed: {names} fell by more than the tolerance, but the runs were too noisy to be sure of it"

@@ -70,6 +70,8 @@ def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -
     _libcxx(steps, plan)
     _build(steps, plan, route, download)
     _model(steps, plan, route, download)
+    if device.simulated and not download:
+        _point_to_stand_ins(steps)
     _staged(steps, plan, device)
     passed = progress.tests_passed(device, plan) if steps["staged"].state is State.DONE else {}
     _libraries(steps, passed)
@@ -211,7 +213,7 @@ def _chip(steps: _Steps, plan: Plan, route: Route) -> None:
             found += obstacle(verdict)
     unasked = facts.unsigned_pd.value is None and facts.has_htp is not False
     action = (
-        Action("probe", "Ask the DSP itself, with a small probe") if unasked and plan.backend is Backend.NPU else None
+        Action("probe", "Ask the NPU itself, with a small program") if unasked and plan.backend is Backend.NPU else None
     )
     steps.add("chip", state, summary, details, action=action)
 
@@ -288,13 +290,21 @@ def _to_get(steps: _Steps, key: str, plan: Plan, instructions: Instructions | No
     steps.add(key, State.TO_DO, "None chosen yet", details, command="\n".join(commands) or None)
 
 
+def _point_to_stand_ins(steps: _Steps) -> None:
+    """Tell a simulated device's user that they need not build or convert anything."""
+    for key in ("build", "model"):
+        if steps[key].state is State.TO_DO and not steps[key].action:
+            note = "A simulated device takes a stand-in: choose one from the list. A real one needs what follows."
+            steps[key] = replace(steps[key], details=(note, *steps[key].details))
+
+
 def _staged(steps: _Steps, plan: Plan, device: Device) -> None:
     if steps.waits("staged", *steps):
         return
     left = pending(device, plan)
     if left.files or left.stale:
         summary = f"{counted(len(left.files), 'file')} to stage" if left.files else "Old files to remove"
-        label = f"Stage the set ({size(left.send_bytes)} to send)" if left.send_bytes else "Stage the set"
+        label = f"Stage the setup ({size(left.send_bytes)} to send)" if left.send_bytes else "Stage the setup"
         steps.add("staged", State.TO_DO, summary, [f"Its folder: {plan.folder}"], action=Action("stage", label))
     else:
         steps.add("staged", State.DONE, f"{counted(len(plan.files), 'file')} in place", [f"Its folder: {plan.folder}"])

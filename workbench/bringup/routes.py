@@ -39,13 +39,17 @@ def route_step(checklist: Checklist) -> Step | None:
     """Present the choice of route as a step, for the top of the app's list."""
     if not checklist.route:
         return None
+
+    def mark(route: Route) -> str:
+        return "●" if route == checklist.route else "○" if is_open(route) else "✗"
+
     return Step(
         key="route",
         title="Route",
         state=State.TO_DO if checklist.undecided else State.DONE,
         summary=checklist.route.title,
-        explanation="The ways to first tokens on this device, best first. The steps below are the chosen one's.",
-        details=tuple(f"{'○' if is_open(each) else '✗'} {each.title}\n{describe(each)}" for each in checklist.routes),
+        explanation="The ways to first tokens on this device, best first. The steps follow the one marked ●.",
+        details=tuple(f"{mark(each)} {each.title}\n{describe(each)}" for each in checklist.routes),
         action=Action("route", "Choose a route…"),
     )
 

@@ -1,9 +1,11 @@
 """Runs every prompt of a demo on every backend beforehand, says whether the demo is ready, and keeps a recording."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from itertools import count
 from posixpath import basename
 
 import msgspec
@@ -24,6 +26,7 @@ from workbench.present.recording import BACKEND_NAMES, DemoRecording
 from workbench.running.model import LoadedModel
 from workbench.runtimes.events import Outcome, Token
 from workbench.setups.setup import Setup
+from workbench.text import counted
 
 """How its progress labels start. Others, from staging, may hold a path."""
 
@@ -102,15 +105,15 @@ def _ask_all(device: Device, setup: Setup, job: Job, backend_name: str = "") -> 
     with closing(LoadedModel(device, limited, purpose="present")) as model:
         for number, prompt in enumerate(prompts, 1):
             label = f"Rehearsing prompt {number} of {len(prompts)}" + (f" on {backend_name}" if backend_name else "")
-            results.append(timed_answer(model, prompt, job, partial(_report, job, label)))
+            results.append(timed_answer(model, prompt, job, partial(_report, job, label, count(1))))
             job.check()
             if not results[-1][0].is_fit_to_show:
                 break
     return results
 
 
-def _report(job: Job, label: str, _: Token) -> None:
-    job.report(label, for_audience=True)
+def _report(job: Job, label: str, tokens: Iterator[int], _: Token) -> None:
+    job.report(f"{label}: {counted(next(tokens), 'token')}", for_audience=True)
 
 
 def _judge(number: int, answer: Answer, outcome: Outcome) -> Check:

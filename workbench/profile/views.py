@@ -37,7 +37,7 @@ def npu_time(profile: Profile, groupings: Sequence[str], top: int) -> Group:
         parts += [Text(), *(_time_table(profile, phase, by, top) for by in groupings)]
     if profile.unreadable_lines:
         parts.append(Text(f"! Left out: {counted(profile.unreadable_lines, 'damaged profile line')}\n", "yellow"))
-    return Group(*parts or [Text("No op was timed: only the NPU backend times its ops.\n")])
+    return Group(*parts or [Text("No op was timed: only the NPU backend times its ops. Bench gives the speed.\n")])
 
 
 def _time_table(profile: Profile, phase: Phase, by: str, top: int) -> Group:

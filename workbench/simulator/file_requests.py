@@ -85,7 +85,7 @@ def _carry_out(disk: Disk, tree: Tree, request: Request[Any]) -> object:
             for path in paths:
                 tree.remove(path)
         case _:
-            raise TypeError(f"A practice device cannot answer {request!r}")
+            raise TypeError(f"A simulated device cannot answer {request!r}")
     return None
 
 

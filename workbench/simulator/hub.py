@@ -27,7 +27,7 @@ def setup_for(serial: str) -> str:
 
 
 class PracticeHub:
-    label = "practice devices"
+    label = "simulated devices"
     may_need_terminal = False
 
     def __init__(self, paced: bool = True) -> None:
@@ -62,17 +62,17 @@ class PracticeHub:
 
     def open(self, serial: str) -> PracticeDevice:
         if serial not in self._devices:
-            raise NoDevice(f"There is no practice device {serial}", nearest(serial, self._devices))
+            raise NoDevice(f"There is no simulated device {serial}", nearest(serial, self._devices))
         return self._devices[serial]
 
     def connect(self, address: str, pairing_code: str | None = None, may_ask: bool = True) -> str:
-        raise BadInput("Practice devices have no Wi-Fi", "To reach a real device, leave out --simulate.")
+        raise BadInput("Simulated devices have no Wi-Fi", "To reach a real device, leave out --simulate.")
 
     def forget(self, address: str) -> str:
         return self.connect(address)
 
     def no_device(self) -> NoDevice:
-        return NoDevice("Every practice device is unplugged")
+        return NoDevice("Every simulated device is unplugged")
 
     def _wake(self) -> None:
         with self._changed:

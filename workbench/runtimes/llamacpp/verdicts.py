@@ -59,7 +59,7 @@ def _opencl_unmeasured(facts: Facts) -> Verdict:
 
 def _undescribed(api: str, fact: Fact[object], tool: str) -> Verdict:
     if fact == UNKNOWN:
-        advice = "Run `workbench devices`, or press m on the device in the app."
+        advice = "Run `workbench devices`, or press k on the device in the app."
         return Verdict(Status.UNKNOWN, f"The device's {api} support has not been checked yet", advice)
     advice = f"Install {tool} on the device, or stage a llama.cpp with {api}. Then run `workbench devices` again."
     return Verdict(Status.UNKNOWN, f"No {api} driver answered, so the device may have none", advice)
