@@ -91,6 +91,12 @@ def faults(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is not Severity.NOTE]
 
 
+def tally(findings: Iterable[Finding]) -> str:
+    """Count findings by severity, as in "2 errors, 1 note"."""
+    severities = [finding.severity for finding in findings]
+    return ", ".join(counted(severities.count(each), each) for each in Severity if each in severities)
+
+
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
 

@@ -10,9 +10,9 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from workbench.findings import Finding, Severity
+from workbench.findings import Finding, Severity, tally
 from workbench.setups.setup import Setup
-from workbench.text import counted, sanitize
+from workbench.text import sanitize
 
 from ..page import Styled
 from .cells import short_paths
@@ -23,8 +23,7 @@ _MOST_SHOWN = 50
 
 def summary(findings: Iterable[Finding]) -> str:
     """Count findings for a panel's title, as in "2 errors, 1 note"."""
-    severities = [finding.severity for finding in findings]
-    return ", ".join(counted(severities.count(each), each) for each in Severity if each in severities) or "No problems"
+    return tally(findings) or "No problems"
 
 
 class FindingsList(Styled, VerticalScroll):

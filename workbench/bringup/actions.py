@@ -16,7 +16,7 @@ from workbench.doctor.check import check
 from workbench.doctor.planner import with_setups_arch
 from workbench.downloads.sites import Sites
 from workbench.findings import Finding, Severity, has_error
-from workbench.inventory.survey import probe_facts, read_facts
+from workbench.inventory.survey import probe_facts
 from workbench.job import Job
 from workbench.running.generate import KNOWN_QUESTION, generate
 from workbench.running.library_test import load_libraries
@@ -60,7 +60,7 @@ def change(device: Device, setup: Setup, saved: SavedSetups, job: Job) -> Checkl
 
 def choose_route(device: Device, setup: Setup, typed: str, saved: SavedSetups, job: Job) -> Checklist:
     """Go on by another route. The setup keeps its SDKs, and its runtime and model if they are that route's."""
-    planner = QnnPlanner(device, read_facts(device, job).facts, job)
+    planner = QnnPlanner.for_device(device, job)
     route = routes.named(routes.routes_for(with_setups_arch(planner.facts, setup)), typed)
     if routes.runtime_of(setup, readable_inputs(planner, setup)) is not route.runtime:
         setup = Setup(libs=setup.libs, htp_arch=setup.htp_arch)

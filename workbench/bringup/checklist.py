@@ -21,7 +21,6 @@ from workbench.downloads.sites import NotDownloaded
 from workbench.errors import BadInput, WorkbenchError
 from workbench.findings import Finding, Remedy, Severity, has_error
 from workbench.inventory.facts import Facts
-from workbench.inventory.survey import read_facts
 from workbench.inventory.verdicts import Status
 from workbench.job import Job
 from workbench.planning.dsp_needs import LIBCXX
@@ -47,7 +46,7 @@ def without_device(problem: WorkbenchError, setup: Setup) -> Checklist:
 
 def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -> Checklist:
     """Check as much of a setup as there is, on the route that it belongs to."""
-    planner = QnnPlanner(device, read_facts(device, job).facts, job)
+    planner = QnnPlanner.for_device(device, job)
     offered, chosen = routes.routes_for(with_setups_arch(planner.facts, setup)), progress.recall(device.serial).route
     route = routes.current(offered, setup, readable_inputs(planner, setup), chosen)
     plan, refused = _plan_so_far(device, planner, setup, route, job)

@@ -117,7 +117,7 @@ def takes_gguf(device: Device, setup: Setup, job: Job) -> bool:
     """Whether the setup's runtime, or the one that it would be given, runs the models that Workbench suggests."""
     if not setup.runtime or isinstance(setup.runtime, Release):
         return True
-    planner = Planner(device, read_facts(device, job).facts, job)
+    planner = Planner.for_device(device, job)
     return Gguf.kind in planner.runtime_of(planner.gather(replace(setup, model=None, draft_model=None))).model_kinds
 
 
@@ -130,7 +130,7 @@ def fetch(device: Device, setup: Setup, places: Sites, job: Job, *, force: bool 
     fetch_headers(setup, places, job, update)
     if not isinstance(setup.runtime, Release):
         return setup
-    planner = Planner(device, read_facts(device, job).facts, job)
+    planner = Planner.for_device(device, job)
     maker = publisher()
     build = maker.build_for(with_setups_arch(planner.facts, setup), setup.backend)
     if setup.model and not force and not releases.folder_of(maker, setup.runtime, build, places).is_dir():
@@ -155,7 +155,7 @@ def runtime_folders(device: Device, setup: Setup, job: Job) -> list[Path]:
     """The folder of the setup's release for this device, if it has one, once `fetch` has downloaded it."""
     if not isinstance(setup.runtime, Release):
         return []
-    place = Planner(device, read_facts(device, job).facts, job).runtime_place(setup)
+    place = Planner.for_device(device, job).runtime_place(setup)
     return [place] if isinstance(place, Path) else []
 
 

@@ -16,13 +16,13 @@ from workbench.device.protocol import Device
 from workbench.doctor.check import audit, check, check_places
 from workbench.doctor.deployment import places_to_check
 from workbench.errors import BadInput
-from workbench.findings import Remedy, Severity, faults, has_error
+from workbench.findings import Finding, Remedy, faults, has_error, tally
 from workbench.job import Job
 from workbench.planning.plan import SIDE_NAMES, Dependency, Plan, outline
 from workbench.secrets import hide_env
 from workbench.session import Session
 from workbench.setups.setup import Setup
-from workbench.text import counted, sanitize
+from workbench.text import sanitize
 
 
 @click.command(cls=Command)
@@ -124,7 +124,7 @@ def _show(device: Device | None, plan: Plan, verbose: bool) -> None:
         click.echo(f"→ {sanitize(remedy.label)}" + click.style(sanitize(_staging_command(remedy, plan)), dim=True))
     if not plan.files and any(not each.remedy for each in faults(plan.findings)) and plan.runtime:
         click.secho("A corrected copy may need more: give the SDKs as --libs, and the model as --model.", dim=True)
-    _summarise([finding.severity for finding in plan.findings])
+    _summarise(plan.findings)
 
 
 def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
@@ -157,11 +157,11 @@ def _staging_command(remedy: Remedy, plan: Plan) -> str:
     return ":\n  " + command_line("workbench", "stage", *words)
 
 
-def _summarise(severities: Sequence[Severity]) -> None:
-    counts = ", ".join(counted(severities.count(each), each) for each in Severity if each in severities)
-    if Severity.ERROR in severities:
+def _summarise(findings: Sequence[Finding]) -> None:
+    counts = tally(findings)
+    if has_error(findings):
         click.secho(f"✗ It will not load: {counts}", fg="red", bold=True)
-    elif Severity.WARNING in severities:
+    elif faults(findings):
         click.secho(f"! It may not work: {counts}", fg="yellow", bold=True)
     else:
         notes = f" ({counts})" if counts else ""

@@ -19,7 +19,6 @@ from workbench.doctor.planner import Planner, is_named_as_program
 from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput
 from workbench.findings import Finding, Remedy, Severity, faults, worst_first
-from workbench.inventory.survey import read_facts
 from workbench.job import Job
 from workbench.planning.loadcheck.loaders import SEARCH_PATHS
 from workbench.planning.loadcheck.target import describe
@@ -105,7 +104,7 @@ def audit(device: Device, folder: str, job: Job, **fields: Any) -> Plan:
 
 def _planner(device: Device, job: Job) -> Planner:
     job.report("Asking the device what it is")
-    return Planner(device, read_facts(device, job).facts, job)
+    return Planner.for_device(device, job)
 
 
 def _against_the_disk(device: Device, plan: Plan, job: Job) -> Plan:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
@@ -21,6 +22,7 @@ from workbench.errors import BadInput
 from workbench.findings import Finding, Severity, faults, has_error, worst_first
 from workbench.inventory.boards import npu_problems
 from workbench.inventory.facts import Fact, Facts
+from workbench.inventory.survey import read_facts
 from workbench.job import Job
 from workbench.planning.inputs import Absent, PlanInputs
 from workbench.planning.library_index import LibraryIndex, closeness, folder_of
@@ -53,6 +55,11 @@ class Planner:
         self._view = DeviceView(device, job)
         self._scan: Callable[[Path | OnDevice], list[Found]] = cache(self._scan_place)
         self.open_model: Callable[[ModelLocation, Backend], Artifact | Absent] = cache(self._open_model)
+
+    @classmethod
+    def for_device(cls, device: Device, job: Job) -> Self:
+        """Read a device's facts, and make a planner with them."""
+        return cls(device, read_facts(device, job).facts, job)
 
     def plan(self, setup: Setup) -> Plan:
         """Have the setup's runtime make its plan. Raises BadInput if its folder holds no runtime."""

@@ -25,6 +25,7 @@ import msgspec
 
 from workbench.errors import BadInput, Cancelled, NoDevice, WorkbenchError
 from workbench.job import Job
+from workbench.running.figures import speed
 from workbench.running.model import LoadedModel, ModelServer
 from workbench.runtimes.base import Prompt, Sampling, Speeds
 from workbench.runtimes.events import Message, Outcome
@@ -51,8 +52,8 @@ class Served:
 
     def __str__(self) -> str:
         def phase(name: str, tokens: int | None, per_second: float | None) -> str:
-            speed = f" at {per_second:,.1f} tokens/s" if per_second else ""
-            return f"{name} {counted(tokens, 'token')}{speed}" if tokens else ""
+            pace = f" at {speed(per_second)}" if per_second else ""
+            return f"{name} {counted(tokens, 'token')}{pace}" if tokens else ""
 
         prompt = phase("prompt", self.speeds.prompt_tokens, self.speeds.prefill_tps)
         answer = phase("answer", self.speeds.generated_tokens, self.speeds.decode_tps)
