@@ -57,6 +57,8 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Step:
+    """One request's script, and how to read its output."""
+
     subject: str
     script: str
     read: Callable[[Result], object] = lambda _: None
@@ -64,7 +66,7 @@ class Step:
     """A failing status still leaves an answer to read."""
 
     def answer(self, result: Result) -> object:
-        """What was read, or a Refused."""
+        """Return what was read, or a Refused."""
         try:
             if result.status and not self.may_fail:
                 raise refusal(self.subject, result.stderr, result.status)
@@ -198,7 +200,7 @@ def _unless_missing(script: str) -> str:
 
 
 def _groups(paths: tuple[str, ...]) -> Iterable[tuple[str, ...]]:
-    """Few enough to fit one command's arguments."""
+    """Split paths into groups that each fit one command's arguments."""
     return (paths[start : start + 100] for start in range(0, len(paths), 100))
 
 
