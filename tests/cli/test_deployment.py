@@ -45,7 +45,7 @@ def test_a_sound_folder_passes_however_it_is_named(errors, folder):
         ("model.pte", pte(arch=75, soc_model=57), "context-binary-incompatible"),
         ("model.pte", pte(arch=79, soc_model=69)[:-9], "model-file-invalid"),
         (SKEL, None, "skel-not-found"),
-        (STUB, None, "host-library-missing"),
+        (STUB, None, "stub-load-failed"),
         ("libc++.so.1", elf(soname="libc++.so.1"), "dsp-dependency-missing"),
         (
             SKEL,

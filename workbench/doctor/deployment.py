@@ -107,7 +107,7 @@ def _absent_from_set(tree: Sequence[Dependency]) -> list[Finding]:
     """
     fix = "Copy it from the SDK that the other QNN libraries came from."
     return [
-        Finding("host-library-missing", Severity.ERROR, f"{node.name} is missing", fix=fix)
+        Finding("stub-load-failed", Severity.ERROR, f"{node.name} is missing", fix=fix)
         for node in tree
         if node.name.startswith("libQnn") and node.side == "ARM" and not node.path
     ]
