@@ -74,3 +74,8 @@ def test_any_line_parses_and_its_message_is_part_of_it(line):
     record = parse(line)
     assert record.message in line
     assert record.level in LEVELS
+
+
+def test_a_syslog_tag_may_have_spaces():
+    record = parse("Mar  4 09:00:00 desk Some Helper 1.2[94]: assertion x failed")
+    assert (record.tag, record.pid, record.message) == ("Some Helper 1.2", 94, "assertion x failed")

@@ -84,7 +84,7 @@ _FORMATS = [
         r"(?:<(?P<priority>\d{1,3})>)?\[ *+(?P<time>\d+\.\d{6})\](?:\[ *+[TC]\d+\])? ?(?P<kernel>)",
         # syslog and the journal
         r"(?:(?P<time>[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d(?:\.\d+)?) \S+ |(?=\S+\[\d+\]: ))"
-        rf"(?P<tag>[^\s:\[]+)(?:\[{_PID}\])?{_COLON}",
+        rf"(?P<tag>[^\s:\[]+|[^:\[]{{1,64}}(?=\[\d+\]))(?:\[{_PID}\])?{_COLON}",
         # threadtime, cut down by whoever pasted it
         rf"{_LEVEL} (?P<tag>[A-Za-z][\w.-]*) *{_COLON}",
     )
