@@ -161,6 +161,10 @@ class Board(ExitStack):
             return ["/parts/root/usr/sbin/dropbear", "-i", "-r", "/rig/host_key", *settings]
         lines = [*settings, "HostKey /rig/host_key", "UsePAM no", "StrictModes no"]
         lines += ["Subsystem sftp /parts/root/usr/lib/openssh/sftp-server"]
+        # From 9.8 on, sshd is several programs.
+        for setting, program in (("SshdSessionPath", "sshd-session"), ("SshdAuthPath", "sshd-auth")):
+            if (PARTS / "root/usr/lib/openssh" / program).exists():
+                lines.append(f"{setting} /parts/root/usr/lib/openssh/{program}")
         write_file(self._folder / "sshd_config", "".join(f"{line}\n" for line in lines))
         return ["/parts/root/usr/sbin/sshd", "-i", "-f", "/rig/sshd_config", "-E", "/rig/server.log"]
 
