@@ -42,6 +42,6 @@ async def test_the_probe_runs_only_when_the_user_asks_for_it(rig):
         await user.sees("Step 3: QNN SDK")
         assert not user.app.state.chosen
         await user.press("up")
-        await user.sees("Ask the DSP itself")
+        await user.sees("Ask the NPU itself")
         await user.press("enter")
         await user.until(lambda: user.app.state.chosen == {user.app.serial})
