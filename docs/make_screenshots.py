@@ -1,4 +1,4 @@
-"""Draw docs/images/ from the app on the practice devices: `uv run python docs/make_screenshots.py`."""
+"""Draw docs/images/ from the app on the simulated devices: `uv run python docs/make_screenshots.py`."""
 
 import asyncio
 import os
@@ -30,13 +30,22 @@ async def press(user, *keys):
 
 async def first_try():
     kit = practice_kit()
-    async with using((130, 25), serial="simulated-sa8295") as user:
+    async with using((130, 26), serial="simulated-sa8295") as user:
         user.app.setup = replace(user.app.setup, libs=(kit.sdk, kit.old_sdk, kit / "decoys/arm64"))
         await press(user, "2")
         save(user, "libraries")
-    async with using((130, 26), serial="simulated-sa8295") as user:
+    async with using((130, 32), serial="simulated-sa8295") as user:
         await press(user, "5")
         save(user, "bringup")
+
+
+async def a_chat():
+    async with using((100, 24), serial="simulated-phone") as user:
+        await press(user, "3", "enter")
+        for prompt in ("What is an NPU?", "Write a Python function that reverses a string."):
+            await user.type(prompt)
+            await press(user, "enter")
+        save(user, "chat")
 
 
 async def a_phone():
@@ -58,7 +67,8 @@ async def a_phone():
         await user.sees("not compared")
         save(user, "presenter")
         await user.pilot.resize_terminal(130, 36)
-        await press(user, "escape", "1")
+        await press(user, "escape", "escape", "1")
+        await user.sees("simulated devices")
         save(user, "devices")
 
 
@@ -67,4 +77,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(HOME=home, USERPROFILE=home, WORKBENCH_HOME=home)
         asyncio.run(first_try())
+        asyncio.run(a_chat())
         asyncio.run(a_phone())

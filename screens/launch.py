@@ -61,7 +61,7 @@ class LaunchPage(Page):
         Binding("m", "pick_model", "Models", tooltip="Pick another model: one at hand, or one to download"),
         Binding("n,ctrl+n", "new_chat", "New chat", tooltip="Forget the turns so far"),
         Binding("b", "bench", "Bench", tooltip="Measure or tune the setup, and compare past runs"),
-        Binding("ctrl+s", "save_setup", "Save", tooltip="Save the setup in workbench.toml"),
+        Binding("ctrl+s", "save_setup", "Save setup", tooltip="Save the setup in workbench.toml"),
         Binding("o", "open_setup", "Open", tooltip="Open a saved setup"),
         Binding("S", "system_prompt", "System prompt", tooltip="Standing instructions for the model in a chat"),
         Binding("M", "command", "Command", tooltip="The exact command of the latest launch"),

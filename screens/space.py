@@ -27,7 +27,7 @@ class SpaceDialog(Dialog[None]):
     ]
 
     def __init__(self, device: Device) -> None:
-        super().__init__(f"Space on {device.serial}{' (simulated)' if device.simulated else ''}")
+        super().__init__(f"Space on {device.serial}{' · SIMULATED' if device.simulated else ''}")
         self._device = device
         self._items: Sequence[space.Item] = ()
         self._total = Static("Measuring…", classes="note")

@@ -23,7 +23,7 @@ _BLANK = (Content(),)
 def glance(inventory: Inventory) -> Content:
     badges = (
         Content.styled(
-            f" {verdict.status.symbol} {verdict.label.split()[-1]} ",
+            f" {verdict.status.symbol} {_short(verdict.label)} ",
             f"bold {_COLOURS[verdict.status]} on {_COLOURS[verdict.status]} 15%",
         )
         for verdict in registry.verdicts(inventory.facts).values()
@@ -33,6 +33,11 @@ def glance(inventory: Inventory) -> Content:
     if disputed := [row.label for row in rows if row.disagreements]:
         lines.append(Content.styled(f"! Its sources disagree on: {', '.join(disputed)}", "$text-warning"))
     return Content("\n").join(lines)
+
+
+def _short(label: str) -> str:
+    """Drop the runtime from a label, unless that leaves "NPU": another runtime may work there."""
+    return label if label.endswith("NPU") else label.split()[-1]
 
 
 def verdicts(inventory: Inventory, *, roomy: bool, with_issues: bool) -> list[tuple[Content, ...]]:

@@ -9,7 +9,7 @@ from tests.screens.drive import LARGE, SMALL, using
 @pytest.mark.parametrize("size", [SMALL, LARGE])
 async def test_the_first_screen_has_every_verdict_and_says_that_it_is_simulated(size):
     async with using(size) as user:
-        for text in ("4 simulated devices", "SA8295P", "✗ Hexagon", "! PowerServe", "Temperature", "°C"):
+        for text in ("4 simulated devices", "SA8295P", "✗ llama.cpp NPU", "! PowerServe", "Temperature", "°C"):
             assert text in user.screen
 
 

@@ -156,7 +156,7 @@ SHARED_KEYS = {
     "o": {"Open", "Open a log"},
     "x": {"Explain"},
     "y": {"Copy", "Copy answer"},
-    "ctrl+s": {"Save", "Save as a page"},
+    "ctrl+s": {"Save", "Save setup", "Save as a page"},
 }
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from workbench.errors import WorkbenchError
+from workbench.errors import Cancelled, WorkbenchError
 from workbench.findings import Finding, Severity, has_error
 from workbench.job import Job, Progress
 from workbench.secrets import HIDDEN, Secret
@@ -67,6 +67,8 @@ def show_error(error: WorkbenchError, as_json: bool = False) -> None:
     findings = getattr(error, "findings", ())
     if findings:
         show_findings(findings, stderr=True)
+    elif isinstance(error, Cancelled):
+        aside("Stopped.")
     else:
         click.secho(f"✗ {sanitize(error.title)}", err=True, fg="red", bold=True)
         if error.remedy:
@@ -154,7 +156,8 @@ class Watcher:
 
         match event:
             case Planned(plan) if plan.why and plan.setup.backend == "auto":
-                self._aside(f"Chose {plan.backend.place}. {plan.why}")
+                choice = f"Chose {plan.backend.place}. {plan.why}"
+                self._aside(click.wrap_text(choice, err().width) if sys.stderr.isatty() else choice)
             case Started(command) if self._show_log:
                 self._aside(f"$ {command}")
             case LogLine(text) if self._show_log:

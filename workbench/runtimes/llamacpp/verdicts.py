@@ -14,11 +14,13 @@ _USE_ANOTHER = "Use another backend."
 
 
 def judge(facts: Facts) -> dict[str, Verdict]:
-    checks = {"CPU": _cpu, "OpenCL": _opencl, "Vulkan": _vulkan, "Hexagon": _hexagon}
-    return {
-        name.lower(): with_issues(check(facts), name.lower(), f"llama.cpp {name}", facts)
-        for name, check in checks.items()
+    checks = {
+        "cpu": ("CPU", _cpu),
+        "opencl": ("OpenCL", _opencl),
+        "vulkan": ("Vulkan", _vulkan),
+        "hexagon": ("NPU", _hexagon),
     }
+    return {key: with_issues(check(facts), key, f"llama.cpp {name}", facts) for key, (name, check) in checks.items()}
 
 
 def _cpu(facts: Facts) -> Verdict:
