@@ -14,6 +14,7 @@ from workbench.bench import export, views
 from workbench.bench.baseline import judge
 from workbench.bench.measure import Measurement
 from workbench.bench.saved_results import LARGEST_FILE, read_results
+from workbench.bench.wording import gate_text
 from workbench.bench.workload import Workload
 from workbench.errors import BadInput
 from workbench.setups.setup import Setup
@@ -110,3 +111,8 @@ def test_any_edit_of_a_baseline_is_judged_or_refused(edits):
         found = gate(read_results("base.json"), bench())
         Console(file=io.StringIO()).print(views.gate_view(found, 10))
         assert export.gate_markdown(found, 10).startswith("**✗") != found.passed
+
+
+def test_a_regression_speaks_of_noise_only_if_it_is_known():
+    assert "the noise" in gate_text(gate([bench(20)], bench(16)), 10)
+    assert "the noise" not in gate_text(gate([bench(20)], bench(16, noise=(1,))), 10)

@@ -97,3 +97,10 @@ def test_no_flag_is_ignored_in_silence(cli, words, complaint):
 
 def test_flags_after_the_dashes_may_repeat(parsed):
     assert parsed("demo", "--seed", "1", "--seed", "1", "--", "--seed", "2").args == ("-a", "--seed", "2")
+
+
+def test_help_lists_a_commands_own_options_before_the_shared_ones(cli):
+    text = cli("run", "--help").stdout
+    places = [text.index(word) for word in ("\nOptions:", "--prompt", "\nSetup:", "--model", "\nDevice:", "--serial")]
+    assert places == sorted(places)
+    assert "<=" not in text

@@ -88,3 +88,11 @@ async def test_a_sustained_run_draws_its_timeline():
         await user.press("enter")
         await user.sees("not measured:")
         assert all(word in user.screen for word in ("Sustained", "CPU clock"))
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+async def test_the_dialog_fits_the_terminal(size):
+    async with using(size) as user:
+        await user.press("3", "b")
+        await user.sees("No runs yet")
+        assert "esc Close" in user.screen
