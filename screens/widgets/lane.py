@@ -51,6 +51,7 @@ class Lane(Styled, Vertical):
                 self.wipe()
                 if recorded and recorded.recorded_at:
                     self.add_class("-recording")
+                    self.pause("")
                     self.query_one("#recording", Static).update(f"RECORDING of {day_and_time(recorded.recorded_at)}")
                     self._processor = recorded.processor or ""
             case Paused(line):
