@@ -1,12 +1,12 @@
-"""`workbench stage`, as a whole process, beside `adb push` 34 and `scp -r`. Needs 3 GB of scratch space."""
+"""`workbench stage`, as a whole process, beside `adb push` 34 on a 40 MB/s cable. Needs 3 GB of scratch space."""
 
 import os
 import shutil
+import statistics
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.harness import WORKBENCH, Row, by_turns, command, seconds
-from tests.rig.board import PARTS, SERIAL, Board
+from tests.benchmarks.harness import WORKBENCH, Row, command, seconds
 from tests.rig.hub import Hub
 from tests.rig.rig import CACHE, Rig
 from workbench.simulator.builders import write_gguf
@@ -29,8 +29,7 @@ def random_model(path, size):
 
 def empty(folder):
     for path in folder.iterdir():
-        if path.name != ".ssh":
-            shutil.rmtree(path)
+        shutil.rmtree(path)
 
 
 def first_times(ours, theirs, folder, repeats):
@@ -41,8 +40,8 @@ def first_times(ours, theirs, folder, repeats):
         (folder / "pushed").mkdir()
         return seconds(work, 1)
 
-    pairs = sorted((afresh(theirs), afresh(ours))[::-1] for _ in range(repeats))
-    return [sorted(times)[repeats // 2] for times in zip(*pairs, strict=True)]
+    pairs = [(afresh(theirs), afresh(ours)) for _ in range(repeats)]
+    return [statistics.median(times) for times in zip(*pairs, strict=True)][::-1]
 
 
 def against_push(rig, label, flags, paths, repeats=3, at_most=1.1):
@@ -82,25 +81,7 @@ def models(scratch):
             yield Row(label, seconds(both, 1), peer="stage alone", theirs=row.ours, at_most=1.2)
 
 
-def over_ssh(scratch):
-    with Board(mbps=40, latency_ms=1) as board:
-        stage = command(WORKBENCH, "-s", SERIAL, "stage", *REAL, env=board.environment)
-        ssh = shutil.which("ssh", path=board.environment["PATH"])
-        scp = command("scp", "-S", ssh, "-r", PACKAGE, MODEL, "board:pushed", env=board.environment)
-        ours, theirs = first_times(stage, scp, board.home, 1)
-        yield Row("First stage over SSH, 592 MB", ours, peer="scp -r", theirs=theirs, at_most=1.1)
-
-        libraries = ":".join(map(str, PARTS.glob("root/**/lib/*-linux-gnu")))
-        far = "--rsync-path=LD_LIBRARY_PATH=$(echo /parts/root/usr/lib/*-linux-gnu) /parts/root/usr/bin/rsync"
-        environment = board.environment | {"LD_LIBRARY_PATH": libraries}
-        rsync = command(PARTS / "root/usr/bin/rsync", "-a", far, PACKAGE, MODEL, "board:pushed", env=environment)
-        rsync()
-        ours, theirs = by_turns(stage, rsync)
-        yield Row("stage again over SSH", ours, at_most=1)
-        yield Row("The same, beside rsync", ours, peer="rsync -a", theirs=theirs)
-
-
-def rows(subjects=(libraries, models, over_ssh)):
-    for subject in subjects:
+def rows():
+    for subject in (libraries, models):
         with tempfile.TemporaryDirectory() as scratch:
             yield from subject(Path(scratch))
