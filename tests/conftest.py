@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import socket
 import sys
 from contextlib import ExitStack
@@ -34,6 +35,13 @@ OUTSIDE_SETTINGS = (
 def pytest_addoption(parser):
     text = "Run only the tests that suit a real device, on this one. They work inside Workbench's folder there."
     parser.addoption("--device", metavar="SERIAL", help=text)
+
+
+def pytest_configure():
+    """Under `nohup` or `&` some signals are ignored, and every child would inherit that. A handler is not inherited."""
+    for number in signal.Signals:
+        if number.name in ("SIGHUP", "SIGINT", "SIGQUIT") and signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,10 +8,7 @@ from urllib.parse import urlsplit
 
 def test_serve_prints_its_url_and_ends_on_ctrl_c():
     words = [sys.executable, "-m", "workbench", "--simulate", "serve", "phone", "--port", "0"]
-    # A shell starts background jobs with SIGINT ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
-        signal.signal(signal.SIGINT, previous)
         try:
             url = urlsplit(server.stdout.readline().strip())
             assert (url.hostname, url.path) == ("127.0.0.1", "/v1")

@@ -156,12 +156,10 @@ def test_stopping_ends_a_runtime_that_ignores_signals(bench):
 def test_nothing_is_left_when_workbench_is_interrupted_or_killed(bench, ending):
     before = bench.processes()
     program = f"""
-import signal
 from tests.runtimes.plans import scripted
 from workbench.job import Job
 from workbench.running.generate import generate_staged
 from workbench.session import Session
-signal.signal(signal.SIGINT, signal.default_int_handler)
 device = Session().device()
 generate_staged(device, scripted(device, {STUBBORN!r}), "secret", Job(), lambda event: print(event, flush=True))
 """
