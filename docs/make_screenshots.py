@@ -59,7 +59,7 @@ async def a_phone():
         await user.pilot.resize_terminal(130, 28)
         await press(user, "p")
         await user.sees("loaded and ready")
-        await press(user, "h")
+        await press(user, "ctrl+r")
         await user.sees("The demo is ready")
         await press(user, "3", "c")
         await user.sees("Compare with")

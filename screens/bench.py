@@ -35,9 +35,9 @@ from .work_dialog import WorkDialog, key_button
 
 _ACTIONS = (
     Binding("b", "bench", "Bench", tooltip="How fast is this setup, and how steady?"),
-    Binding("w", "sweep", "Sweep", tooltip="Try several settings by turns, or label a bench"),
+    Binding("B", "sweep", "Sweep", tooltip="Try several settings by turns, or label a bench"),
     Binding("t", "tune", "Tune", tooltip="Find and save the settings that answer soonest"),
-    Binding("u", "sustain", "Will it last?", tooltip="Follow speed, heat and energy for some minutes"),
+    Binding("E", "sustain", "Will it last?", tooltip="Follow speed, heat and energy for some minutes"),
     Binding("c", "compare", "Compare", tooltip="Did a change make it faster? Pick two benches"),
 )
 _COPY_RESULT = Binding("y", "copy_result", "Copy", tooltip="Copy the result as Markdown, for a pull request")
@@ -297,6 +297,6 @@ class BenchScreen(WorkDialog):
         elif sustained := [run for run in runs if run.timeline]:
             view = chart.timeline(sustained[-1])
         else:
-            view = Content.styled("None yet. Press u to see whether the speed lasts.", MUTED)
+            view = Content.styled("None yet. Press E to see whether the speed lasts.", MUTED)
         self.query_one("#bench-view", Label).update(f"History: {self._view}")
         self.query_one("#bench-history", Static).update(view)

@@ -49,7 +49,7 @@ is saved under a name of its own.
         Binding("x", "explain", "Explain", show=False, tooltip="What this step's fault means"),
         Binding("k", "check", "Check again", tooltip="Look at the files and the device again"),
         Binding("e", "edit", "Edit setup", tooltip="Change any part of the setup"),
-        Binding("n", "start_over", "Start over", tooltip="Begin again; saved setups and staged files stay"),
+        Binding("ctrl+n", "start_over", "Start over", tooltip="Begin again; saved setups and staged files stay"),
         Binding("pagedown", "page(1)", "More", priority=True, show=False, tooltip="Scroll the step's text"),
         Binding("pageup", "page(-1)", priority=True, show=False),
     ]

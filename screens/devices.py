@@ -47,7 +47,7 @@ class DevicesPage(Page):
         Binding("y", "copy", "Copy", tooltip="Copy the facts as Markdown, without serial numbers"),
         Binding("c", "compare", "Compare", tooltip="Show two devices side by side, or one again"),
         Binding("k", "measure", "Check", tooltip="Ask the NPU and the GPU what they are, again"),
-        Binding("w", "connect", "Connect", tooltip="Connect to a phone over Wi-Fi, or to a Linux board over SSH"),
+        Binding("plus", "connect", "Connect", tooltip="Connect to a phone over Wi-Fi, or to a Linux board over SSH"),
         Binding("W", "pair", "Pair", tooltip="Pair with a device over Wi-Fi, which is needed once"),
         Binding("pagedown", "turn(1)", show=False, priority=True),
         Binding("pageup", "turn(-1)", show=False, priority=True),
@@ -248,6 +248,6 @@ def _nothing_attached(state: FleetState) -> Content:
     return Content.assemble(
         (sanitize(state.problem.title), "bold $foreground"),
         f"\n\n{sanitize(state.problem.remedy)}\n\nPress ",
-        ("w", "bold $text-accent"),
+        ("+", "bold $text-accent"),
         " to connect over Wi-Fi or SSH. This page notices a new device by itself.",
     )

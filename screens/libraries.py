@@ -27,7 +27,7 @@ from .widgets.dependencies import DependencyTree
 from .widgets.findings import FindingsList, summary
 
 _NOTHING_FOUND = (
-    "No Qualcomm SDK was found, and llama.cpp needs none. For another runtime, press a to add a QAIRT (QNN) SDK, "
+    "No Qualcomm SDK was found, and llama.cpp needs none. For another runtime, press + to add a QAIRT (QNN) SDK, "
     f"or set {SDK_VARIABLES[0]}."
 )
 
@@ -46,10 +46,10 @@ class LibrariesPage(Page):
     """
     BINDINGS = [
         Binding("f", "fix", "Fix", tooltip="Apply the fix of the finding under the cursor"),
-        Binding("a", "add_folder", "Add SDK", tooltip="Add an SDK, a folder or an archive to the setup"),
+        Binding("plus", "add_folder", "Add SDK", tooltip="Add an SDK, a folder or an archive to the setup"),
         Binding("e", "edit_setup", "Edit setup", tooltip="Pick the runtime, the model and the library folders"),
         Binding("o", "open_setup", "Open", show=False, tooltip="Open a saved setup"),
-        Binding("i", "audit", "Audit", tooltip="Check a folder that was staged on the device by hand"),
+        Binding("I", "audit", "Audit", tooltip="Check a folder that was staged on the device by hand"),
         Binding("u", "space", "Space", tooltip="What uses the device's space, and freeing it"),
         Binding("k", "check", "Check again", tooltip="Look at the folders and the device again"),
     ]

@@ -50,12 +50,14 @@ class PresenterScreen(Styled, Screen[None]):
         Binding("enter", "type", "Ask", tooltip="Type a prompt"),
         Binding("space", "stop", "Stop", tooltip="Stop this answer"),
         Binding("c", "compare", "Compare", tooltip="The same prompt on two backends, one after the other"),
-        Binding("v", "race", "Race", tooltip="The same prompt on two devices at once"),
-        Binding("r", "use_recording(True)", "Recording", tooltip="Answer from the rehearsal's recording"),
-        Binding("r", "use_recording(False)", "Go live", tooltip="Answer from the device again"),
+        Binding("T", "race", "Race", tooltip="The same prompt on two devices at once"),
+        Binding("L", "use_recording(True)", "Recording", tooltip="Answer from the rehearsal's recording"),
+        Binding("L", "use_recording(False)", "Go live", tooltip="Answer from the device again"),
         Binding("escape", "back", "End", tooltip="Show the summary, or go back to the app"),
         Binding("k", "get_ready", "Readiness", tooltip="Load the model; look at heat, battery and memory"),
-        Binding("h", "rehearse", "Rehearse", False, tooltip="Run every prompt and comparison, and keep a recording"),
+        Binding(
+            "ctrl+r", "rehearse", "Rehearse", False, tooltip="Run every prompt and comparison, and keep a recording"
+        ),
         Binding("q", "app.quit", "Quit", show=False),
     ]
 

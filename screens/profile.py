@@ -27,7 +27,7 @@ _VIEWS = {"op": "By op", "layer": "By layer", "shape": "By shape", "cpu": "On th
 _ACTIONS = (
     Binding("r", "run", "Run", tooltip="Profile one short answer from the setup"),
     Binding("o", "open", "Open a log", tooltip="Read the profile in a saved log"),
-    Binding("w", "trace", "Write a trace", tooltip="Write a file that Perfetto opens"),
+    Binding("ctrl+s", "trace", "Save a trace", tooltip="Write a file that Perfetto opens"),
 )
 _EMPTY = (
     "A profile shows the NPU's time by op, layer and shape, and which ops stayed on the CPU.\n\n"

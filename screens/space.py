@@ -22,8 +22,8 @@ _MOST_LISTED = 6
 
 class SpaceDialog(Dialog[None]):
     BINDINGS = [
-        Binding("u", "clean_unused", "Remove unused", tooltip="Unfinished transfers, and models that no setup uses"),
-        Binding("a", "clean_all", "Remove all", tooltip="All that Workbench put on the device"),
+        Binding("X", "clean_unused", "Remove unused", tooltip="Unfinished transfers, and models that no setup uses"),
+        Binding("ctrl+x", "clean_all", "Remove all", tooltip="All that Workbench put on the device"),
     ]
 
     def __init__(self, device: Device) -> None:
@@ -34,7 +34,7 @@ class SpaceDialog(Dialog[None]):
         self._rows = OptionList(compact=True)
 
     def compose(self) -> ComposeResult:
-        with self.box("enter Remove one · u Unused · a All · esc Close"):
+        with self.box("enter Remove one · X Unused · ^x All · esc Close"):
             yield self._total
             yield self._rows
             with Horizontal(classes="buttons"):

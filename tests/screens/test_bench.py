@@ -54,7 +54,7 @@ async def test_escape_stops_the_work_and_then_closes(monkeypatch):
 async def test_a_sweep_is_charted_and_copied_as_markdown():
     async with using(SMALL, serial="simulated-phone") as user:
         user.app.device.simulated = False
-        await user.press("3", "b", "w")
+        await user.press("3", "b", "B")
         for key, text in (("threads", "2, x"), ("tokens", "8"), ("repeats", "1")):
             user.app.screen.query_one(f"#{key}").value = text
         await user.press("enter")
@@ -83,7 +83,7 @@ async def test_two_benches_are_compared_and_shown_over_time():
 async def test_a_sustained_run_draws_its_timeline():
     async with using(serial="simulated-phone") as user:
         user.app.device.simulated = False
-        await user.press("3", "b", "u")
+        await user.press("3", "b", "E")
         await user.type("0.002")
         await user.press("enter")
         await user.sees("not measured:")

@@ -57,7 +57,7 @@ async def test_the_next_start_resumes_and_n_starts_over():
     async with using(SMALL) as user:
         await press(user, "5")
         assert "Step 5: Runtime build" in user.screen
-        await press(user, "n")
+        await press(user, "ctrl+n")
         assert "Step 4: Hexagon libc++" in user.screen
 
 
@@ -65,7 +65,7 @@ async def test_from_nothing_each_part_is_picked():
     kit = practice_kit()
     async with using(LARGE, serial="simulated-phone") as user:
         await press(user, "5")
-        await press(user, "n")
+        await press(user, "ctrl+n")
         user.matches_snapshot("bringup-from-nothing")
         await press(user, "enter", "end", "enter")
         await user.sees("Step 3: QNN SDK")

@@ -78,7 +78,7 @@ async def test_with_no_device_it_offers_wifi_and_connects(rig):
     attached.adb("disconnect")
     async with using(SMALL, simulate=False) as user:
         await user.sees("No device is attached")
-        await user.press("w")
+        await user.press("plus")
         await user.type(attached.serials[0])
         await user.press("enter")
         await user.sees("Snapdragon 8 Elite")

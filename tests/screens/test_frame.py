@@ -54,7 +54,7 @@ async def test_help_says_which_keys_need_a_panel_in_focus():
 
 @pytest.mark.parametrize(
     ("keys", "answer"),
-    [("3y", "no answer to copy"), ("3u", "No model is loaded"), ("5y", "nothing to copy"), ("3l", "a All")],
+    [("3y", "no answer to copy"), ("3U", "No model is loaded"), ("5y", "nothing to copy"), ("3l", "a All")],
 )
 async def test_a_key_with_nothing_to_do_still_answers(keys, answer):
     async with using(SMALL) as user:
@@ -147,24 +147,29 @@ async def test_a_device_can_be_named_by_its_chip():
         assert (user.app.serial, user.app.ready) == ("simulated-phone", True)
 
 
+# Each key with more than one label, apart from Enter and Escape, which do the main thing and go back.
 SHARED_KEYS = {
-    "c": {"Compare"},
     "e": {"Edit setup", "My own files"},
-    "f": {"Fix"},
+    "z": {"Fold repeats", "Thinking"},
     "k": {"Check", "Check again", "Readiness"},
-    "m": {"Models"},
+    "v": {"Serve", "Stop serving"},
     "o": {"Open", "Open a log"},
-    "x": {"Explain"},
+    "s": {"Stage", "Stage a corrected copy"},
     "y": {"Copy", "Copy answer"},
-    "ctrl+s": {"Save", "Save setup", "Save as a page"},
+    "L": {"Live log", "Go live", "Recording"},
+    "plus": {"Add SDK", "Connect"},
+    "space": {"Pause", "Stop"},
+    "ctrl+n": {"New chat", "Start over"},
+    "ctrl+s": {"Save", "Save as a page", "Save a trace"},
 }
 
 
-def test_a_shared_key_means_one_thing_everywhere():
+def test_each_key_means_one_thing_everywhere():
     meanings = defaultdict(set)
     for module in pkgutil.walk_packages(screens.__path__, "workbench.screens."):
         for cls in vars(import_module(module.name)).values():
             if isinstance(cls, type) and cls.__module__ == module.name:
                 for binding in Binding.make_bindings(vars(cls).get("BINDINGS", ())):
                     meanings[binding.key] |= {binding.description} - {""}
-    assert {key: meanings[key] for key in SHARED_KEYS} == SHARED_KEYS
+    shared = {key: labels for key, labels in meanings.items() if len(labels) > 1 and key not in ("enter", "escape")}
+    assert shared == SHARED_KEYS

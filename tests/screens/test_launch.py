@@ -73,7 +73,7 @@ async def test_a_small_screen_is_the_answers_with_markdown_and_folded_thinking()
         assert user.app.screen.query_one("Transcript").size.height >= 18
         assert "Thought for" in user.screen
         assert not any(hidden in user.screen for hidden in ("```", "<think>", "A short function"))
-        await user.press("escape", "t")
+        await user.press("escape", "z")
         await user.sees("A short function")
         await user.press("l")
         await user.sees("llama")

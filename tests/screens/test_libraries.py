@@ -45,7 +45,7 @@ async def test_adding_hexagon_tools_cures_a_missing_libcxx():
     async with using(SMALL) as user:
         await open_page(user, libs=(kit.sdk,))
         assert "needs Hexagon's libc++ too" in user.screen and "✗ libc++.so.1" in user.screen
-        await user.press("a", "ctrl+u")
+        await user.press("plus", "ctrl+u")
         await user.type(str(kit.hexagon_tools))
         await user.press("enter")
         await user.settle()
@@ -87,11 +87,11 @@ async def test_space_is_freed_only_after_a_yes():
         user.app.clear_notifications()
         await user.press("u")
         await user.sees("setup  sa8295")
-        await user.press("a", "enter")
+        await user.press("ctrl+x", "enter")
         await user.settle()
         assert space.usage(user.app.device).items
         user.app.device.ask(Write(f"{user.app.plan.folder}/result.raw", b"mine")).check()
-        await user.press("a", "shift+tab", "enter")
+        await user.press("ctrl+x", "shift+tab", "enter")
         await user.sees("sa8295/result.raw")
         assert space.usage(user.app.device).used_bytes == 4
         await user.press("shift+tab", "enter")
@@ -112,7 +112,7 @@ async def test_an_audit_finds_the_arm_libcxx_and_stages_a_corrected_copy(rig):
 
     async with using(LARGE, simulate=False) as user:
         user.app.setup = Setup(runtime=kit / "llama.cpp", model=kit.gguf, libs=(kit.hexagon_tools,))
-        await user.press("2", "i", "end")
+        await user.press("2", "I", "end")
         await user.type("absent")
         await user.press("enter", "enter")
         await user.sees("Cannot open /data/local/tmp/absent")

@@ -62,7 +62,7 @@ async def test_a_filter_applies_to_the_past_and_a_wrong_one_is_explained():
 
         await user.press("a")
         await user.sees("first")
-        await user.press("up", "T")
+        await user.press("up", "minus")
         await user.until(lambda: "second" not in user.screen)
         assert "-tag=:netd" in user.screen
 
@@ -148,7 +148,7 @@ async def test_copy_and_save_give_the_lines_as_logged(own_home):
     lines = [line(f"qnn {n}") for n in range(4)]
     async with showing(*lines, line("hidden")) as user:
         await user.sees("qnn 3")
-        await user.press("v", "up", "y")
+        await user.press("V", "up", "y")
         assert user.app.clipboard.encode() == b"".join(lines[2:])
         await user.pilot.mouse_down(user.lines, offset=(5, 1))
         await user.pilot.mouse_down(user.lines, offset=(5, 3), shift=True)

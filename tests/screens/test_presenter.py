@@ -33,7 +33,7 @@ async def test_a_rehearsal_then_an_answer_then_a_comparison(size, theme):
         await user.settle()
         assert "Compare" not in user.screen
         user.matches_snapshot(f"presenter-ready-{size[0]}")
-        await user.press("h")
+        await user.press("ctrl+r")
         await user.sees("The demo is ready")
 
         await user.press("1")
@@ -56,7 +56,7 @@ async def test_only_a_rehearsed_device_is_raced_and_by_its_marketing_name():
     async with presenting() as user:
         await user.sees("loaded and ready")
         await user.settle()
-        await user.press("v")
+        await user.press("T")
         await user.sees("Simulated speeds are not compared")
         await user.until(lambda: user.screen.count("Paris") == 2)
         assert "XR2" in user.screen

@@ -22,6 +22,6 @@ async def test_two_saved_logs_are_shown_compared_and_traced():
         await open_log(user, "after.log", logs.answer(matmul_us=50))
         await user.press("left")
         await user.sees("-44%")
-        await user.press("w", "enter")
+        await user.press("ctrl+s", "enter")
         await user.sees("Wrote the trace")
     assert json.loads(Path("trace.json").read_text())["traceEvents"]

@@ -48,9 +48,9 @@ def model_check(outcome: Outcome) -> Check:
 
 def _rehearsed(demo: DemoSession) -> Check:
     if not (recording := demo.recording):
-        return Check(False, "Not rehearsed, so there is no comparison and no recording. Press h.")
+        return Check(False, "Not rehearsed, so there is no comparison and no recording. Press Ctrl+R.")
     if not all(recording.answer_to(prompt, recording.backend) for prompt in prompts_of(demo.setup)):
-        return Check(False, "Some prompts are newer than the rehearsal. Press h to rehearse again.")
+        return Check(False, "Some prompts are newer than the rehearsal. Press Ctrl+R to rehearse again.")
     return Check(True, f"Rehearsed and recorded on {day_and_time(recording.made_at)}.")
 
 
