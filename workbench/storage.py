@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
 
 import platformdirs
@@ -26,7 +26,7 @@ def data_folder() -> Path:
 
 
 def asset(name: str) -> Path:
-    return Path(str(files("workbench.assets"))) / name
+    return Path(import_module("workbench.assets").__path__[0], name)
 
 
 def decode(data: bytes, errors: str = "replace") -> str:

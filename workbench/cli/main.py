@@ -133,7 +133,7 @@ def workbench(ctx: click.Context, /, **_: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Nor is there any use in collecting them on the way out.
     # A pipe on Windows defaults to a code page that cannot hold a model's output.
     for stream in (sys.stdout, sys.stderr):

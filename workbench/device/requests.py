@@ -2,9 +2,10 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, Literal, TypeVar, cast
+
+from msgspec import Struct
 
 from workbench.errors import WorkbenchError
 
@@ -35,7 +36,7 @@ def require_inside(root: str, *paths: str) -> None:
             raise ValueError(f"{path} is outside {root}")
 
 
-class Request(Generic[T]):
+class Request(Struct, Generic[T], frozen=True):
     """A request whose answer is a T."""
 
     @property
@@ -72,8 +73,7 @@ class Answers:
             self[request]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """A file, folder or link on a device."""
 
     path: str
@@ -84,23 +84,20 @@ class Entry:
     """Changes when the file is written, replaced, renamed or chmodded. Equal through a followed link."""
 
 
-@dataclass(frozen=True)
-class Completed:
+class Completed(Struct, frozen=True):
     exit_code: int
     stdout: str
     stderr: str
 
 
-@dataclass(frozen=True)
-class Running:
+class Running(Struct, frozen=True):
     """A process that some Workbench started."""
 
     pid: int
     owner: str
 
 
-@dataclass(frozen=True)
-class Read(Request[bytes]):
+class Read(Request[bytes], frozen=True):
     """Up to `limit` bytes of a file. What lies before `offset` is skipped without being read."""
 
     path: str
@@ -108,15 +105,13 @@ class Read(Request[bytes]):
     limit: int = 1 << 20
 
 
-@dataclass(frozen=True)
-class ReadEach(Request[dict[str, str]]):
+class ReadEach(Request[dict[str, str]], frozen=True):
     """The stripped text (to 4 kB) of each readable file that matches; `*`, `?` and `[0-9]` are wild."""
 
     patterns: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Stat(Request[Entry]):
+class Stat(Request[Entry], frozen=True):
     """The kind, size and stamp of a path. Follows links."""
 
     path: str
@@ -124,8 +119,7 @@ class Stat(Request[Entry]):
     """First let an interrupted `send` finish writing what was still on its way."""
 
 
-@dataclass(frozen=True)
-class Find(Request[list[Entry]]):
+class Find(Request[list[Entry]], frozen=True):
     """What is below a folder, sorted by path. Subfolders that cannot be read are listed but not entered."""
 
     folder: str
@@ -136,22 +130,19 @@ class Find(Request[list[Entry]]):
     """Describe what links point to, and leave out those that dangle."""
 
 
-@dataclass(frozen=True)
-class Hash(Request[dict[str, str]]):
+class Hash(Request[dict[str, str]], frozen=True):
     """The SHA-256 of each file that can be read."""
 
     paths: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class FreeSpace(Request[int]):
+class FreeSpace(Request[int], frozen=True):
     """Bytes available on the file system of an existing path, or by default, where the work folder is or will be."""
 
     path: str = ""
 
 
-@dataclass(frozen=True)
-class Run(Request[Completed]):
+class Run(Request[Completed], frozen=True):
     """Run a short command. Refused only if the program is missing or outlives its timeout."""
 
     argv: tuple[str, ...]
@@ -161,27 +152,23 @@ class Run(Request[Completed]):
     """Filter stdout on the device, to keep a large dump off the cable. The exit code is then the filter's."""
 
 
-@dataclass(frozen=True)
-class ListRunning(Request[list[Running]]):
+class ListRunning(Request[list[Running]], frozen=True):
     """What `Device.start` started, from any host, that is still alive."""
 
 
-@dataclass(frozen=True)
-class ListUsers(Request[list[str]]):
+class ListUsers(Request[list[str]], frozen=True):
     """The names that were given to `Device.lock` by those who share a folder's lock now."""
 
     folder: str
 
 
-@dataclass(frozen=True)
-class Kill(Request[None]):
+class Kill(Request[None], frozen=True):
     """Kill a process that `ListRunning` listed, if it is still the same one."""
 
     process: Running
 
 
-@dataclass(frozen=True)
-class Write(Request[None]):
+class Write(Request[None], frozen=True):
     """Write a small file, which appears whole or not at all. Makes its folder."""
 
     path: str
@@ -193,8 +180,7 @@ class Write(Request[None]):
         return (self.path,)
 
 
-@dataclass(frozen=True)
-class Move(Request[None]):
+class Move(Request[None], frozen=True):
     """Rename a file over whatever file is at `path`. Makes its folder."""
 
     source: str
@@ -206,8 +192,7 @@ class Move(Request[None]):
         return self.source, self.path
 
 
-@dataclass(frozen=True)
-class Copy(Request[None]):
+class Copy(Request[None], frozen=True):
     """Copy a file's contents, following links. Makes its folder. A failure may leave a part."""
 
     source: str
@@ -218,8 +203,7 @@ class Copy(Request[None]):
         return (self.path,)
 
 
-@dataclass(frozen=True)
-class Unpack(Request[None]):
+class Unpack(Request[None], frozen=True):
     """Use up a tar archive. Each named file appears below `folder` whole, with its mode, or not at all."""
 
     archive: str
@@ -231,8 +215,7 @@ class Unpack(Request[None]):
         return self.archive, *(f"{self.folder}/{name}" for name in self.names)
 
 
-@dataclass(frozen=True)
-class Link(Request[None]):
+class Link(Request[None], frozen=True):
     """Make `path` a symbolic link to `target`, in place of any file or link there. Makes its folder."""
 
     target: str
@@ -243,8 +226,7 @@ class Link(Request[None]):
         return (self.path,)
 
 
-@dataclass(frozen=True)
-class Remove(Request[None]):
+class Remove(Request[None], frozen=True):
     """Delete files, links and whole folders. What is already gone is no error."""
 
     paths: tuple[str, ...]

@@ -59,9 +59,11 @@ def end_strays(device: Device) -> int:
 
 
 def is_abandoned(owner: str) -> bool:
-    import psutil
-
     match owner.split("-"):
+        case [host, pid, _] if (host, pid) == (_HOST, str(os.getpid())):
+            return owner not in _in_use
         case [host, pid, _] if host == _HOST and pid.isdecimal():
-            return owner not in _in_use if int(pid) == os.getpid() else not psutil.pid_exists(int(pid))
+            import psutil
+
+            return not psutil.pid_exists(int(pid))
     return False

@@ -21,9 +21,9 @@ NEXT_TOKEN_SECONDS = 120.0
 _SLOWEST_PROMPT_CHARACTERS_A_SECOND = 2
 _TICK_SECONDS = 0.5
 _SAMPLE_SECONDS = 5
+"""Seldom, because a sample runs on the cores that the model is using."""
 _FRESH_SECONDS = 1
 """A sample this recent stands for the end of the run too."""
-"""Seldom, because a sample runs on the cores that the model is using."""
 
 
 class Recording:
