@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import shutil
+import threading
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pytest
@@ -13,10 +15,12 @@ from workbench.bench.measure import Batch, Bench
 from workbench.bench.workload import Workload
 from workbench.device.telemetry import Sample
 from workbench.errors import Cancelled
-from workbench.job import Job
+from workbench.job import Job, in_background
 from workbench.running.stage import stage
+from workbench.simulator.builders import write_gguf
 from workbench.simulator.hub import PracticeHub, serial_for
 from workbench.simulator.kit import practice_setups
+from workbench.staging.space import usage
 
 pytestmark = pytest.mark.usefixtures("as_if_real")
 BENCH = ("--simulate", "bench", "phone", "-n", 8, "--cool", 0)
@@ -89,6 +93,51 @@ def test_files_cannot_be_replaced_between_the_runs_of_a_bench(tmp_path):
 
     Bench(device, [setup], [Workload(2, 8)], Batch()).run(Job(), stage_another_model)
     assert ["workbench bench" in each for each in waits] == [True] * 3
+
+
+@pytest.fixture
+def other_model(tmp_path):
+    return write_gguf(tmp_path / "other.gguf", layers=16)
+
+
+@pytest.mark.parametrize("stop_at", [None, 3])
+def test_a_sweep_leaves_one_folder_and_sends_no_model_twice(other_model, runs, stop_at):
+    device, setup = PracticeHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
+    other, runs.stop_at = replace(setup, model=other_model), stop_at
+    with suppress(KeyboardInterrupt):
+        Bench(device, [setup, other], [Workload(1, 8)], Batch()).run(Job())
+    assert [item.name for item in usage(device).items if item.kind == "setup"] == ["phone"]
+    assert not [path for path in stage(device, other, Job()).staged.sent if path.endswith(".gguf")]
+
+
+def test_two_sweeps_that_need_each_others_folders_both_end(other_model, monkeypatch):
+    device, setup = PracticeHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
+    orders = {"ab": setup.model, "ba": other_model}
+    benches = [
+        Bench(device, [replace(setup, name=name, model=model) for name in names], [Workload(1, 8)], Batch())
+        for names, model in orders.items()
+    ]
+    first_holds, second_waits, real = threading.Event(), threading.Event(), measure.in_use
+    jobs = Job(), Job(lambda now: now.waiting and second_waits.set())
+
+    @contextmanager
+    def in_use(device, setup, job, **rest):
+        with real(device, setup, job, **rest) as staged:
+            if job is jobs[0]:
+                first_holds.set()
+                assert second_waits.wait(60)
+            yield staged
+
+    monkeypatch.setattr(measure, "in_use", in_use)
+    first = in_background(lambda: benches[0].run(jobs[0]))
+    assert first_holds.wait(60)
+    second = in_background(lambda: benches[1].run(jobs[1]))
+    try:
+        first.result(60), second.result(60)
+    finally:
+        for job in jobs:
+            job.cancel()
+    assert [len(bench.records) for bench in benches] == [2, 2]
 
 
 def test_each_turn_waits_for_the_device_to_cool(monkeypatch, runs):

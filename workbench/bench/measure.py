@@ -1,11 +1,12 @@
 """Measure one setup or several. Several run by turns, so that heat and other work weigh on all alike."""
 
 import os
+import posixpath
 import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -15,19 +16,24 @@ from workbench.bench.combinations import check_count
 from workbench.bench.records import Kind, Run, summarise
 from workbench.bench.workload import Workload, made_up_prompt
 from workbench.device.protocol import Device
+from workbench.device.requests import Remove
 from workbench.device.telemetry import sample
 from workbench.errors import BadInput, Cancelled, NoDevice, WorkbenchError
 from workbench.findings import Finding, worst_first
 from workbench.job import Job, Progress
+from workbench.planning.builder import setup_folder
 from workbench.running.generate import generate_staged
 from workbench.running.stage import StagedSetup, in_use
 from workbench.runtimes.events import Outcome
 from workbench.setups.setup import Setup
-from workbench.staging.locks import FolderTaken
+from workbench.staging import locks
+from workbench.staging.space import Selection, results
 from workbench.text import duration
 
 COOLING_SECONDS = 30.0
 _WARMER_DEGREES = 5
+_LET_GO_SECONDS = (0, 0.1, 0.5, 2)
+"""A lock on the device outlasts its holder by a moment."""
 _SLOWDOWN = 0.1
 """Less than this is within the usual noise of a phone."""
 
@@ -94,7 +100,7 @@ class Bench:
         check_count(len(setups) * len(workloads))
         self.device, self.batch = device, batch
         self.measurements = [Measurement(setup, workload) for setup in setups for workload in workloads]
-        self.extra_folders: set[str] = set()
+        self._spare_folders: set[str] = set()
         """The folders that were staged because one setup's combinations need different files."""
         self._ready: dict[Measurement, tuple[StagedSetup, str]] = {}
         self._prompts: dict[object, str] = {}
@@ -118,13 +124,24 @@ class Bench:
         self._start_temperature = self._cool = None if self.device.simulated else sample(self.device).temperature
         try:
             with ExitStack() as held:
+                staged = {}
+                # Every bench takes its folders in one order, so that no two can wait for each other.
+                for measurement in sorted(self.measurements, key=self._folder_of):
+                    with self._attempt(measurement, job, "Staging"):
+                        staged[measurement] = self._hold(measurement, held, job)
                 for number, measurement in enumerate(self.measurements, 1):
-                    with self._attempt(measurement, job, self._titled("Warming up", number)) as part:
-                        self._prepare(measurement, self._hold(measurement, held, job), part)
+                    if measurement in staged:
+                        with self._attempt(measurement, job, self._titled("Warming up", number)) as part:
+                            self._prepare(measurement, staged[measurement], part)
                     on_change()
                 self._take_turns(job, on_change)
         finally:
             history.keep(*self.records)
+            with suppress(WorkbenchError):  # What a pulled cable leaves, the next sweep or `clean` takes.
+                self._remove_spare_folders()
+
+    def _folder_of(self, measurement: Measurement) -> str:
+        return posixpath.basename(setup_folder(measurement.setup, self.device.root))
 
     def _hold(self, measurement: Measurement, held: ExitStack, job: Job) -> StagedSetup:
         """Stage a setup, and keep others from changing its files until the bench ends."""
@@ -132,14 +149,27 @@ class Bench:
         while True:
             try:
                 staged = held.enter_context(in_use(self.device, setup, job, purpose="bench"))
-            except FolderTaken:
+            except locks.FolderTaken:
                 # An earlier setup of this bench holds that folder, with other files.
                 number += 1
-                setup = replace(setup, name=f"{measurement.setup.label[:50]}.bench-{number}")
+                setup = replace(setup, name=f"{self._folder_of(measurement)[-54:]}.bench-{number}")
             else:
                 if number > 1:
-                    self.extra_folders.add(staged.plan.folder)
+                    self._spare_folders.add(staged.plan.folder)
                 return staged
+
+    def _remove_spare_folders(self) -> None:
+        """Their models stay, so that the next sweep need not send them. So does a folder that a run wrote to."""
+        # Someone else's staging or sweep is not worth waiting for.
+        job: Job = Job(lambda now: job.cancel() if now.waiting else None)
+        for folder in self._spare_folders:
+            for pause in _LET_GO_SECONDS:
+                job.sleep(pause)
+                with locks.changing(self.device, job), locks.alone_in(self.device, folder, job) as alone:
+                    if alone:
+                        if not results(self.device, job, Selection((folder,))):
+                            self.device.ask(Remove((folder,)), deadline=120)
+                        break
 
     def _prepare(self, measurement: Measurement, staged: StagedSetup, job: Job) -> None:
         """Run once without counting it, since a first run reads the model from flash and compiles kernels."""

@@ -17,7 +17,6 @@ from workbench.running.stage import stage
 from workbench.runtimes.cores import Cores, cores_used
 from workbench.setups.saved import SavedSetups
 from workbench.setups.setup import Backend, Setup
-from workbench.staging.space import Selection, clean
 
 BACKENDS = (Backend.NPU, Backend.OPENCL, Backend.VULKAN, Backend.CPU)
 WORKLOAD = Workload(repeats=2, tokens=128, prompt_tokens=512)
@@ -109,7 +108,6 @@ class Tune:
         self.saved: Setup | None = None
         self._setups, self._backends, self._origin = setups, backends, setup.name
         self._batch = replace(batch or Batch(), kind="tune")
-        self._extra_folders: set[str] = set()
         self._setup = setups.named_for_tuning(setup)
 
     @property
@@ -147,8 +145,6 @@ class Tune:
             if save:
                 self.saved = self._setups.save_tuned(best.applied_to(self._setup), self._origin)
             stage(self.device, best.applied_to(self._setup), job)
-        if self._extra_folders:
-            clean(self.device, job, Selection(tuple(self._extra_folders)))
 
     def _admitted(self, backend: Backend, job: Job) -> Plan | None:
         """Return a backend's plan if it passes the checks. Otherwise it becomes a rejected trial."""
@@ -177,7 +173,6 @@ class Tune:
 
         with step(job, title) as part:
             bench.run(part, show)
-        self._extra_folders |= bench.extra_folders
         if error := next((each.error for each in bench.measurements if each.error), None):
             raise error
 
