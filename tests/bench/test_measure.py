@@ -6,9 +6,10 @@ from tests.bench.runs import outcome
 from workbench.artifacts.identify import identify
 from workbench.artifacts.source import HostFile
 from workbench.bench.measure import Measurement
-from workbench.bench.records import bytes_per_token, summarise
+from workbench.bench.records import bytes_per_token, model_of, summarise
 from workbench.bench.stats import Spread, spread
 from workbench.bench.workload import Workload
+from workbench.inventory.facts import Fact, Facts
 from workbench.setups.setup import Setup
 from workbench.simulator.builders import write_gguf
 
@@ -41,3 +42,16 @@ def test_spread():
 )
 def test_only_a_steady_fall_counts_as_slowing_down(speeds, lost):
     assert Measurement(Setup(), Workload(), record=summarise(list(map(outcome, speeds)), "bench")).slowdown == lost
+
+
+@pytest.mark.parametrize(
+    ("known", "name"),
+    [
+        ({"model": "Rubik Pi 3", "soc": "QCS6490"}, "Rubik Pi 3"),
+        ({"soc": "QCS6490", "os_version": "Debian 13"}, "QCS6490"),
+        ({"marketing_name": "AMD EPYC", "os_version": "Debian 13"}, "AMD EPYC"),
+        ({"os_version": "Debian 13"}, "Debian 13"),
+    ],
+)
+def test_a_board_with_no_model_name_goes_by_its_chip(known, name):
+    assert model_of(Facts(**{key: Fact(value, "test") for key, value in known.items()})) == name

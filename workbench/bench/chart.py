@@ -21,7 +21,7 @@ _MOST_SINGLE_RUNS = 8
 _THROTTLING = {
     True: "! the device throttled",
     False: "no throttling",
-    None: "the device does not report throttling",
+    None: "the device does not say whether it throttled",
 }
 
 

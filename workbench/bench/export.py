@@ -11,7 +11,7 @@ from workbench.bench import wording
 from workbench.bench.baseline import Gate
 from workbench.bench.compare import FIGURES, Change, Comparison, against_first
 from workbench.bench.measure import Bench, Measurement
-from workbench.bench.records import UNKNOWN_DEVICE, Moment, Run
+from workbench.bench.records import Moment, Run
 from workbench.bench.stats import spread
 from workbench.bench.sustain import SustainedRun
 from workbench.bench.tune import Trial, Tune, winners
@@ -34,7 +34,7 @@ def measurement_json(device: Device, measurement: Measurement, gate: Gate | None
         "serial": device.serial,
         "simulated": device.simulated,
         **record,
-        "device": run.device if run and run.device != UNKNOWN_DEVICE else device.serial,
+        "device": run.device if run else device.serial,
         "placement": measurement.outcomes[-1].placement if measurement.outcomes else None,
         "spread": {
             "prefill": spread(each.prefill_tps for each in repeats),

@@ -13,6 +13,7 @@ from workbench import storage
 from workbench.artifacts.kinds import Gguf
 from workbench.bench.stats import median, spread
 from workbench.findings import Severity
+from workbench.inventory.facts import Facts
 from workbench.planning.plan import Plan
 from workbench.runtimes.cores import Cores, cores_used
 from workbench.runtimes.events import Outcome
@@ -182,6 +183,12 @@ def backend_text(backend: str, cores: Cores | None = None) -> str:
     return f"{name} on {cores.mask}" if cores and cores.mask else name
 
 
+def model_of(facts: Facts) -> str:
+    """Name a kind of device. One that does not know its model goes by its chip, or else by its system."""
+    names = (facts.model, facts.marketing_name, facts.soc, facts.os_version)
+    return next((name.value for name in names if name.value), UNKNOWN_DEVICE)
+
+
 def processor_of(backend: str) -> str:
     """Return "npu", "gpu" or "cpu"."""
     return backend if backend in ("npu", "cpu") else "gpu"
@@ -202,7 +209,7 @@ def summarise(outcomes: Sequence[Outcome], kind: Kind) -> Run:
     return Run(
         time=datetime.now(UTC).replace(microsecond=0),
         kind=kind,
-        device=plan.facts.model.value or UNKNOWN_DEVICE,
+        device=model_of(plan.facts),
         soc=plan.facts.soc.value,
         system_build=plan.facts.build.value,
         setup=plan.setup.name,

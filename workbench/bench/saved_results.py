@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from workbench import storage
-from workbench.bench.records import UNKNOWN_DEVICE, Run
+from workbench.bench.records import Run
 from workbench.errors import BadInput
 from workbench.text import size
 
@@ -40,9 +40,6 @@ def read_results(path: Path | str) -> list[Run]:
 
 def _as_record(entry: dict[str, Any]) -> dict[str, Any]:
     record = _UNNAMED | entry
-    if record["device"] == entry.get("serial"):
-        # The serial stood in for a device that does not know its model.
-        record["device"] = UNKNOWN_DEVICE
     match entry.get("runs"):
         case [*_, {"prompt_tokens": prompt_tokens, "generated_tokens": generated_tokens}]:
             # Version 0.1 gave the counts only with each run.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.bench.chart import Metric, build_of, latest_groups, settings_of, speed_of, subject_of
-from workbench.bench.records import UNKNOWN_DEVICE, Run, processor_of
+from workbench.bench.records import UNKNOWN_DEVICE, Run, model_of, processor_of
 from workbench.inventory.facts import Facts
 from workbench.running.figures import speed
 from workbench.setups.setup import Setup
@@ -45,10 +45,12 @@ class Headline:
 
 def own_runs(runs: Sequence[Run], facts: Facts, setup: Setup | None = None) -> list[Run]:
     """Pick a device's runs, and only the setup's if there is one. History knows a device by its model and chip."""
+    names = (model_of(facts), facts.model.value or UNKNOWN_DEVICE)  # The second is version 0.1's.
     return [
         run
         for run in runs
-        if (run.device, run.soc) == (facts.model.value or UNKNOWN_DEVICE, facts.soc.value)
+        if run.device in names
+        and run.soc == facts.soc.value
         and (setup is None or (run.setup, run.model) == (setup.name, setup.model_name))
     ]
 
