@@ -127,3 +127,9 @@ def test_a_damaged_log_gives_totals_that_add_up(damages):
         data[place : place + length] = junk
     record = to_json(parse([bytes(data)], "log"))
     assert sum(row["total_us"] for row in record["ops"]) == sum(each["total_us"] for each in record["phases"].values())
+
+
+def test_a_simulated_device_is_refused_before_anything_is_fetched(cli):
+    result = cli("--simulate", "profile", "--yes")
+    assert (result.exit_code, "no times to profile" in result.stderr) == (2, True)
+    assert json.loads(cli("--simulate", "downloads", "--json").stdout) == []

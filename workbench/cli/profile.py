@@ -58,15 +58,18 @@ def profile(
     findings: tuple[Finding, ...] = ()
     with progress() as job:
         before = read_profile(against, job) if against else None
-        if log:
-            measured: Profile | None = read_profile(log, job)
-        else:
-            from workbench.profile.measure import measure
+        measured = read_profile(log, job) if log else None
+    if not log:
+        from workbench.profile.measure import measure, refuse_simulated
 
-            run = measure(session.device(), ready_setup(session, fields), job, prompt, max_tokens)
-            measured, findings = run.profile, run.findings
-            if save and run.log:
-                write_whole(save, run.log)
+        refuse_simulated(session.simulate)
+        device = session.device()
+        setup = ready_setup(session, fields)
+        with progress() as job:
+            run = measure(device, setup, job, prompt, max_tokens)
+        measured, findings = run.profile, run.findings
+        if save and run.log:
+            write_whole(save, run.log)
     if as_json:
         emit_json((to_json(measured, before) if measured else {"ops": []}) | {"findings": findings})
     else:

@@ -30,12 +30,16 @@ class ProfiledRun:
     """Only the lines that a profile is read from. The rest of a verbose log quotes the prompt."""
 
 
+def refuse_simulated(simulated: bool) -> None:
+    if simulated:
+        raise BadInput("A simulated device has no times to profile", "Use a real one, or read a saved log.")
+
+
 def measure(
     device: Device, setup: Setup, job: Job, prompt: str | None = None, max_tokens: int | None = None
 ) -> ProfiledRun:
     """Stage a setup and profile one answer. Logging slows the run, so its speed is not kept in the history."""
-    if device.simulated:
-        raise BadInput("A simulated device has no times to profile", "Use a real one, or read a saved log.")
+    refuse_simulated(device.simulated)
     prompt = STANDARD_PROMPT if prompt is None else prompt
     check_prompt(prompt)
     lines: list[str] = []
