@@ -98,6 +98,7 @@ class BaseApp(App[None]):
             self.live_log.close()
 
     def watch_state(self, state: FleetState) -> None:
+        self._follow_named_chip(state)
         moved = state.serial != self.serial
         if moved:
             self.ready = False
@@ -115,6 +116,12 @@ class BaseApp(App[None]):
     def watch_setup(self) -> None:
         self.plan = None
         self.recheck()
+
+    def _follow_named_chip(self, state: FleetState) -> None:
+        """If -s named a chip that was not attached then, select the first device that turns out to have it."""
+        for serial, inventory in state.inventories.items():
+            if (inventory.facts.soc.value or "").lower() == (self.fleet.state.serial or "-").lower() != serial.lower():
+                self.fleet.choose(serial)
 
     def _offer_setup(self, serial: str) -> None:
         """Begin with the device's usual setup, but never replace one that the user made."""

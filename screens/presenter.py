@@ -91,7 +91,9 @@ class PresenterScreen(Styled, Screen[None]):
         yield KeyBar()
 
     def on_mount(self) -> None:
-        self._demo.recording = self._recording_of(self.app.serial or next(iter(self.app.session.serials), None))
+        named = self.app.serial or next(iter(self.app.session.serials), None)
+        # A name that no attached device has may be a chip's, and recordings are kept by serial.
+        self._demo.recording = self._recording_of(named) or (None if self.app.ready else self._recording_of(None))
         self.watch(self.app, "inventory", self._show_heading)
         self.watch(self.app, "ready", self._device_changed)
         self.watch(self.app, "state", self._state_changed)

@@ -147,6 +147,17 @@ async def test_a_device_can_be_named_by_its_chip():
         assert (user.app.serial, user.app.ready) == ("simulated-phone", True)
 
 
+async def test_a_named_chip_is_selected_when_it_arrives(rig):
+    attached = rig("sa8295", "sm8750")
+    attached.unplug(1)
+    async with using(simulate=False, serial="sm8750") as user:
+        assert not user.app.ready
+        attached.plug(1)
+        await user.until(lambda: user.app.ready)
+        assert user.app.serial == attached.serials[1]
+        assert "disconnected" not in user.screen
+
+
 # Each key with more than one label, apart from Enter and Escape, which do the main thing and go back.
 SHARED_KEYS = {
     "e": {"Edit setup", "My own files"},
