@@ -76,6 +76,30 @@ def test_a_model_changes_only_on_request(hub, model, get, tmp_path):
     assert get(MODEL, "--update")[0].read_bytes() == newer.read_bytes()
 
 
+def test_an_update_names_what_it_replaced_and_keeps_what_did_not_change(hub, model, get, cli, tmp_path):
+    def listed():
+        return sorted(each["name"] for each in json.loads(cli("downloads", "--json").stdout))
+
+    get(f"{MODEL}:Q4_K_M")
+    [old], current = get(), listed()
+    older = f"{MODEL}/{model.name}@{hub.commit[:7]}"
+    hub.commit = "d" * 40
+    hub.add_model("org/tiny-GGUF", model.name, write_gguf(tmp_path / "newer.gguf"))
+    assert f"--remove {older}" in cli("get", "--model", MODEL, "--update").stderr
+    assert listed() == sorted([*current, older])
+    blob = old.resolve()
+    assert cli("downloads", "--remove", older).exit_code == 0
+    assert (listed(), blob.exists()) == (current, False)
+
+
+def test_a_split_model_that_is_partly_in_the_cache_is_not_offered(cli):
+    repo = Path(os.environ["HF_HOME"], "hub/models--org--split")
+    for name, text in (("refs/main", "a" * 40), (f"snapshots/{'a' * 40}/m-00001-of-00002.gguf", "GGUF")):
+        (repo / name).parent.mkdir(parents=True)
+        (repo / name).write_text(text)
+    assert {each["where"] for each in json.loads(cli("models", "--json").stdout)} == {"hub"}
+
+
 @pytest.mark.parametrize("ignores_ranges", [False, True])
 def test_a_dropped_link_resumes(hub, model, get, ignores_ranges):
     hub.cut_at, hub.ignores_ranges = MIDDLE, ignores_ranges

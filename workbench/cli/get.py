@@ -10,12 +10,15 @@ from workbench.choosing.offer import fetch_headers, finish_models, model_downloa
 from workbench.cli.help import Command
 from workbench.cli.options import chosen_devices, json_option, partial_setup_options, ready_setup
 from workbench.cli.output import emit_json, exit_for, progress, show_findings
+from workbench.command_line import command_line
 from workbench.doctor.check import check
-from workbench.downloads.stored import bytes_in
+from workbench.downloads.hub import saved_listing
+from workbench.downloads.sites import Sites
+from workbench.downloads.stored import bytes_in, list_stored, other_versions
 from workbench.errors import NoDevice
 from workbench.findings import Finding, Severity
 from workbench.session import Session
-from workbench.setups.location import Release
+from workbench.setups.location import HubModel, Release
 from workbench.setups.setup import Setup
 from workbench.text import sanitize, size
 
@@ -65,7 +68,21 @@ def get(session: Session, fields: dict[str, Any], update: bool, force: bool, eve
         for path, count in sizes.items():
             click.echo(f"{size(count):>9}  {sanitize(str(path))}")
         click.secho(f"✓ {sanitize(setup.label)} needs no network now", fg="green", bold=True)
+    if update and not findings:
+        _tell_of_other_versions(setup, paths, places)
     exit_for(findings)
+
+
+def _tell_of_other_versions(setup: Setup, paths: list[Path], places: Sites) -> None:
+    """An update deletes nothing, since a saved setup or another tool may use what it replaced."""
+    kept = [each for each in list_stored(places) if each.kind == "runtime" and each.path not in paths]
+    kept = kept if isinstance(setup.runtime, Release) else []
+    if isinstance(setup.model, HubModel) and (listing := saved_listing(setup.model.repo, places)):
+        kept += other_versions(listing, places)
+    if kept:
+        click.echo(f"Other versions are kept, and take {size(sum(each.bytes for each in kept))}. To delete:", err=True)
+    for each in kept:
+        click.echo(sanitize(f"  {command_line('workbench', 'downloads', '--remove', each.name)}"), err=True)
 
 
 def _needs_no_device(session: Session, setup: Setup) -> bool:

@@ -157,6 +157,9 @@ def _ask_hub(model: HubModel, backend: Backend, sites: Sites, keep_commit: bool)
     main = repo_folder(listing.repo, sites) / "refs" / "main"
     if listing is not earlier and not (keep_commit and main.exists()):
         storage.write_whole(main, listing.commit.encode())
+    for download in _downloads(listing, list(listing.files), sites):
+        if download.blob.is_file() and not download.done:
+            download.finish(Job())  # The new commit left it as it was, so this only makes a link.
     return _downloads(listing, names, sites)
 
 
@@ -236,19 +239,29 @@ def cached_listings(sites: Sites, repo: str | None = None) -> Iterator[Listing]:
     for folder in [repo_folder(repo, sites)] if repo else sorted(sites.hub_cache.glob("models--*--*")):
         with suppress(OSError, ValueError):
             commit = msgspec.convert((folder / "refs" / "main").read_text().strip(), _Commit)
-            snapshot = folder / "snapshots" / commit
-            files = {
-                path.relative_to(snapshot).as_posix(): FileRecord(path.stat().st_size, _sha256(path.resolve().name))
-                for path in sorted(snapshot.rglob("*.gguf"))
-                if path.is_file()
-            }
-            yield Listing(folder.name.removeprefix("models--").replace("--", "/", 1), commit, files)
+            yield _snapshot(folder.name.removeprefix("models--").replace("--", "/", 1), folder / "snapshots" / commit)
+
+
+def other_commits(listing: Listing, sites: Sites) -> list[Listing]:
+    """What the shared cache holds of a repository at other commits, as an update leaves it."""
+    snapshots = sorted((repo_folder(listing.repo, sites) / "snapshots").glob("*"))
+    return [_snapshot(listing.repo, folder) for folder in snapshots if folder.name != listing.commit]
+
+
+def _snapshot(repo: str, folder: Path) -> Listing:
+    files = {
+        path.relative_to(folder).as_posix(): FileRecord(path.stat().st_size, _sha256(path.resolve().name))
+        for path in sorted(folder.rglob("*.gguf"))
+        if path.is_file()
+    }
+    return Listing(repo, folder.name, files)
 
 
 def models_in(listing: Listing, sites: Sites) -> Iterator[tuple[HubModel, list[Download]]]:
     """Yield each model of a repository, with its files."""
     for names in model_files(list(listing.files)):
-        yield HubModel(listing.repo, file=names[0]), _downloads(listing, names, sites)
+        if listing.files.keys() >= set(names):  # A cache may hold only some parts of a split model.
+            yield HubModel(listing.repo, file=names[0]), _downloads(listing, names, sites)
 
 
 def _downloads(listing: Listing, names: Sequence[str], sites: Sites) -> list[Download]:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -37,20 +37,36 @@ def list_stored(sites: Sites) -> list[Stored]:
             if arrived := sum(part.arrived for part in parts):
                 complete = all(part.done for part in parts)
                 stored.append(Stored(str(model), "model", parts[0].path, arrived, complete, parts))
+        stored += other_versions(listing, sites)
     return stored
 
 
+def other_versions(listing: hub.Listing, sites: Sites) -> list[Stored]:
+    """List a repository's models at other commits, but for those that are here at the current one, unchanged."""
+    current = {part.blob for _, parts in hub.models_in(listing, sites) for part in parts if part.done}
+    return [
+        Stored(f"{model}@{other.commit[:7]}", "model", parts[0].path, sum(part.size for part in parts), True, parts)
+        for other in hub.other_commits(listing, sites)
+        for model, parts in hub.models_in(other, sites)
+        if not current.issuperset(part.blob for part in parts)
+    ]
+
+
 def remove(names: Sequence[str], sites: Sites) -> list[Stored]:
-    """Delete the downloads with exactly these names. If one is unknown, nothing is deleted."""
+    """Delete the downloads with exactly these names. Each is returned with the bytes that it freed.
+
+    If one is unknown, nothing is deleted.
+    """
     stored = {each.name: each for each in list_stored(sites)}
     for name in names:
         if name not in stored:
             raise BadInput(f"There is no download named {name}", nearest(name, stored) or "There are none.")
     chosen = [stored[name] for name in dict.fromkeys(names)]
-    for each in chosen:
+    for number, each in enumerate(chosen):
         if each.kind == "model":
             for part in each.parts:
                 _remove_part(part)
+            chosen[number] = replace(each, bytes=each.bytes - sum(p.size for p in each.parts if p.blob.is_file()))
         elif each.path.is_dir():
             shutil.rmtree(each.path)
         else:
