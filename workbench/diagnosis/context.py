@@ -1,10 +1,10 @@
 """What a log's lines say about their surroundings: which runtime printed them, and in what setting it ran."""
 
-import re
 from enum import StrEnum
 from functools import cache
 
 from workbench.logs.formats import RUN_TAG
+from workbench.logs.patterns import PatternSet
 from workbench.logs.terms import TOMBSTONE
 
 
@@ -83,19 +83,21 @@ _NEAR_A_RUNTIME = r"htp|\bllm|whisper|genie|hexagon|[ac]dsprpc|onnx|opencl|libom
 
 
 @cache
-def _compiled(expression: str) -> re.Pattern[str]:
-    return re.compile(expression, re.IGNORECASE)
+def _signs(*expressions: str) -> PatternSet:
+    return PatternSet(expressions)
 
 
 def settings_in(line: str) -> frozenset[Setting]:
-    return frozenset(setting for setting, (_, signs) in _SETTINGS.items() if _compiled(signs).search(line))
+    found = _signs(*(signs for _, signs in _SETTINGS.values())).in_line(line)
+    return frozenset(list(_SETTINGS)[index] for index in found)
 
 
 def runtime_in(line: str) -> str | None:
     """The runtime that a line names: a key of RUNTIMES, or None."""
-    return next((name for name, signs in RUNTIMES.items() if _compiled(signs).search(line)), None)
+    found = _signs(*RUNTIMES.values()).in_line(line)
+    return list(RUNTIMES)[min(found)] if found else None
 
 
 def concerns_a_runtime(line: str) -> bool:
     """Whether a line names a runtime, or a library or folder that runtimes use."""
-    return runtime_in(line) is not None or bool(_compiled(_NEAR_A_RUNTIME).search(line))
+    return bool(_signs(*RUNTIMES.values(), _NEAR_A_RUNTIME).in_line(line))

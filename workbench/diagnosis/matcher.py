@@ -11,7 +11,7 @@ from workbench.diagnosis.catalogue import UNKNOWN, Cause, Role, Rule, causes, do
 from workbench.diagnosis.codes import Code
 from workbench.diagnosis.operations import Failure, Operation, failure_in
 from workbench.logs.formats import NOTICE, RUN_TAG, Record, parse
-from workbench.logs.patterns import Literals
+from workbench.logs.patterns import PatternSet, escape
 from workbench.logs.word_search import WordSearch
 from workbench.text import sanitize
 
@@ -104,7 +104,7 @@ class Matcher:
             for text in patterns.anchors(pattern.source):
                 by_anchor.setdefault(text.lower(), []).append(pattern)
         self._patterns = list(by_anchor.values())
-        self._anchors = Literals(list(by_anchor))
+        self._anchors = PatternSet(map(escape, by_anchor))
         more = [word for words in context.NPU_AND_GPU_EXPRESSIONS.values() for word in words]
         self.known_words = WordSearch([*by_anchor, *context.NPU_AND_GPU_WORDS, *more, *answers.LABELS])
         """Finds the lines of a logcat that are worth reading."""

@@ -1,7 +1,7 @@
 """Searches many lines at once, with RE2. It never backtracks, so no expression can make a search slow."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -94,15 +94,15 @@ def typed_pattern(expression: str) -> Pattern:
     return pattern
 
 
-class Literals:
-    """Tells which of many pieces of ASCII text a line holds, in any letter case."""
+class PatternSet:
+    """Tells in one pass which of many ASCII expressions a line matches, in any letter case."""
 
-    def __init__(self, literals: list[str]) -> None:
+    def __init__(self, expressions: Iterable[str]) -> None:
         self._set = re2.Set.SearchSet(_options(is_ascii=True))
-        for literal in literals:
-            self._set.Add(escape(literal))
+        for expression in expressions:
+            self._set.Add(expression)
         self._set.Compile()
 
     def in_line(self, line: str) -> list[int]:
-        """The indexes of those that it holds."""
+        """The indexes of those that it matches, in no order."""
         return self._set.Match(line.encode(errors="replace")) or []
