@@ -103,3 +103,14 @@ def test_seeded_link_drops_lose_nothing(cabled_bench, tmp_path):
     assert stage(device, files).sent_bytes < 6 * MB
     assert pending(device, plan).files == ()
     wait_until(lambda: not cabled_bench.processes())
+
+
+def test_a_command_that_may_leave_daemons_is_a_stray_if_its_workbench_goes_unnoticed(shell_bench, monkeypatch):
+    device = shell_bench.device
+    owner = strays.daemon_owner(f"{device.root}/setups/one")
+    with device.start(Command(("sh", "-c", "trap '' HUP; echo up; exec sleep 777"), pty=True, owner=owner)) as process:
+        next(process.output(30))
+        assert strays.end_strays(device) == 0
+        monkeypatch.setattr(strays, "_in_use", set())
+        assert strays.end_strays(device) > 0
+        wait_until(lambda: not strays.owned_by(device, owner))

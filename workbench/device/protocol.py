@@ -31,7 +31,7 @@ class Command:
     temporary: tuple[str, ...] = ()
     """Files in the work folder that go when the command ends, even if its connection was lost."""
     owner: str | None = None
-    """Its processes' name in `ListRunning`. With one, a daemon that it starts outlives it, as in a terminal."""
+    """How its processes' owner starts in `ListRunning`. With one, its daemons outlive it, as in a terminal."""
     guard_memory: bool = False
     """End it if the device is about to run out of memory."""
 

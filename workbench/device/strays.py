@@ -5,7 +5,6 @@ its owner's name in its environment. Another host's processes, and a live Workbe
 """
 
 import hashlib
-import itertools
 import os
 import secrets
 import socket
@@ -15,13 +14,12 @@ from workbench.device.protocol import Device
 from workbench.device.requests import Kill, ListRunning, Running
 
 _HOST = hashlib.sha256(os.fsencode(f"{socket.gethostname()} {Path.home()}")).hexdigest()[:12]
-_numbers = itertools.count()
 _in_use: set[str] = set()
 
 
 def claim() -> str:
     """Return an owner's name for one new process. It counts as in use until it is released."""
-    owner = f"{_HOST}-{os.getpid()}-{next(_numbers)}"
+    owner = f"{_HOST}-{os.getpid()}-{secrets.randbits(32)}"
     _in_use.add(owner)
     return owner
 
@@ -31,7 +29,7 @@ def release(owner: str) -> None:
 
 
 def daemon_owner(folder: str) -> str:
-    """An owner's name for processes that may outlive Workbench. They are never strays; `end_daemons` ends them."""
+    """Return an owner's name for a command whose daemons may outlive Workbench, until `end_daemons` ends them."""
     return f"{_daemon_prefix(folder)}{secrets.token_hex(4)}"
 
 
@@ -51,14 +49,19 @@ def _daemon_prefix(folder: str) -> str:
 
 def end_strays(device: Device) -> int:
     """Kill what an earlier Workbench on this computer left running, and return how many there were."""
-    request = ListRunning()
-    strays = [process for process in device.ask(request).get(request) or [] if is_abandoned(process.owner)]
-    if strays:
-        device.ask(*map(Kill, strays))
+    if not (abandoned := {each.owner for each in owned_by(device, "") if is_abandoned(each.owner)}):
+        return 0
+    # Listed again, since a command may have ended well between the first list and its Workbench's exit.
+    running = owned_by(device, "")
+    claims = tuple(each.owner for each in running if each.owner in abandoned)
+    # The processes of a command that may leave daemons have its claim at the end of their owner's name.
+    strays = [each for each in running if each.owner.endswith(claims)]
+    device.ask(*map(Kill, strays))
     return len(strays)
 
 
 def is_abandoned(owner: str) -> bool:
+    """Whether this name was claimed on this computer, by a Workbench that has ended or has released it."""
     match owner.split("-"):
         case [host, pid, _] if (host, pid) == (_HOST, str(os.getpid())):
             return owner not in _in_use

@@ -73,7 +73,8 @@ def supervised(script: str, temporary: tuple[str, ...] = (), ending: str = _KILL
     return _SUPERVISOR.format(script=script, tidy=tidy, kill_group=KILL_GROUP, ending=ending)
 
 
-def _launch_script(command: Command, owner: str) -> str:
+def _launch_script(command: Command, claim: str) -> str:
+    owner = f"{command.owner}-{claim}" if command.owner else claim
     settings = [f"{name}={value}" for name, value in {**command.env, scripts.OWNER_VARIABLE: owner}.items()]
     # adbd's children begin nearly immune to the kernel's killer, which would then take the system's services.
     guard = _MEMORY_GUARD if command.guard_memory else ""
@@ -84,8 +85,12 @@ def _launch_script(command: Command, owner: str) -> str:
     if len(launch.encode(errors="surrogateescape")) > _LONGEST_COMMAND:
         raise BadInput(f"The command is longer than {size(_LONGEST_COMMAND)}", "Put long text in a file.")
     # In a variable, so that `ps` shows other users none of the settings.
-    script = f"launch={quote(launch)} sh -c 'eval \"$launch\"'"
-    return supervised(script, command.temporary, _LEAVE_DAEMONS if command.owner else _KILL_THE_REST)
+    setting, start = f"launch={quote(launch)}", "sh -c 'eval \"$launch\"'"
+    if not command.owner:
+        return supervised(f"{setting} {start}", command.temporary)
+    # Only this parent bears the claim itself. It ends with the program, and from then on the daemons are no strays.
+    parent = f"{scripts.OWNER_VARIABLE}={claim} sh -c {quote(f'{start}; exit $?')}"
+    return supervised(f"{setting} {parent}", command.temporary, _LEAVE_DAEMONS)
 
 
 class ShellProcess:
@@ -94,8 +99,8 @@ class ShellProcess:
     def __init__(self, serial: str, transport: Transport, command: Command) -> None:
         require_inside(transport.root, *command.temporary)
         self.exit_code: int | None = None
-        self._serial, self._command, self._owner = serial, command, command.owner or strays.claim()
-        self._channel = transport.open_shell(_launch_script(command, self._owner), command.pty)
+        self._serial, self._command, self._claim = serial, command, strays.claim()
+        self._channel = transport.open_shell(_launch_script(command, self._claim), command.pty)
         self._reading = threading.Lock()
         self._confirm_by = float("inf")
         self._early: list[Output] = []
@@ -176,4 +181,4 @@ class ShellProcess:
 
     def _close(self) -> None:
         self._channel.close()
-        strays.release(self._owner)
+        strays.release(self._claim)
