@@ -95,3 +95,18 @@ def test_bad_input(cli, folder, tmp_path, monkeypatch, words, message):
     monkeypatch.chdir(tmp_path / "empty")
     result = cli("doctor", *words)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_bundle_has_its_config_checked_against_the_newest_sdk(errors):
+    bundle, sdks = practice_kit() / "models/practice-genie-8G4", practice_kit() / "qairt"
+    assert errors(bundle, "--libs", sdks) == []
+    (bundle / "htp_backend_ext_config.json").write_text('{"devices": [{"soc_model": <TODO>}]}')
+    assert errors(bundle, "--libs", sdks) == ["genie-config"]
+
+
+def test_each_program_is_listed_once_and_android_serial_is_no_obstacle(cli, folder, monkeypatch):
+    monkeypatch.setenv("ANDROID_SERIAL", "1A2B3C")
+    (folder / "runner").write_bytes((practice_kit() / "fastrpc-sample/conv3x3").read_bytes())
+    tree = json.loads(cli("doctor", folder, "--soc", "SM8750", "--json").stdout)["tree"]
+    assert [node["name"] for node in tree].count("runner") == 1
+    assert cli("-s", "1A2B3C", "doctor", folder, "--soc", "SM8750").exit_code == 2

@@ -51,7 +51,7 @@ def doctor(
     """
     if folder and (path or "runtime" in fields):
         raise BadInput("--on-device checks the runtime in that folder", "Leave out the setup or --runtime.")
-    if soc and (folder or everywhere or session.serials):
+    if soc and (folder or everywhere or _names_a_device()):
         raise BadInput("--soc is for checking with no device", "Leave out --soc, or else --on-device, --all and -s.")
     places = [] if folder else places_to_check(path, Setup(**fields))
     if soc:
@@ -73,6 +73,12 @@ def doctor(
         show=lambda device, plan: _show(device, plan, verbose),
         failed=lambda plan: has_error(plan.findings),
     )
+
+
+def _names_a_device() -> bool:
+    """Whether -s was typed. ANDROID_SERIAL does not count: it is often set for a whole shell."""
+    context = click.get_current_context()
+    return bool(context.params.get("serial") or context.find_root().params.get("serial"))
 
 
 def _for_chip(soc: str, places: list[Path], setup: Setup, verbose: bool, as_json: bool) -> None:

@@ -11,7 +11,17 @@ from pathlib import Path
 from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify
 from workbench.artifacts.inspect import inspect
-from workbench.artifacts.kinds import QNN_CHAIN, Broken, Elf, ExecuTorchModel, Mark, Role, WindowsBinary, contexts_in
+from workbench.artifacts.kinds import (
+    QNN_CHAIN,
+    Broken,
+    Elf,
+    ExecuTorchModel,
+    Mark,
+    ModelFolder,
+    Role,
+    WindowsBinary,
+    contexts_in,
+)
 from workbench.artifacts.scan import scan
 from workbench.artifacts.source import HostFile
 from workbench.doctor.planner import Planner, is_named_as_program
@@ -26,7 +36,7 @@ from workbench.planning.loadcheck.target import Target, arch_number
 from workbench.planning.models import check_contexts, not_the_model
 from workbench.planning.plan import Dependency, Plan, Side
 from workbench.planning.qnn_set import BACKEND, SYSTEM
-from workbench.runtimes.registry import read_model
+from workbench.runtimes.registry import RUNTIMES, read_model
 from workbench.setups.setup import Backend, Setup
 from workbench.text import counted
 
@@ -67,7 +77,8 @@ def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job
 
     builder = PlanBuilder(inputs, target)
     placed = {builder.path(path): found for path, found in _arrange(inputs.package, target).items()}
-    usable = {path: elf for path, elf in placed.items() if isinstance(elf, Elf) and target.takes(elf, "ARM")}
+    for_cpu = {path: found for path, found in placed.items() if path.startswith(builder.path("lib/"))}
+    usable = {path: elf for path, elf in for_cpu.items() if isinstance(elf, Elf) and target.takes(elf, "ARM")}
     users = [path for path, elf in usable.items() if Mark.OPENS_QNN in elf.marks and elf.role is Role.LIBRARY]
     qnn = [BACKEND, *([SYSTEM] if builder.path(f"lib/{SYSTEM}") in placed else [])] if has_qnn else []
     spec = LaunchSpec(
@@ -80,6 +91,10 @@ def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job
     view = inputs.view.after_staging(builder.folder, placed)
     loading = check_loading(spec, target, view, LibraryIndex(inputs.package, list, view, ()))
     findings = [*broken, *loading.findings, *check_contexts(contexts, (), inputs.facts, loading.qnn_backend, None)]
+    for model in (found for found in held if isinstance(found, ModelFolder)):
+        as_it_is = replace(setup, model=Path(model.folder.path), fix_config=False)
+        for runtime in (runtime for runtime in RUNTIMES if model.kind in runtime.model_kinds):
+            findings += runtime.check_model(model, inputs.facts, as_it_is, loading.qnn_backend)
     findings += [] if has_error(loading.findings) else _absent_from_set(loading.tree)
     findings += inputs.unknown_arch("the skels and models were not checked against it")
     if inputs.facts.has_htp is False:
@@ -125,7 +140,8 @@ def _arrange(files: Sequence[Found], target: Target) -> dict[str, Found]:
     by_name: defaultdict[str, list[Found]] = defaultdict(list)
     for found in files:
         by_name[found.source.name].append(found)
-    backend = next((found for found in by_name.get(BACKEND, ()) if target.takes(found, "ARM")), None)
+    backends = [elf for elf in by_name.get(BACKEND, ()) if isinstance(elf, Elf) and target.takes(elf, "ARM")]
+    backend = max(backends, key=lambda elf: elf.sdk or (), default=None)
     arranged: dict[str, Found] = {}
     for name, namesakes in by_name.items():
         for side, folder in _FOLDERS.items():

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from workbench.artifacts.kinds import Elf, ModelFolder
     from workbench.artifacts.source import Folder, Source
     from workbench.downloads.releases import Publisher
+    from workbench.findings import Finding
     from workbench.inventory.facts import Facts
     from workbench.inventory.verdicts import Verdict
     from workbench.planning.inputs import PlanInputs
     from workbench.planning.plan import Plan
     from workbench.runtimes.base import Launcher
     from workbench.runtimes.helptext import FlagProbe
-    from workbench.setups.setup import Backend
+    from workbench.setups.setup import Backend, Setup
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Runtime(ABC):
     def read_model(self, folder: Folder) -> ModelFolder | None:
         """Read a folder as a model of this runtime. None if it is not one."""
         return None
+
+    def check_model(self, model: ModelFolder, facts: Facts, setup: Setup, qnn: Elf | None) -> list[Finding]:
+        """Find the faults of one of its model folders that is used as it lies, with this QNN backend."""
+        return []
 
     def find_programs(self, inputs: PlanInputs) -> Mapping[str, Elf | Source]:
         """Its programs in the setup's runtime folder, by usual name. Empty if the folder is not this runtime's."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from workbench.inventory.verdicts import Verdict, qnn_verdict
 from workbench.runtimes.runtime import Route, Runtime
 
 if TYPE_CHECKING:
-    from workbench.artifacts.kinds import ModelFolder
+    from workbench.artifacts.kinds import Elf, ModelFolder
     from workbench.artifacts.source import Folder
+    from workbench.findings import Finding
     from workbench.inventory.facts import Facts
     from workbench.planning.inputs import PlanInputs
     from workbench.planning.plan import Plan
     from workbench.runtimes.base import Launcher
     from workbench.runtimes.helptext import FlagProbe
+    from workbench.setups.setup import Setup
 
 
 class Genie(Runtime):
@@ -27,6 +30,11 @@ class Genie(Runtime):
         from workbench.runtimes.genie.bundle import read_bundle
 
         return read_bundle(folder)
+
+    def check_model(self, model: ModelFolder, facts: Facts, setup: Setup, qnn: Elf | None) -> list[Finding]:
+        from workbench.runtimes.genie.layout import check_in_place
+
+        return check_in_place(model.folder, facts, setup, qnn)
 
     def lay_out(self, inputs: PlanInputs) -> Plan:
         from workbench.runtimes.genie.layout import lay_out
@@ -44,8 +52,8 @@ class Genie(Runtime):
         return GenieLauncher(plan, flag_probe)
 
     def verdicts(self, facts: Facts) -> dict[str, Verdict]:
-        """Genie is part of the QNN SDK, and runs wherever that does."""
-        return {"qnn": qnn_verdict(facts)}
+        """Give one verdict for both, since Genie is part of the QNN SDK and runs wherever that does."""
+        return {"qnn": replace(qnn_verdict(facts), label="Genie and QNN")}
 
     def routes(self, facts: Facts) -> list[Route]:
         from workbench.runtimes.genie.getting import route

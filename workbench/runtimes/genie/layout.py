@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf
-from workbench.artifacts.source import Source
+from workbench.artifacts.source import Folder, Source
 from workbench.findings import Finding, Remedy, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import qnn_verdict
@@ -95,7 +95,7 @@ def lay_out(inputs: PlanInputs) -> Plan:
 
 
 def audit(inputs: PlanInputs) -> Plan:
-    """The checks for any folder, and those of the bundle that is in it, or that the setup names."""
+    """Check a folder that was staged by hand, with the bundle that is in it or that the setup names."""
     plan = replace(fastrpc.audit(inputs), runtime=GENIE)
     below = sorted({posixpath.dirname(path) for path in inputs.folder.files(depth=2) if path.endswith(".json")})
     folders = [inputs.model.folder] if isinstance(inputs.model, GenieBundle) else map(inputs.folder.child, below)
@@ -103,8 +103,15 @@ def audit(inputs: PlanInputs) -> Plan:
         return plan
     setup = replace(inputs.setup, model=inputs.setup.model or OnDevice(bundle.folder.path), fix_config=False)
     backend = next((elf for elf in inputs.elves if elf.name == BACKEND), None)
-    findings = [_finding(fault, bundle, setup, backend) for fault in _check_on_device(bundle, inputs.facts)[1]]
+    findings = check_in_place(bundle.folder, inputs.facts, setup, backend)
     return replace(plan, setup=setup, artifact=bundle, findings=(*plan.findings, *findings))
+
+
+def check_in_place(folder: Folder, facts: Facts, setup: Setup, qnn: Elf | None) -> list[Finding]:
+    """Find the faults of a bundle that is run where it lies, so that nothing in it is corrected."""
+    if not (bundle := read_bundle(folder, in_place=True)):
+        return []
+    return [_finding(fault, bundle, setup, qnn) for fault in _check_on_device(bundle, facts)[1]]
 
 
 def _choose_program(builder: PlanBuilder) -> Elf | None:
@@ -160,7 +167,7 @@ def _check_setup(setup: Setup, bundle: GenieBundle | None) -> Iterator[Finding]:
 
 
 def _check_on_device(bundle: GenieBundle, facts: Facts) -> tuple[dict[str, Json], list[Fault]]:
-    """All of a bundle's faults on this device, and its QNN settings files as they should be for it."""
+    """Return the bundle's QNN settings files as they should be for this device, and all its faults there."""
     # The chip's values are right only if the parts are for it. If they are not, that is the fault to report.
     parts_arch = next((context.hexagon_arch for context in bundle.contexts if context.hexagon_arch), None)
     arch, number = facts.htp_arch.value or parts_arch, facts.soc_model.value
@@ -192,7 +199,7 @@ def _check_on_device(bundle: GenieBundle, facts: Facts) -> tuple[dict[str, Json]
 
 
 def _notes(bundle: GenieBundle, facts: Facts) -> Iterator[Fault]:
-    """Settings that do not stop it, but explain what people then see."""
+    """Note the settings that do not stop a run, but explain busy cores or a hot phone."""
 
     def note(file: str, what: str, fix: str) -> Fault:
         return Fault(file, what, fix, cause="genie-tuning", severity=Severity.NOTE)
