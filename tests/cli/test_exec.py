@@ -104,3 +104,14 @@ def test_a_program_of_a_runtime_gets_what_run_stages(cli):
     arguments = ("-m", practice_kit().gguf, "-p", "Hi", "--device", "HTP0")
     done = cli("--simulate", "-s", "simulated-phone", "exec", program, "--", *arguments)
     assert done.exit_code == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(b"#!/bin/sh\r\necho\r\n", "CRLF"), (b"#! /bin/bash -e\necho\n", "/bin/bash, which the device lacks")],
+)
+def test_a_script_that_cannot_start_is_told_why(cli, rig, text, said):
+    rig("sm8750")
+    Path("script").write_bytes(text)
+    done = cli("exec", "script")
+    assert done.exit_code == 1 and said in done.stderr

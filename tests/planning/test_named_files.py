@@ -48,3 +48,10 @@ def test_nothing_is_placed_outside_the_folder(tmp_path_factory, argument, config
     named = find_named_files([argument, "a.json"], cwd)
     assert all(".." not in Path(path).parts and not path.startswith("/") for path in named.data)
     assert "a.json" in argument or named.arguments[0] == argument
+
+
+def test_a_name_that_json_escapes_is_found(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/modèle.bin").write_bytes(b"1")
+    (tmp_path / "config.json").write_text(r'{"odd": "\q", "model": "data\/mod\u00e8le.bin",}')
+    assert list(find_named_files(["config.json"], tmp_path).data) == ["config.json", "data/modèle.bin"]

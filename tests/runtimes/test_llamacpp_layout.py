@@ -233,3 +233,10 @@ def test_an_sdk_that_cannot_be_opened_is_named(data, what, kit):
 
 def test_a_device_among_the_runtimes_own_arguments_settles_the_backend(kit):
     assert plan_for("sm8750", auto(kit, args=("-dev", "GPUOpenCL"))).backend is Backend.OPENCL
+
+
+def test_a_cpu_run_that_the_gpus_driver_stops_is_told_why(kit):
+    plan = plan_for("sm8750", llama(kit, backend=Backend.CPU), {"/vendor/lib64/libOpenCL.so": None})
+    missing = finding(plan, "opencl-not-found")
+    assert "even to run on the CPU" in missing.fix and "release:latest" in missing.fix
+    assert missing.remedy.setup.runtime == kit / "llama.cpp-cpu"

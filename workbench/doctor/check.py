@@ -1,6 +1,7 @@
 """Will it load? These checks only read the device, and run none of the user's programs."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,10 +12,11 @@ from workbench.artifacts.cache import Found
 from workbench.artifacts.identify import identify, is_script
 from workbench.artifacts.kinds import Broken, Elf, Flaw, Role, WindowsBinary
 from workbench.artifacts.scan import host_file, identify_all
-from workbench.artifacts.source import DeviceFile, HostFolder
+from workbench.artifacts.source import DeviceFile, HostFolder, Source
 from workbench.device import linux
 from workbench.device.channel import HOME_VARIABLE
 from workbench.device.protocol import Device
+from workbench.device.requests import Reason, Refused, Stat
 from workbench.doctor.planner import Planner, is_named_as_program
 from workbench.doctor.remedies import with_remedies
 from workbench.errors import BadInput
@@ -61,7 +63,7 @@ def check_program(
         raise BadInput(f"{program} is a library, not a program", "Give the program, and its libraries with --libs.")
     if not isinstance(found, Elf) and not is_script(file):
         what = describe(found) if isinstance(found, Broken | WindowsBinary) else "not a program"
-        raise BadInput(f"{program} is {what}", "Give a program that was built for the device.")
+        raise BadInput(f"{program} is {what}", "Give a program for the device, or a script that starts with #!/bin/sh.")
     named = find_named_files(args, Path.cwd())
     setup = Setup(runtime=program.absolute(), libs=tuple(libs), env=env or {}, htp_arch=htp_arch, args=named.arguments)
     planner = _planner(device, job)
@@ -74,6 +76,7 @@ def check_program(
     if in_family and (runtime := runtime_for(inputs := planner.gather(setup))):
         package, runtime_plan = [*package, *inputs.package], runtime.lay_out(inputs)
     plan = fastrpc.lay_out(planner.gather(setup, package), file, named, runtime_plan)
+    plan = replace(plan, findings=(*_missing_interpreter(device, file), *plan.findings))
     return _against_the_disk(device, planner.finish(plan), job)
 
 
@@ -132,6 +135,23 @@ def _noexec(device: Device, plan: Plan) -> Iterator[Finding]:
             (f"{mount} is mounted noexec",),
             f"Set {HOME_VARIABLE} on this computer to a folder of yours on another of the device's file systems.",
         )
+
+
+def _missing_interpreter(device: Device, program: Source) -> Iterator[Finding]:
+    """Check a script's #! line. If that fails, the device says only that the script itself does not exist."""
+    if not (line := re.match(rb"#![ \t]*(/[^\s\0]+)(\r)?", program.head(256))):
+        return
+    interpreter = Stat(line[1].decode(errors="replace"))
+    if line[2]:
+        title, fix = f"{program.name} has Windows line ends (CRLF)", "Save it with LF line ends."
+        yield Finding("not-executable", Severity.ERROR, title, (str(program),), fix)
+        return
+    try:
+        device.ask(interpreter).check()
+    except Refused as refusal:
+        if refusal.reason is Reason.MISSING:
+            title = f"{program.name} is a script for {interpreter.path}, which the device lacks"
+            yield Finding("not-executable", Severity.ERROR, title, (str(program),), "Write it for #!/bin/sh.")
 
 
 def _not_executable(device: Device, plan: Plan, files: Iterable[Elf]) -> list[Finding]:

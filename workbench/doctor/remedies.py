@@ -149,7 +149,7 @@ _CANDIDATES: dict[str, tuple[Candidates, ...]] = {
     "htp-arch-overridden": (_own_arch,),
     "soc-unsupported": (_own_arch, _other_backends),
     "cpu-fallback": (_other_backends,),
-    "opencl-not-found": (_own_search_paths, _more_libraries, _other_backends),
+    "opencl-not-found": (_own_search_paths, _more_libraries, _other_backends, _other_builds),
     "opencl-unsupported-device": (_other_backends,),
     "opencl-missing-subgroups": (_other_backends,),
     "vulkan-driver-fault": (_other_backends,),

@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import json
 import os
 import posixpath
 import re
@@ -123,8 +124,16 @@ def _names_in(file: HostFile) -> list[str]:
     except OSError as error:
         raise BadInput(f"Cannot read {file.path}: {error.strerror or error}") from error
     if suffix == ".json":
-        return [word.replace("\\/", "/") for word in re.findall(r'"((?:[^"\\\n]|\\.)*+)"?', text)]
+        # Taken one by one, since some programs allow comments or a trailing comma.
+        return [_unescaped(word) for word in re.findall(r'"((?:[^"\\\n]|\\.)*+)"?', text)]
     lines = (line for line in text.splitlines() if not line.startswith(("#", "%")))
     words = [word.rpartition(":=")[2] for line in lines for word in line.split()]
     # In a prompt, a file's name is only a word.
     return words if all(word.lower().endswith(_SUFFIXES) for word in words) else []
+
+
+def _unescaped(json_string: str) -> str:
+    try:
+        return str(json.loads(f'"{json_string}"'))
+    except ValueError:
+        return json_string

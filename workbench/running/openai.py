@@ -244,8 +244,9 @@ class _Exchange(BaseHTTPRequestHandler):
         if origin in self.server.origins:
             self._page = origin
         elif origin is not None and origin != f"http://{host}":
-            message = f"Web pages are refused. To allow this one: --allow-origin {origin[:80]}"
-            raise _Refusal(HTTPStatus.FORBIDDEN, message)
+            how = "Serve this one over HTTP, then allow it" if origin == "null" else "To allow this one"
+            allowed = "http://localhost:PORT" if origin == "null" else origin[:80]  # A page from a file has no origin.
+            raise _Refusal(HTTPStatus.FORBIDDEN, f"Web pages are refused. {how}: --allow-origin {allowed}")
         elif self.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):  # An image or a script has no Origin.
             raise _Refusal(HTTPStatus.FORBIDDEN, "Web pages are refused")
 

@@ -100,7 +100,8 @@ def split_variables(settings: Iterable[str]) -> dict[str, str]:
     for setting in settings:
         name, equals, value = setting.partition("=")
         if not equals:
-            raise BadInput(f"env cannot be {setting!r}", "It takes NAME=VALUE.")
+            # The text is not repeated, since it may be a key whose name was left out.
+            raise BadInput("A value of env has no =", "It takes NAME=VALUE.")
         if variables.setdefault(name, value) != value:
             raise BadInput(f"env gives {name} two values", "Keep one of them.")
     return variables

@@ -84,7 +84,7 @@ class AdbHub:
         address = address.strip()
         if not re.fullmatch(r"[\w.:%\[\]-]+", address):
             remedy = "Type HOST:PORT, as Wireless debugging shows it, or ssh://USER@HOST for a Linux board."
-            raise BadInput(f"{address!r} is not an address", remedy)
+            raise BadInput("That is not an address", remedy)  # The text may have a password in it.
         request = f"host:pair:{pairing_code.strip()}:{address}" if pairing_code else f"host:connect:{address}"
         reply = sanitize(self._ask(request, 30)).strip()
         # The server reports these failures as successful replies.

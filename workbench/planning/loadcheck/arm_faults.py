@@ -114,7 +114,7 @@ def _missing(
         elif is_available(lookup, target, library_index):
             evidence.append(f"{LD_PATH}={start.env.get(LD_PATH, '')}")
             fixes.append(f"Add its folder to {LD_PATH}, with ':' between folders, or let Workbench set that.")
-        elif lookup.name.startswith("libQnn"):
+        elif lookup.name.startswith(("libQnn", "libGenie")):
             fixes.append(f"Add the QAIRT (QNN) SDK to {LIBS}. Its {_sdk_folder(target)} has this file.")
         else:
             fixes.append(_where_to_get(lookup.name, target))

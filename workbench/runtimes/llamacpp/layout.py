@@ -161,7 +161,7 @@ class _Build:
         models = [model for model in (self.model, inputs.draft_model) if model]
         findings = [
             *backends.check(self.package, self.backend, self.gguf),
-            *load_check.findings,
+            *map(self._about_unused_driver, load_check.findings),
             *findings,
             *(finding for model in models for finding in _check_model(model)),
             *self._check_memory([model for model in models if isinstance(model, Gguf)]),
@@ -200,6 +200,17 @@ class _Build:
             tree=load_check.tree,
             findings=tuple(findings),
         )
+
+    def _about_unused_driver(self, finding: Finding) -> Finding:
+        """Explain why the lack of OpenCL stops a run that does not use it, and offer a build that starts."""
+        if finding.cause != "opencl-not-found" or self.backend is Backend.OPENCL:
+            return finding
+        fix = (
+            f"This build is linked to its OpenCL backend, so it needs the GPU's driver even to run on "
+            f"{self.backend.place}. Build it with -DGGML_OPENCL=OFF, or take a ready build that starts on this "
+            "device: --runtime release:latest."
+        )
+        return replace(finding, fix=fix)
 
     def _check_memory(self, models: list[Gguf]) -> list[Finding]:
         cache = sum(context_bytes(model, self.inputs.setup) for model in models)
