@@ -13,6 +13,7 @@ from textual.widgets.option_list import Option
 from workbench.bringup import actions
 from workbench.bringup.checklist import assess, without_device
 from workbench.bringup.partial import EMPTY, with_picked
+from workbench.bringup.progress import recall
 from workbench.bringup.routes import is_open, key_of, route_step
 from workbench.bringup.steps import Checklist, State, Step
 from workbench.device.protocol import Device
@@ -59,6 +60,8 @@ is saved under a name of its own.
         self.checklist: Checklist | None = None
         self._setup: Setup | None = None
         """None until the device's last bring-up has been looked up."""
+        self._remembered: Setup | None = None
+        """The last bring-up's setup when this page last looked. `workbench bringup` in a terminal changes it."""
         self._rows: list[Step] = []
         self._acting = False
         self._resume = True
@@ -97,11 +100,13 @@ is saved under a name of its own.
     def action_check(self) -> None:
         if self._acting and self.app.device:
             return
-        session, setup, usual = self.app.session, self._setup, self.app.setup
+        session, setup, usual, remembered = self.app.session, self._setup, self.app.setup, self._remembered
 
         def check(device: Device, job: Job) -> Checklist:
             saved = session.setups.all()
-            return assess(device, setup or actions.resumed_setup(device, saved, usual), saved, job)
+            if setup is None or (self.checklist and recall(device.serial).setup != remembered):
+                return assess(device, actions.resumed_setup(device, saved, usual), saved, job)
+            return assess(device, setup, saved, job)
 
         self._work(None, check)
 
@@ -209,7 +214,7 @@ is saved under a name of its own.
         def done(checklist: Checklist) -> None:
             if device.serial != self.app.serial:
                 return
-            self._acting, self._setup = False, checklist.setup
+            self._acting, self._setup, self._remembered = False, checklist.setup, recall(device.serial).setup
             self._show(checklist)
             # Only looking at this page leaves the other pages' setup alone.
             if title and checklist["build"].state.passed and checklist.setup.model:

@@ -22,6 +22,7 @@ from workbench.session import Session
 from workbench.setups.setup import Backend
 from workbench.simulator.builders import context_binary, elf
 from workbench.simulator.kit import practice_kit
+from workbench.staging.space import usage
 
 
 class Desk:
@@ -305,3 +306,31 @@ def test_the_data_names_real_causes_and_explains_each_step_in_two_sentences():
         assert set(step.known_issues) <= {issue.id for _, issue in known_issues()}
         for text in filter(None, (step.explanation, step.without_qnn)):
             assert len(re.findall(r"\.( |$)", text)) == 2, text
+
+
+def test_a_bring_up_stages_one_folder_and_its_commands_name_the_device(desk):
+    done = desk.finish(desk.working)
+    assert [item.name for item in usage(desk.device).items if item.kind == "setup"] == [done.setup.name]
+    assert done["tokens"].command.endswith(" --simulate -s simulated-sa8295")
+
+
+def test_a_name_that_was_never_saved_goes_with_its_model(desk, kit):
+    staged = desk.check(replace(desk.working, threads=3))
+    staged = actions.carry_out(desk.device, staged.setup, staged["staged"], desk.session.setups, Job())
+    assert staged.setup.name == "practice-8295"
+    other = replace(staged.setup, model=kit / "models/practice-8G3")
+    assert actions.change(desk.device, other, desk.session.setups, Job()).setup.name is None
+
+
+def test_a_program_that_cannot_start_does_not_pass_the_library_test(rig, kit):
+    device, saved = rig("sa8295").devices[0], Session().setups
+    setup = replace(EMPTY, model=kit / "models/practice-genie-8295", libs=(kit.sdk, kit.hexagon_tools))
+    done = actions.carry_out_all(device, assess(device, setup, {}, Job()), saved, Job(), lambda label: None)
+    assert (done["libraries"].state, done["tokens"].state) == (State.UNCHECKED, State.FAILED)
+
+
+def test_on_windows_commands_suit_its_shells_or_say_that_they_do_not(desk, monkeypatch):
+    monkeypatch.setattr("workbench.bringup.checklist.on_windows", lambda: True)
+    checklist = desk.choose(EMPTY, "powerserve")
+    assert checklist["sdk"].command.startswith("curl.exe") and "unzip" not in checklist["sdk"].command
+    assert [step.key for step in checklist.steps if "WSL" in " ".join(step.details)] == ["build", "model"]

@@ -121,3 +121,12 @@ async def test_the_cpu_route_goes_from_nothing_to_tokens_by_enter_alone():
             await user.sees(offer)
             await press(user, "enter")
         assert "7 of 7 done" in user.screen
+
+
+async def test_what_a_copied_command_adds_in_a_terminal_is_taken_up(cli):
+    async with using(SMALL) as user:
+        await press(user, "5")
+        assert "Step 4: Hexagon libc++" in user.screen
+        cli("--simulate", "bringup", "sa8295-genie")
+        await press(user, "k")
+        assert "Genie on the NPU" in user.screen and "Step 6: Staging" in user.screen

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.bench import history
+from workbench.bench.recorded import generate_and_record
 from workbench.bringup import progress, routes
 from workbench.bringup.checklist import assess, readable_inputs, with_findings
 from workbench.bringup.partial import EMPTY, QnnPlanner
@@ -18,7 +18,7 @@ from workbench.downloads.sites import Sites
 from workbench.findings import Finding, Severity, has_error
 from workbench.inventory.survey import probe_facts
 from workbench.job import Job
-from workbench.running.generate import KNOWN_QUESTION, generate
+from workbench.running.generate import KNOWN_QUESTION
 from workbench.running.library_test import load_libraries
 from workbench.running.stage import stage
 from workbench.runtimes.events import Listener, Outcome, ignore
@@ -54,6 +54,9 @@ def continued(device: Device, fields: Mapping[str, Any]) -> Setup:
 
 def change(device: Device, setup: Setup, saved: SavedSetups, job: Job) -> Checklist:
     """Go on with another setup, and come back to it next time."""
+    last = progress.recall(device.serial).setup
+    if last and last.model != setup.model and setup.name == saved.free_name(last.model_name):
+        setup = replace(setup, name=None)  # It was named after the last model, and never saved.
     progress.keep_setup(device.serial, setup)
     return assess(device, setup, saved.all(), job)
 
@@ -93,8 +96,10 @@ def carry_out(
         case "probe":
             probe_facts(device, job)
         case "stage":
-            launch = stage(device, setup, job)
-            findings = () if launch.staged else launch.findings
+            # A setup's folder on the device follows its name, so it is staged under the name that it will have.
+            setup = _under_a_free_name(setup, saved)
+            ready = stage(device, setup, job)
+            findings = () if ready.staged else ready.findings
         case "load":
             findings = load_libraries(device, setup, job, listener)
             passed = {} if has_error(findings) else {"libraries": findings[0].title if findings else ""}
@@ -129,18 +134,19 @@ def carry_out_all(
 def _first_tokens(
     device: Device, setup: Setup, saved: SavedSetups, job: Job, listener: Listener
 ) -> tuple[Setup, list[Finding]]:
-    # A setup's folder on the device follows its name, so it is tried under the name that it will have.
     named = _under_a_free_name(setup, saved)
-    outcome = generate(device, replace(named, max_tokens=_FIRST_TOKENS), KNOWN_QUESTION, job, listener)
+    outcome = generate_and_record(device, replace(named, max_tokens=_FIRST_TOKENS), KNOWN_QUESTION, job, listener)
     foreseen = {(finding.cause, finding.title) for finding in outcome.plan.findings if not has_error([finding])}
-    findings = [_for(named, finding) for finding in outcome.findings if (finding.cause, finding.title) not in foreseen]
+    findings = [
+        _without_token_limit(named, each) for each in outcome.findings if (each.cause, each.title) not in foreseen
+    ]
     worked = all(finding.severity is Severity.NOTE for finding in findings)
-    passed = {"libraries": ""} | ({"tokens": _described(outcome)} if worked else {})
+    # Only an answer proves that the libraries load. Without one, the library test's result stands.
+    doubt = "" if outcome.ok else progress.recall(device.serial).passed.get("libraries", "")
+    passed = {"libraries": doubt} | ({"tokens": _described(outcome)} if worked else {})
     progress.keep_tests(device, outcome.plan, passed)
-    if worked:
-        history.record(outcome)
-        if saved.all().get(named.label) != named.without_secrets():
-            saved.save(named)
+    if worked and saved.all().get(named.label) != named.without_secrets():
+        saved.save(named)
     return named, findings
 
 
@@ -155,7 +161,7 @@ def _under_a_free_name(setup: Setup, saved: SavedSetups) -> Setup:
     return replace(setup, name=saved.free_name(setup.model_name))
 
 
-def _for(setup: Setup, finding: Finding) -> Finding:
+def _without_token_limit(setup: Setup, finding: Finding) -> Finding:
     """Take out of a finding's remedy the short answer that only this step wants."""
     if not finding.remedy:
         return finding

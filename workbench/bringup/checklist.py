@@ -1,5 +1,6 @@
 """Sorts a plan's findings into the nine steps from a cable to first tokens. It only reads the device."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from workbench.bringup import progress, routes, wording
 from workbench.bringup.partial import EMPTY, QnnPlanner
 from workbench.bringup.steps import Action, Checklist, Field, Pick, State, Step
 from workbench.choosing.offer import Offer, propose
+from workbench.command_line import device_flags, on_windows
 from workbench.device.protocol import Device
 from workbench.doctor.check import check
 from workbench.doctor.planner import Planner, with_setups_arch
@@ -33,6 +35,7 @@ from workbench.staging.transfer import NotStaged, pending
 from workbench.text import counted, size
 
 _PICKS: dict[str, Field] = {"sdk": "libs", "libcxx": "libs", "build": "runtime", "model": "model"}
+_POSIX_ONLY = re.compile(r"\$|&&|^export ", re.MULTILINE)
 
 
 def without_device(problem: WorkbenchError, setup: Setup) -> Checklist:
@@ -74,9 +77,10 @@ def assess(device: Device, setup: Setup, saved: Mapping[str, Setup], job: Job) -
     _staged(steps, plan, device)
     passed = progress.tests_passed(device, plan) if steps["staged"].state is State.DONE else {}
     _libraries(steps, passed)
-    _tokens(steps, passed, setup.label if saved.get(setup.label) == setup.without_secrets() else None, device)
+    _tokens(steps, passed, setup.label if saved.get(setup.label) == setup.without_secrets() else None)
     undecided = setup == EMPTY and not chosen
-    return Checklist(setup, tuple(steps.values()), device.simulated, tuple(offered), route, undecided)
+    aimed = tuple(_aimed_at(device, step) for step in steps.values())
+    return Checklist(setup, aimed, device.simulated, tuple(offered), route, undecided)
 
 
 def readable_inputs(planner: Planner, setup: Setup) -> PlanInputs | None:
@@ -142,6 +146,17 @@ def _download(device: Device, setup: Setup, plan: Plan, route: Route, job: Job) 
         return None
 
 
+def _aimed_at(device: Device, step: Step) -> Step:
+    """Add the device's flags to each `workbench` command of a step."""
+    flags = device_flags(device.serial, device.simulated)
+
+    def aimed(commands: str | None) -> str | None:
+        return commands and re.sub(r"^workbench .*", lambda line: f"{line[0]} {flags}", commands, flags=re.MULTILINE)
+
+    findings = tuple(replace(finding, command=aimed(finding.command)) for finding in step.findings)
+    return replace(step, command=aimed(step.command), findings=findings)
+
+
 class _Steps(dict[str, Step]):
     """The steps so far, and the findings that are to go to each."""
 
@@ -158,7 +173,10 @@ class _Steps(dict[str, Step]):
         is_open = step.state not in (State.WAITING, State.NOT_NEEDED)
         if step.state in (State.TO_DO, State.FAILED) and words.get:
             details = [*details, words.get]
-            step = replace(step, command=step.command or "\n".join(words.commands) or None)
+            commands = words.commands_on_windows if on_windows() else words.commands
+            step = replace(step, command=step.command or "\n".join(commands) or None)
+        if on_windows() and _POSIX_ONLY.search(step.command or ""):
+            details = [*details, "These commands are for a Linux shell. On Windows, run them in WSL."]
         details = [*details, *wording.known_issues(key, facts)] if is_open and self._uses_qnn else details
         if is_open and self._uses_qnn and step.state is not State.DONE:
             details = [*details, *wording.particulars(key, facts, self._runtime)]
@@ -290,10 +308,12 @@ def _to_get(steps: _Steps, key: str, plan: Plan, instructions: Instructions | No
 
 
 def _point_to_stand_ins(steps: _Steps) -> None:
-    """Tell a simulated device's user that they need not build or convert anything."""
-    for key in ("build", "model"):
+    """Tell a simulated device's user that they need not get, build or convert anything."""
+    from workbench.simulator.kit import practice_kit
+
+    for key in _PICKS:
         if steps[key].state is State.TO_DO and not steps[key].action:
-            note = "A simulated device takes a stand-in: choose one from the list. A real one needs what follows."
+            note = f"A simulated device takes a stand-in from {practice_kit().folder}. A real one needs what follows."
             steps[key] = replace(steps[key], details=(note, *steps[key].details))
 
 
@@ -324,12 +344,11 @@ def _libraries(steps: _Steps, passed: Mapping[str, str]) -> None:
         steps.add("libraries", State.TO_DO, "Not tested yet", action=Action("load", "Load the libraries"))
 
 
-def _tokens(steps: _Steps, passed: Mapping[str, str], saved_as: str | None, device: Device) -> None:
+def _tokens(steps: _Steps, passed: Mapping[str, str], saved_as: str | None) -> None:
     if steps.waits("tokens", "libraries"):
         return
     if "tokens" in passed and saved_as:
-        where = f" --simulate -s {device.serial}" if device.simulated else ""
-        action, command = Action("generate", "Ask again"), f'workbench{where} run {saved_as} -p "Hello"'
+        action, command = Action("generate", "Ask again"), f'workbench run {saved_as} -p "Hello"'
         steps.add("tokens", State.DONE, f"Saved as {saved_as}", [passed["tokens"]], action=action, command=command)
     else:
         steps.add("tokens", State.TO_DO, "Not asked yet", action=Action("generate", "Ask the model, and save"))

@@ -24,6 +24,7 @@ class Words(msgspec.Struct, forbid_unknown_fields=True):
     pick: str = ""
     get: str = ""
     commands: list[str] = []
+    commands_on_windows: list[str] = []
 
     def takes(self, finding: Finding) -> bool:
         return finding.cause in self.causes or (finding.cause in self.warnings and not has_error([finding]))

@@ -71,11 +71,11 @@ def clean(
     click.secho(f"{name}: Workbench uses {size(left.used_bytes)}{free}", bold=True)
     _show_items(left.items)
     if left.items and not cleaned:
-        click.echo(f"\nNothing was removed from {device.root}. To free space:")
+        click.echo(f"\nNothing was removed from {device.root}. To free space, add to this command:")
         if spare := sum(item.size for item in left.items if item.unused):
-            click.echo(f"  workbench clean --unused   {size(spare)} that no setup uses")
-        click.echo("  workbench clean SETUP      a setup, and the models that only it uses")
-        click.echo("  workbench clean --all      all that Workbench put there")
+            click.echo(f"  --unused   {size(spare)} that no setup uses")
+        click.echo("  SETUP      a setup, and the models that only it uses")
+        click.echo("  --all      all that Workbench put there")
 
 
 def _saved_folders(session: Session, device: Device) -> dict[str, str]:

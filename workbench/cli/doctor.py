@@ -11,7 +11,7 @@ from workbench.cli.help import Command
 from workbench.cli.options import json_option, partial_setup_options, ready_setup
 from workbench.cli.output import COLOURS, emit_json, exit_for, progress, show_findings
 from workbench.cli.several import all_option, on_chosen_devices
-from workbench.command_line import command_line
+from workbench.command_line import command_line, device_flags
 from workbench.device.protocol import Device
 from workbench.doctor.check import audit, check, check_places
 from workbench.doctor.deployment import places_to_check
@@ -127,7 +127,9 @@ def _show(device: Device | None, plan: Plan, verbose: bool) -> None:
 
     show_findings(plan.findings)
     for remedy in {f.remedy.label: f.remedy for f in plan.findings if f.remedy}.values():
-        click.echo(f"→ {sanitize(remedy.label)}" + click.style(sanitize(_staging_command(remedy, plan)), dim=True))
+        click.echo(
+            f"→ {sanitize(remedy.label)}" + click.style(sanitize(_staging_command(device, remedy, plan)), dim=True)
+        )
     if not plan.files and any(not each.remedy for each in faults(plan.findings)) and plan.runtime:
         click.secho("A corrected copy may need more: give the SDKs as --libs, and the model as --model.", dim=True)
     _summarise(plan.findings)
@@ -150,8 +152,8 @@ def _show_tree(tree: Sequence[Dependency], verbose: bool) -> None:
         side = node.side
 
 
-def _staging_command(remedy: Remedy, plan: Plan) -> str:
-    """An audited folder has no setup that its user could change, so the corrected one is spelt out."""
+def _staging_command(device: Device | None, remedy: Remedy, plan: Plan) -> str:
+    """Spell out the command that stages a remedy, for a folder that has no setup which its user could change."""
     if plan.files:
         return ""
     setup = remedy.setup
@@ -160,7 +162,8 @@ def _staging_command(remedy: Remedy, plan: Plan) -> str:
     flags += [("env", f"{name}={value}") for name, value in hide_env(setup.env).items()]
     flags += [("htp-arch", setup.htp_arch or ""), ("backend", "" if setup.backend == "auto" else setup.backend)]
     words = [word for flag, value in flags if value for word in (f"--{flag}", value)]
-    return ":\n  " + command_line("workbench", "stage", *words)
+    where = f" {device_flags(device.serial, device.simulated)}" if device else ""
+    return f":\n  {command_line('workbench', 'stage', *words)}{where}"
 
 
 def _summarise(findings: Sequence[Finding]) -> None:

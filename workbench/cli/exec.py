@@ -19,6 +19,7 @@ from workbench.cli.output import (
     progress,
     show_findings,
 )
+from workbench.command_line import device_flags
 from workbench.text import counted, sanitize
 
 if TYPE_CHECKING:
@@ -85,7 +86,8 @@ def exec_(
         show_findings(ending.findings, stderr=True)
         if pids := ending.left_running:
             aside(f"It left {counted(len(pids), 'daemon')} running: pid {', '.join(map(str, pids))}.")
-            aside(f"Cleaning its folder ends that: workbench clean {posixpath.basename(plan.folder)}")
+            folder, flags = posixpath.basename(plan.folder), device_flags(device.serial, device.simulated)
+            aside(f"Cleaning its folder ends that: workbench clean {folder} {flags}")
     exit_for(ending.findings)
 
 
