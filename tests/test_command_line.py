@@ -27,7 +27,7 @@ def test_sh_gives_the_words_back(words):
 @given(SCRIPTS)
 def test_on_windows_nothing_is_left_for_cmd_or_powershell_to_act_on(script):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "_on_windows", lambda: True)
+        patch.setattr(module, "on_windows", lambda: True)
         line = AdbWording("R5CX").shell(script).removeprefix("adb -s R5CX shell ")
     found = re.fullmatch(r'"([^"$`%“]*[^"$`%“\\])"|(\w[\w/@]*|/[\w/@]*)', line)
     carried = found[1] or found[2]

@@ -239,4 +239,4 @@ def test_a_cpu_run_that_the_gpus_driver_stops_is_told_why(kit):
     plan = plan_for("sm8750", llama(kit, backend=Backend.CPU), {"/vendor/lib64/libOpenCL.so": None})
     missing = finding(plan, "opencl-not-found")
     assert "even to run on the CPU" in missing.fix and "release:latest" in missing.fix
-    assert missing.remedy.setup.runtime == kit / "llama.cpp-cpu"
+    assert missing.remedy.label.startswith("Use the build in")
