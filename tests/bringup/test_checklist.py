@@ -334,3 +334,7 @@ def test_on_windows_commands_suit_its_shells_or_say_that_they_do_not(desk, monke
     checklist = desk.choose(EMPTY, "powerserve")
     assert checklist["sdk"].command.startswith("curl.exe") and "unzip" not in checklist["sdk"].command
     assert [step.key for step in checklist.steps if "WSL" in " ".join(step.details)] == ["build", "model"]
+
+
+def test_a_simulated_device_is_told_where_its_stand_ins_are(desk, kit):
+    assert f"stand-in from {kit.folder}." in desk.choose(EMPTY, "genie")["sdk"].details[0]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from workbench import storage
 from workbench.artifacts.kinds import ModelFolder
 from workbench.bringup import progress, routes, wording
 from workbench.bringup.partial import EMPTY, QnnPlanner
@@ -309,11 +310,10 @@ def _to_get(steps: _Steps, key: str, plan: Plan, instructions: Instructions | No
 
 def _point_to_stand_ins(steps: _Steps) -> None:
     """Tell a simulated device's user that they need not get, build or convert anything."""
-    from workbench.simulator.kit import practice_kit
-
+    kit = storage.cache_folder() / "practice" / "kit"
     for key in _PICKS:
         if steps[key].state is State.TO_DO and not steps[key].action:
-            note = f"A simulated device takes a stand-in from {practice_kit().folder}. A real one needs what follows."
+            note = f"A simulated device takes a stand-in from {kit}. A real one needs what follows."
             steps[key] = replace(steps[key], details=(note, *steps[key].details))
 
 
