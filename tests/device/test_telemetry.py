@@ -30,7 +30,7 @@ def test_a_phone(rig):
     with device.start(Command(("sleep", "30"))) as process:
         now = sample(device, process.pid)
     assert (now.temperature, now.sensor, now.throttled) == (47.8, "nspss-0", False)
-    assert (now.cpu_mhz, now.gpu_mhz, now.battery_percent, now.battery_temperature) == (2841, 680, 81, 31.2)
+    assert (now.cpu_mhz, now.gpu_mhz, now.battery_percent) == (2841, 680, 81)
     assert now.memory_total == 11 << 30
     assert 0 < now.rss <= now.peak_rss
 

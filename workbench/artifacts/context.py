@@ -80,7 +80,7 @@ def _with_metadata(context: ContextBinary, metadata: bytes) -> ContextBinary:
 
 
 def _graph_name(version: int, graph: Fields) -> str:
-    """Each version's table begins with the one before it."""
+    """Read a graph's name. Each version's table begins with the one before it."""
     for _ in range(version - 1):
         graph = graph.table(0)
     return graph.text(0)

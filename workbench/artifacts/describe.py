@@ -67,7 +67,7 @@ def archs(contexts: Iterable[ContextBinary]) -> str:
 
 
 def summary(found: Artifact) -> str:
-    """One line."""
+    """Sum an artifact up in one line."""
     match found:
         case Elf():
             return _joined(" · ", _role(found), platform(found), found.sdk and f"SDK {dotted(found.sdk)}")
@@ -97,7 +97,7 @@ def summary(found: Artifact) -> str:
 
 
 def problems(found: Artifact) -> list[tuple[str, str]]:
-    """What is wrong with it, each with its fix."""
+    """List what is wrong with an artifact, each with its fix."""
     match found:
         case Broken():
             return [(f"{found.source.name} is {found.what}", found.fix)]
@@ -109,7 +109,7 @@ def problems(found: Artifact) -> list[tuple[str, str]]:
 
 
 def details(found: Artifact, chip_name: ChipName) -> list[tuple[str, str]]:
-    """What the summary leaves out, with labels."""
+    """List what the summary leaves out, as labelled rows."""
     return [(label, str(value)) for label, value in _details(found, chip_name) if value]
 
 
@@ -158,7 +158,7 @@ def _details(found: Artifact, chip_name: ChipName) -> Iterator[tuple[str, object
 
 
 def record(found: Artifact) -> dict[str, Any]:
-    """Every record has the same first keys, null where they do not apply."""
+    """Make the JSON record. All have the same first keys, which are null where they do not apply."""
     common = {"path": path_of(found), "kind": found.kind, **dict.fromkeys(_ALWAYS_PRESENT)}
     told = {"summary": summary(found), "problems": [problem for problem, _ in problems(found)]}
     return common | told | _own_fields(found)

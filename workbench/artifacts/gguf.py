@@ -222,7 +222,7 @@ def _text(value: object) -> str | None:
 
 
 def _kv_values_per_token(own: dict[str, Any]) -> int | None:
-    """Head counts are one number, or one for each layer."""
+    """Count the values that one token adds to the KV cache. A head count is one number, or one for each layer."""
     layers, heads = _count(own.get("block_count")), own.get("attention.head_count")
     kv_heads = own.get("attention.head_count_kv", heads)
     heads = _count(max(heads, default=0) if isinstance(heads, tuple) else heads)

@@ -18,7 +18,7 @@ _COMPILED = (".bin", ".pte")
 def inspect(
     path: Path, job: Job, read_folder: FolderReader = lambda _: None, open_models: bool = False
 ) -> list[Artifact]:
-    """A file or a model folder is one artifact. Any other folder, or an archive, is all that it holds.
+    """List the artifacts at a path: one for a file or a model folder, or all that a folder or archive holds.
 
     With `open_models`, a model folder is followed by the libraries in it.
     Raises BadInput if there is nothing at `path`.

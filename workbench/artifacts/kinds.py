@@ -14,7 +14,7 @@ _QNN_SET_NAME = re.compile(r"libQnn(System|Htp(Prepare|V\d+(Stub|Skel)?)?)\.so|l
 
 
 def version_of(text: str | None) -> Version | None:
-    """(2, 47, 0) from a build id or a release name."""
+    """Read a version, such as (2, 47, 0), from a build id or a release name."""
     match = re.search(r"\d{1,9}(?:\.\d{1,9}){1,2}", text or "")
     return tuple(map(int, match[0].split("."))) if match else None
 
@@ -109,7 +109,7 @@ class Elf:
         return self.hexagon_arch or self.stub_arch
 
     @property
-    def is_qnns(self) -> bool:
+    def is_part_of_qnn(self) -> bool:
         """Whether its name is one of those that come with QNN."""
         return self.name.startswith(("libQnn", "libCalculator"))
 
@@ -118,7 +118,7 @@ class Elf:
         return name != self.name and all(map(_QNN_SET_NAME.fullmatch, (name, self.name)))
 
     def symbols(self) -> Symbols:
-        """Read on demand, and remembered. Raises OSError."""
+        """Its dynamic symbols, which are read at their first use. Raises OSError."""
         return read_symbols(self.source)
 
 
@@ -215,7 +215,7 @@ class Gguf:
 
     @property
     def whole(self) -> bool:
-        """A file that is cut off is a Broken, so only parts can be lacking."""
+        """Whether every part of a split model is there. A file that is cut off is a Broken instead."""
         return len(self.parts) == self.split_count
 
     @property

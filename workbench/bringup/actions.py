@@ -29,7 +29,7 @@ _FIRST_TOKENS = 32
 
 
 def fresh_setup(device: Device, saved: Mapping[str, Setup]) -> Setup:
-    """Return an empty setup, or on a practice device, what a newcomer might bring."""
+    """Return an empty setup, or on a simulated device, what a newcomer might bring."""
     name = f"{device.serial.removeprefix('simulated-')}-first-try"
     return replace(saved[name], name=None) if device.simulated and name in saved else EMPTY
 

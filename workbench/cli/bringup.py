@@ -27,7 +27,7 @@ _COLOURS = {
     State.TO_DO: "blue",
     State.UNCHECKED: "blue",
 }
-_PRACTICE_BOARD = "simulated-sa8295"
+_SIMULATED_BOARD = "simulated-sa8295"
 
 
 @click.command(cls=Command)
@@ -45,7 +45,7 @@ def bringup(
     changes unless you add --fix.
     """
     if session.simulate:
-        session.prefer(_PRACTICE_BOARD)
+        session.prefer(_SIMULATED_BOARD)
     setup = replace(EMPTY, **fields)
     try:
         device = session.device()

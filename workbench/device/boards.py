@@ -44,7 +44,7 @@ class BoardHub:
             return list(pool.map(lambda serial: self._transport(serial).check(), self._known()))
 
     def watch(self, job: Job) -> Iterator[list[Attached]]:
-        """Each board has a thread, so that one which is switched off holds up no other."""
+        """Yield the list at each change. Each board has a thread, so that one which is off holds up no other."""
         states: dict[str, Attached] = {}
         changed = threading.Event()
 
@@ -155,5 +155,5 @@ def _change_remembered(serial: str, keep: bool) -> None:
 
 
 def _can_ask() -> bool:
-    """ssh asks on the terminal, even when the input is a pipe, or else through the user's askpass program."""
+    """Whether ssh could ask for a password: on the terminal, even with piped input, or through askpass."""
     return sys.stdin.isatty() or sys.stderr.isatty() or "SSH_ASKPASS" in os.environ

@@ -19,7 +19,7 @@ _GRACE_SECONDS = 2.0
 
 
 class PipeChannel:
-    """Threads read the pipes, since Windows cannot wait on several."""
+    """A Channel to a process. Threads read its pipes, since Windows cannot wait on several."""
 
     def __init__(self, serial: str, process: subprocess.Popen[bytes], pipes: Mapping[Stream, IO[bytes] | None]) -> None:
         assert process.stdin
@@ -53,7 +53,7 @@ class PipeChannel:
             self._stdin.close()
 
     def close(self) -> None:
-        """The input ends first, and the process is given time to pass that on: a remote script stops only by that."""
+        """End the input, and kill the process a little later. A remote script stops only when its input ends."""
         if self._closed:
             return
         self._closed = True

@@ -43,7 +43,6 @@ class Sample:
     """The fastest core's clock."""
     gpu_mhz: int | None = None
     battery_percent: int | None = None
-    battery_temperature: float | None = None
     rss: int | None = None
     """Bytes that the process has in memory. Buffers held by the DSP or GPU may not count."""
     peak_rss: int | None = None
@@ -71,7 +70,6 @@ def sample(device: Device, pid: int | None = None) -> Sample:
     gpu_hz = [clock for path, clock in clocks.items() if path.endswith(("/gpuclk", "gpu/cur_freq"))]
     if files and not gpu_hz:
         _without_gpu_clock.add(device)
-    tenths = _number(r"^ *temperature: (-?[0-9]{1,4})$", battery)
     return Sample(
         temperature=temperature,
         sensor=sensor,
@@ -81,7 +79,6 @@ def sample(device: Device, pid: int | None = None) -> Sample:
         cpu_mhz=max(cpu_khz) // 1000 if cpu_khz else None,
         gpu_mhz=max(gpu_hz) // 1_000_000 if gpu_hz else None,
         battery_percent=_number(r"^ *level: ([0-9]{1,3})$", battery),
-        battery_temperature=tenths / 10 if tenths else None,
         rss=process.get("VmRSS"),
         peak_rss=process.get("VmHWM"),
     )

@@ -68,7 +68,9 @@ def check_deployment(planner: Planner, places: Sequence[Path], setup: Setup, job
     inputs = planner.gather(replace(setup, runtime=None, model=None, libs=()), package=binaries)
     elves, target = inputs.elves, inputs.target
     has_qnn = any(elf.role in QNN_CHAIN for elf in elves)
-    skels = target.skels_to_open([elf for elf in elves if elf.role in (Role.SKEL, Role.GGML_SKEL) and not elf.is_qnns])
+    skels = target.skels_to_open(
+        [elf for elf in elves if elf.role in (Role.SKEL, Role.GGML_SKEL) and not elf.is_part_of_qnn]
+    )
     if not (has_qnn or skels or contexts or broken):
         raise BadInput(
             f"{places[0]} holds nothing for the NPU: no QNN library, skel or compiled model",

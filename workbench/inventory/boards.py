@@ -173,7 +173,7 @@ def _npu_nodes(nodes: Sequence[str]) -> list[str]:
 
 
 def _may_open(path: str) -> Run:
-    """FastRPC opens its nodes for reading only. `test` also sees an ACL, which mode bits do not show."""
+    """Ask whether this user may read a node, which is all that FastRPC needs. `test` also sees an ACL."""
     return Run(("test", "-r", path), timeout=2)
 
 

@@ -70,7 +70,7 @@ def _at(document: object, *paths: str) -> object:
 
 
 def _number(value: object) -> int | None:
-    """vkjson writes integers and booleans as doubles, and 64-bit values as hex strings."""
+    """Read an integer. vkjson writes integers and booleans as doubles, and 64-bit values as hex strings."""
     if isinstance(value, str):
         return int(value, 16) if re.fullmatch(r"0x[0-9a-fA-F]{1,16}", value) else whole_number(value)
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**64 else None

@@ -110,7 +110,7 @@ class PlanBuilder:
                 queue += [(need, elf) for need in elf.needs]
 
     def _link_fastrpc(self, folder: str) -> None:
-        """QNN and llama.cpp ask for libcdsprpc.so, but a board's package may install only libcdsprpc.so.1."""
+        """Link libcdsprpc.so, which QNN and llama.cpp ask for, on a board that has only libcdsprpc.so.1."""
         installed = self.inputs.facts.fastrpc_library.value
         if not installed or self.target.os != "linux" or self.inputs.facts.has_htp is False:
             return

@@ -64,7 +64,7 @@ def _candidates(name: str, library_index: LibraryIndex, vendor: DspLoader) -> It
 
 
 def _merit(elf: Elf) -> tuple[int, bool, tuple[int, ...]]:
-    """Hexagon Tools holds several copies for each arch, of which G0/pic is the one for FastRPC."""
+    """Rank a copy of a library. Of Hexagon Tools' several for each arch, G0/pic is the one for FastRPC."""
     path = elf.source.path.replace("\\", "/")
     tools = re.search(r"([\d.]+)/Tools/", path)
     return arch_number(elf.arch), "/G0/pic/" in path, version_of(tools and tools[1]) or ()

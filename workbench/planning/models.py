@@ -122,7 +122,7 @@ def _names(contexts: Sequence[ContextBinary]) -> str:
 
 
 def check_memory(weights: int, cache: int, facts: Facts) -> list[Finding]:
-    """An error if the model cannot fit even with every app closed, and a warning if it fits only so.
+    """Return an error if the model cannot fit even with every app closed, and a warning if it fits only then.
 
     `cache` is the bytes that the context takes. Android frees memory by closing apps, and never ends the model.
     """

@@ -174,7 +174,7 @@ def _plan(inputs: PlanInputs, start: LaunchSpec, load_check: LoadCheck) -> Plan:
 
 def _other_skels(files: Iterable[object]) -> list[Elf]:
     """The skels that are not QNN's."""
-    return [elf for elf in files if isinstance(elf, Elf) and elf.role is Role.SKEL and not elf.is_qnns]
+    return [elf for elf in files if isinstance(elf, Elf) and elf.role is Role.SKEL and not elf.is_part_of_qnn]
 
 
 def _names(pattern: re.Pattern[bytes], data: bytes) -> list[str]:

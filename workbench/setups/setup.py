@@ -25,7 +25,7 @@ class Backend(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """Host paths are absolute. An option left as None is chosen from the device's facts, or by the runtime."""
+    """What to run, and how. Host paths are absolute. An option that is None is left to Workbench or the runtime."""
 
     runtime: RuntimeLocation | None = None
     model: ModelLocation | None = None

@@ -1,1 +1,1 @@
-"""Practice devices: a second Device, in pure Python."""
+"""Simulated devices: a second Device, in pure Python."""

@@ -1,4 +1,4 @@
-"""The machine inside a practice device: what its programs share."""
+"""The machine inside a simulated device: what its programs share."""
 
 import socket
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A practice device's file system, which lasts between commands and works on any host.
+"""A simulated device's file system, which lasts between commands and works on any host.
 
 Names, links and modes are rows in an index, and contents are files with made-up names. So nothing depends on
 the host's symbolic links, permissions, letter case or rules for names.
@@ -137,8 +137,8 @@ class Tree:
 
     def remove(self, path: str) -> None:
         real = self.resolve(path, follow=False)
-        for doomed in [name for name in self.stored if f"{name}/".startswith(f"{real}/")]:
-            del self.stored[doomed]
+        for to_remove in [name for name in self.stored if f"{name}/".startswith(f"{real}/")]:
+            del self.stored[to_remove]
         self._names_by_folder.clear()
 
     def _node(self, real: str) -> Node:

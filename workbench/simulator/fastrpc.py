@@ -18,7 +18,7 @@ class UnableToLoad(Exception):
 
 
 def open_skel(sandbox: Sandbox, name: str, entry: str) -> Binary:
-    """remote_handle64_open, in an unsigned PD on the cDSP."""
+    """Load a skel as remote_handle64_open does, in an unsigned process on the DSP."""
     uri = f"file:///{name}?{entry}&_modver=1.0&_dom=cdsp"
     where = f"{SOURCES}/fastrpc_apps_user.c"
     verbose = _logs_enabled(sandbox)
@@ -46,7 +46,7 @@ def log_from_dsp(sandbox: Sandbox, message: str) -> None:
 
 
 def _own_path(sandbox: Sandbox) -> str:
-    """DSP_LIBRARY_PATH outranks ADSP_LIBRARY_PATH, even when it is empty."""
+    """Return the program's search path. DSP_LIBRARY_PATH outranks ADSP_LIBRARY_PATH, even when it is empty."""
     return sandbox.env.get("DSP_LIBRARY_PATH", sandbox.env.get("ADSP_LIBRARY_PATH", ""))
 
 
@@ -60,7 +60,7 @@ def _logs_enabled(sandbox: Sandbox) -> bool:
 
 
 def _find(sandbox: Sandbox, name: str) -> str:
-    """An empty entry is the working folder. The first file that opens wins, whatever it holds."""
+    """Find the first file that opens, whatever it holds. An empty entry is the working folder."""
     for folder in filter(None, [_own_path(sandbox), f";/vendor/lib/rfsa/adsp;{sandbox.board.profile.dsp_folder}"]):
         for entry in folder.split(";"):
             for place in (posixpath.join(entry, "cdsp", name), posixpath.join(entry, name)):

@@ -1,4 +1,4 @@
-"""The requests that read or change a practice device's files."""
+"""The requests that read or change a simulated device's files."""
 
 import errno
 import hashlib
@@ -29,7 +29,7 @@ def refusal(subject: str, error: OSError) -> Refused:
 
 
 def answer(disk: Disk, tree: Tree, request: Request[Any]) -> object:
-    """The answer, or a Refused."""
+    """Carry out a request, and return its answer or a Refused."""
     try:
         return _carry_out(disk, tree, request)
     except OSError as error:

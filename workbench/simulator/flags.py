@@ -1,4 +1,4 @@
-"""A practice program accepts exactly the flags that its help text lists."""
+"""A simulated program accepts exactly the flags that its help text lists."""
 
 import re
 

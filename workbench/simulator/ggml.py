@@ -144,7 +144,7 @@ def _hexagon(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
 
 
 def _qnn(sandbox: Sandbox, linker: Linker) -> Iterator[Accelerator]:
-    """The fork has its folder built in, and overwrites the DSP's path with it."""
+    """Start the QNN fork's backend, which overwrites the DSP's path with a folder that is built in."""
     folder, dsp = "/data/local/tmp", sandbox.board.profile.dsp
     sandbox.env["ADSP_LIBRARY_PATH"] = f"{folder};/vendor/dsp/cdsp;/vendor/lib/rfsa/adsp"
     try:

@@ -1,4 +1,4 @@
-"""How a practice device reads the files that it is given. It shares no code with Workbench's own checks."""
+"""How a simulated device reads the files that it is given. It shares no code with Workbench's own checks."""
 
 import io
 import math

@@ -116,7 +116,7 @@ def practice_kit() -> Kit:
 
 
 def practice_setups() -> dict[str, Setup]:
-    """Each name starts with its device's. All work but `sa8295-first-try`, which has a newcomer's faults."""
+    """Return the setups, each named after its device. All work but `sa8295-first-try`, a newcomer's attempt."""
     kit = practice_kit()
     prompts = ("What is the capital of France?", "What is an NPU?", "Tell me a story about a robot.")
 

@@ -1,4 +1,4 @@
-"""A practice device's shared and exclusive locks, which hold between processes on this host."""
+"""A simulated device's shared and exclusive locks, which hold between processes on this host."""
 
 import hashlib
 import secrets

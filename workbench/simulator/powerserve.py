@@ -142,7 +142,7 @@ class _Server:
         return 200, body(text, "message", "stop") | {"usage": usage | {"total_tokens": sum(usage.values())}}
 
     def _load(self, folder: str) -> tuple[int, str] | None:
-        """A failure becomes an HTTP error, and is not logged."""
+        """Load the model for a request. A failure becomes an HTTP error, and is not logged."""
         if not self._sandbox.files.kind(self._sandbox.path(folder)):
             return 400, "model folder does not exist"
         if folder != self._loaded:

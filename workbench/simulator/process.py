@@ -1,4 +1,4 @@
-"""A process on a practice device is a thread. Its program sees the device through a Sandbox."""
+"""A process on a simulated device is a thread. Its program sees the device through a Sandbox."""
 
 import posixpath
 import queue
@@ -98,7 +98,7 @@ class Sandbox:
         threading.Thread(target=guarded, daemon=True).start()
 
     def end(self, reason: BaseException) -> None:
-        """Whoever reads the output gets an Exit's code, and has any other reason raised."""
+        """End the process. Whoever reads its output gets an Exit's code, and has any other reason raised."""
         with self._ending:
             if not self.ended.is_set():
                 self.ended.set()

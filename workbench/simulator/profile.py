@@ -1,4 +1,4 @@
-"""What each practice device is, from assets/practice/devices.toml, and the system files that follow from it."""
+"""What each simulated device is, from assets/practice/devices.toml, and the system files that follow from it."""
 
 import posixpath
 from functools import cache

@@ -58,13 +58,13 @@ def create_device(sandbox: Sandbox, linker: Linker, backend: Binary) -> None:
 
 
 def open_companion(sandbox: Sandbox, linker: Linker, backend: Binary, name: str) -> Binary:
-    """The backend looks beside itself, and then leaves the search to the linker."""
+    """Load another QNN library as the backend does: from beside itself, or else through the linker."""
     beside = posixpath.join(posixpath.dirname(backend.path), name)
     return linker.open(beside if sandbox.files.kind(beside) else name)
 
 
 def load_context(sandbox: Sandbox, backend: Binary, path: str) -> int:
-    """Returns the minor version of the SDK that made it."""
+    """Load a context binary, and return the minor version of the SDK that made it."""
 
     def failure(code: int, first: str = "Serializer failed to get context blob.") -> QnnError:
         return QnnError(

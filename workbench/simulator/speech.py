@@ -1,4 +1,4 @@
-"""What a practice model says, and how fast."""
+"""What a simulated model says, and how fast."""
 
 import random
 import re

@@ -1,4 +1,4 @@
-"""A practice device's heat, clocks and memory, which follow the work that it is given."""
+"""A simulated device's heat, clocks and memory, which follow the work that it is given."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The HTTP side of a practice server. It has no port on the host: connections come from Device.connect."""
+"""The HTTP side of a simulated server. It has no port on the host: connections come from Device.connect."""
 
 import json
 import socket
@@ -17,7 +17,7 @@ Route = Callable[[str, Json], Response]
 
 
 def listen(sandbox: Sandbox, port: int, route: Route, key: str | None = None) -> bool:
-    """Says whether the port was free. With a key, a POST that lacks it is refused."""
+    """Serve on a port, and say whether it was free. With a key, a POST that lacks it is refused."""
 
     def attend(client: socket.socket) -> None:
         def hang_up() -> None:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def results_of(futures: Sequence[Future[T]]) -> list[T]:
-    """Raises the first failure at once. It waits in steps, since Windows delivers Ctrl+C only between them."""
+    """Wait for all results, or raise the first failure. It waits in steps, so that Windows can deliver Ctrl+C."""
     running = set(futures)
     while running:
         done, running = wait(running, 0.5, FIRST_EXCEPTION)

@@ -125,14 +125,14 @@ def clean(device: Device, job: Job, selection: Selection, also: Collection[str] 
         names = set(map(posixpath.basename, folders))
         were_theirs = {item.path for item in _items(before) if not names.isdisjoint(item.used_by)}
         spare = selection.unused or selection.everything
-        doomed = [item.path for item in _items(tree) if item.unused and (spare or item.path in were_theirs)]
+        to_remove = [item.path for item in _items(tree) if item.unused and (spare or item.path in were_theirs)]
         if selection.everything:
-            doomed += _the_rest(tree, {*doomed, *also})
-        device.ask(Remove(tuple(doomed)), deadline=300, job=job).check()
+            to_remove += _the_rest(tree, {*to_remove, *also})
+        device.ask(Remove(tuple(to_remove)), deadline=300, job=job).check()
         after = _list(device, job)
 
     left = {item.path: item.size for item in _items(after)}
-    chosen = (item for item in _items(before) if selection.everything or item.path in (*folders, *doomed))
+    chosen = (item for item in _items(before) if selection.everything or item.path in (*folders, *to_remove))
     shrunk = (replace(item, size=item.size - left.get(item.path, 0)) for item in chosen)
     removed = tuple(item for item in shrunk if item.size > 0 or item.path not in left)
     return Cleaned(removed, tuple(_kept(after, selection)))
@@ -151,13 +151,13 @@ def _clean_setup(device: Device, job: Job, folder: str, going: Collection[str], 
 
 
 def _the_rest(tree: RemoteTree, going: Collection[str]) -> tuple[str, ...]:
-    """What goes with everything, once the setups have been cleaned. One that was staged meanwhile stays whole."""
+    """List what else `--all` removes, once the setups are cleaned. A setup that was staged meanwhile stays whole."""
     in_setups = tree.files_in(tree.path(SETUPS))
     if any(tree.is_ours(entry) for entry in in_setups):
-        return tuple(file.path for file in _strangers(tree) if file.path in going)
+        return tuple(file.path for file in _foreign_files(tree) if file.path in going)
     models = (entry for entry in tree.files_in(tree.path(STORE)) if entry.path not in going)
     kept = [entry.path for entry in (*in_setups, *models)]
-    return _all_but(tree, tree.root, [*kept, *(file.path for file in _strangers(tree) if file.path not in going)])
+    return _all_but(tree, tree.root, [*kept, *(file.path for file in _foreign_files(tree) if file.path not in going)])
 
 
 def _all_but(tree: RemoteTree, folder: str, kept: Collection[str]) -> tuple[str, ...]:
@@ -178,7 +178,7 @@ def _kept(tree: RemoteTree, selection: Selection) -> Iterator[KeptFile]:
     for folder in folders:
         yield from _kept_in(tree, folder, folders)
     if selection.everything:
-        yield from (KeptFile(e.path, e.size, _names(tree.borrowers(e) - set(folders))) for e in _strangers(tree))
+        yield from (KeptFile(e.path, e.size, _names(tree.borrowers(e) - set(folders))) for e in _foreign_files(tree))
 
 
 def _kept_in(tree: RemoteTree, folder: str, going: Collection[str]) -> Iterator[KeptFile]:
@@ -189,7 +189,7 @@ def _kept_in(tree: RemoteTree, folder: str, going: Collection[str]) -> Iterator[
             yield KeptFile(entry.path, entry.size if entry.kind == "file" else 0, borrowers)
 
 
-def _strangers(tree: RemoteTree) -> Iterator[Entry]:
+def _foreign_files(tree: RemoteTree) -> Iterator[Entry]:
     """The files outside the setups' folders that Workbench did not make."""
     for entry in tree.files_in(tree.root):
         top, _, rest = entry.path.removeprefix(f"{tree.root}/").partition("/")

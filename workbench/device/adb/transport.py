@@ -51,7 +51,7 @@ class AdbTransport:
         return channel
 
     def connect(self, port: int) -> socket.socket:
-        """No forward is made, so none can be left behind, and it works through a remote server."""
+        """Open a socket to a port of the device. No forward is made or left behind, and a remote server works."""
         try:
             connection = self.open_service(f"tcp:{port}")
         except ServerRefusal as error:

@@ -63,7 +63,7 @@ class SshTransport:
         return self._connected().open_shell(script, pty)
 
     def connect(self, port: int) -> socket.socket:
-        """The bytes go through ssh's input and output, so no port is opened on this computer."""
+        """Open a socket to a port of the board. It goes through ssh's pipes, so no port is opened here."""
         link = self._connected()
         process = link.ssh("-vv", "-W", f"127.0.0.1:{port}")
         channel = PipeChannel(self._serial, process, {"stdout": process.stdout, "stderr": process.stderr})

@@ -86,7 +86,7 @@ def _api_fix(target: Target) -> str:
 
 
 def _newer_glibc(process: Sequence[Lookup], view: DeviceView) -> Iterator[Finding]:
-    """glibc's loader refuses a file that names a symbol version which it lacks."""
+    """Find files that name a symbol version which the device's glibc lacks. Its loader refuses those."""
     own = [each.elf for each in process if each.elf and each.elf.glibc]
     paths = [each.path for each in process if each.path and each.name in ("libc.so.6", "libm.so.6")]
     system = [found.glibc if isinstance(found, Elf) else None for found in view.read(paths if own else ()).values()]

@@ -368,13 +368,13 @@ def _context_length(contexts: Iterable[ContextBinary]) -> int | None:
 
 
 def _number_of(context: ContextBinary) -> tuple[int, int] | None:
-    """Which part it is, and of how many: by its graphs' names, or failing that, by its file's."""
+    """Return a part's number and the model's count of parts, from its graphs' names or else its file's."""
     found = next(filter(None, map(_GRAPH.fullmatch, context.graphs)), None) or _PART_FILE.search(context.source.name)
     return (int(found["part"]), int(found["parts"])) if found else None
 
 
 def _in_order(contexts: list[ContextBinary]) -> list[ContextBinary]:
-    """These parts from the first to the last, if they make exactly one model. Otherwise nothing."""
+    """Sort the parts from first to last. The result is empty unless they make exactly one model."""
     ordered = sorted(set(contexts), key=lambda each: _number_of(each) or (0, 0))
     is_whole = [_number_of(each) for each in ordered] == [(n + 1, len(ordered)) for n in range(len(ordered))]
     return ordered if is_whole else []

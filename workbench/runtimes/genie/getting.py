@@ -51,12 +51,6 @@ def route(facts: Facts) -> Route:
         else "A few hours: the QAIRT SDK, and a bundle that you export with an AI Hub account. No compiler.",
         verdict=qnn_verdict(facts),
         uses_qnn=True,
-        get_runtime=Instructions(
-            "Genie comes built, in Qualcomm's QAIRT SDK, under Qualcomm's licence. Its own scripts download this "
-            "address with no account; if it asks you to sign in, a Qualcomm ID is free. Give the zip as it is, or "
-            "the folder that it unpacks to, as --libs.",
-            (f"curl -L -o qairt.zip {_SDK_URL}",),
-        ),
         get_model=_bundle(facts),
     )
 

@@ -100,7 +100,7 @@ class GenieLauncher(Launcher):
         return self._bundle.template.apply(prompt), True
 
     def answer(self, output: Scanner, prompt: str, log: Callable[[str], None]) -> Iterator[str]:
-        """The log comes first, then the whole prompt, then the answer. Both of those may hold the markers."""
+        """Yield the answer, which follows the log and the echoed prompt. Prompt and answer may hold the markers."""
         while output.peek() and not output.at(_PROMPT):
             log(next(output.lines()))
         if output.skip(_PROMPT):
@@ -130,7 +130,7 @@ class GenieLauncher(Launcher):
         return speeds
 
     def placement(self, log: Iterable[str]) -> Shares | None:
-        """The parts hold every layer, and Genie never falls back, so a model that loaded is on the NPU."""
+        """Report the NPU for any model that loaded: its parts hold every layer, and Genie never falls back."""
         return Shares(npu=1.0) if any(line.startswith(_PROMPT) for line in log) else None
 
     def build(self, log: Iterable[str]) -> str | None:

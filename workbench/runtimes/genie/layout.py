@@ -115,7 +115,7 @@ def check_in_place(folder: Folder, facts: Facts, setup: Setup, qnn: Elf | None) 
 
 
 def _choose_program(builder: PlanBuilder) -> Elf | None:
-    """The runtime folder's program if there is one. Otherwise the SDK's, for the same system as its libGenie.so."""
+    """Choose genie-t2t-run: the runtime folder's, or else the SDK's for the same system as its libGenie.so."""
     if own := builder.inputs.programs((elf.source.name, elf) for elf in builder.inputs.elves).get(PROGRAM):
         return own
     library = next((elf for elf in builder.elves if elf.name == _LIBRARY), None)
@@ -233,7 +233,7 @@ def _finding(fault: Fault, bundle: GenieBundle, setup: Setup, qnn: Elf | None) -
 
 
 def _contents(bundle: GenieBundle, settings: dict[str, Json], corrected: bool) -> dict[str, Source | bytes]:
-    """What goes into bundle/, by path. Without corrections, the user's own files do."""
+    """Return the files of the staged bundle/, by path: the user's own, except for corrected configs."""
     contents: dict[str, Source | bytes] = {**bundle.files, **bundle.recoded}
     if corrected:
         changed = {path: each for path, each in settings.items() if each != bundle.backend_settings[path]}

@@ -105,7 +105,7 @@ class Package:
 
 
 def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Backend, str]:
-    """The fastest backend with no known obstacle, and a sentence on why."""
+    """Choose the fastest backend with no known obstacle, and give a sentence on why."""
     objections: dict[str, list[str]] = {}
     chosen = Backend.CPU
     for backend in (Backend.NPU, Backend.OPENCL, Backend.VULKAN):
@@ -211,7 +211,7 @@ def switched_off(parts: Collection[str]) -> dict[str, str]:
 
 
 def one_session(package: Package, given: Collection[str]) -> dict[str, str]:
-    """Recent builds map weights as they need them, so one NPU session is enough for any model.
+    """Return the variable that asks a recent build for one NPU session, which is enough for any model there.
 
     A second is reported to fail on some devices. `given` is the names of the user's own variables.
     """

@@ -52,7 +52,7 @@ class LlamaLauncher(ServerLauncher):
         return has_server(self.plan.programs)
 
     def takes_key(self) -> bool:
-        """Every build since 2023 does."""
+        """Say that the server takes a key, as every build since 2023 does."""
         return True
 
     def one_shot(self, prompt: PromptFile | None) -> Command | None:

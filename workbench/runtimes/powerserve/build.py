@@ -19,7 +19,7 @@ OFF_ON_V68 = (*_POWER_OPTIONS, "POWERSERVE_USE_DUMMY")
 
 
 def from_nothing(facts: Facts) -> Instructions:
-    """The whole way from no source to a build for this device."""
+    """Give the steps that fetch PowerServe's source and build it for this device."""
     tools = "and a C++ compiler for the board" if facts.os.value == "linux" else _NDK
     text = (
         f"PowerServe's source is public, and needs no account. Building it takes CMake, {tools}. "

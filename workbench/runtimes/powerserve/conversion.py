@@ -63,7 +63,7 @@ def can_convert_for(facts: Facts) -> bool:
 
 
 def from_nothing(facts: Facts) -> Instructions:
-    """The whole way to a small model that needs no account."""
+    """Give the steps that fetch and convert a small model, which needs no account."""
     if not can_convert_for(facts):
         return Instructions("PowerServe's converter knows only SA8295, SM8650 and SM8750. Choose another route.")
     repository, folder = "Qwen/Qwen2.5-0.5B-Instruct", "Qwen2.5-0.5B-Instruct"
@@ -77,7 +77,7 @@ def from_nothing(facts: Facts) -> Instructions:
 
 
 def commands(facts: Facts, clues: str, weights: str = _ASK_FOR_WEIGHTS, converted: str | None = None) -> list[str]:
-    """Make a model for this chip. `clues` are names that may tell which model it is; `converted` skips a step."""
+    """List the commands that make a model. `clues` are names that may tell which; `converted` skips a step."""
     words = re.sub(r"[^a-z0-9 ]", "", clues.lower())
     known, chunks = next((model for key, model in _MODELS.items() if key in words), (None, 1))
     label, soc = known or "model", _CHIPS.get(facts.soc_model.value or 0, "npu")
@@ -105,7 +105,7 @@ def commands(facts: Facts, clues: str, weights: str = _ASK_FOR_WEIGHTS, converte
 
 
 def command_for(model: ModelFolder, facts: Facts) -> str | None:
-    """Make the same model again for this chip. None if the converter does not know the chip."""
+    """Give the commands that make the same model for this chip. None if the converter does not know the chip."""
     return "\n".join(commands(facts, _names(model))) if can_convert_for(facts) else None
 
 

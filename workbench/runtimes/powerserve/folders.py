@@ -40,7 +40,7 @@ _CHIPS = {"3": ("v75", "SM8650"), "4": ("v79", "SM8750"), "5": ("v68", "SA8295")
 
 @dataclass(frozen=True, kw_only=True)
 class PowerServeModel(ModelFolder):
-    """model.json, vocab.gguf, ggml/, and for the NPU alone, qnn/."""
+    """A model folder, with model.json, vocab.gguf, ggml/, and for the NPU, qnn/."""
 
     kind = "powerserve-model"
     noun = "PowerServe model"

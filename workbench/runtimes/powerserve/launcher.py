@@ -48,7 +48,7 @@ class PowerServeLauncher(ServerLauncher):
         return ChatTemplate.of_gguf(model.files.get("vocab.gguf")) if isinstance(model, PowerServeModel) else None
 
     def can_serve(self) -> bool:
-        """A QNN build of the server ignores --no-qnn, so it cannot run a plan for the CPU."""
+        """Whether there is a server for this plan. A QNN build's ignores --no-qnn, so it cannot use the CPU."""
         plan = self.plan
         server = plan.programs.get("powerserve-server")
         content = next((file.content for file in plan.files if file.destination == server), None)

@@ -48,23 +48,23 @@ def find_programs(inputs: PlanInputs) -> dict[str, Elf]:
 
 
 def lay_out(inputs: PlanInputs) -> Plan:
-    work = _Work(inputs)
-    builder = PlanBuilder(inputs, work.target)
-    programs = {name: builder.add_elf(f"bin/{name}", elf) for name, elf in work.programs.items()}
-    if work.loads_qnn and (arch := work.target.arch):
-        builder.add_qnn(_qnn_parts(arch), LIBS, LIBS, least_minor(work.contexts))
+    choices = _Choices(inputs)
+    builder = PlanBuilder(inputs, choices.target)
+    programs = {name: builder.add_elf(f"bin/{name}", elf) for name, elf in choices.programs.items()}
+    if choices.loads_qnn and (arch := choices.target.arch):
+        builder.add_qnn(_qnn_parts(arch), LIBS, LIBS, least_minor(choices.contexts))
     builder.add_arm_needs("lib")
-    system = _SYSTEM_PATH if work.on_npu and work.target.os != "linux" else ()
-    env = builder.environment(["lib", LIBS, *system], LIBS if work.on_npu else None, overwrites_adsp=True)
+    system = _SYSTEM_PATH if choices.on_npu and choices.target.os != "linux" else ()
+    env = builder.environment(["lib", LIBS, *system], LIBS if choices.on_npu else None, overwrites_adsp=True)
 
-    names = {role: _add_model(builder, role, model, work.on_npu) for role, model in work.models.items()}
-    settings = hparams.merged(work.folder.hparams if work.folder else {}, inputs.setup)
+    names = {role: _add_model(builder, role, model, choices.on_npu) for role, model in choices.models.items()}
+    settings = hparams.merged(choices.folder.hparams if choices.folder else {}, inputs.setup)
     workspace = {"hparams_config": "hparams.json", "model_draft": ""} | names
     for name, contents in (("hparams.json", settings), ("workspace.json", workspace)):
         builder.add(name, f"{json.dumps(contents, indent=2)}\n".encode())
 
-    start = work.start(programs, builder.folder, builder.path(LIBS), env)
-    plan = work.plan(
+    start = choices.start(programs, builder.folder, builder.path(LIBS), env)
+    plan = choices.plan(
         start,
         builder.check_loading(start),
         programs,
@@ -88,24 +88,24 @@ def audit(inputs: PlanInputs) -> Plan:
         setup = replace(setup, model=OnDevice(model.folder.path))
     if launch.on_cpu and setup.backend is Backend.AUTO:
         setup = replace(setup, backend=Backend.CPU)
-    work = _Work(replace(inputs, setup=setup, model=model))
-    programs = {name: elf.source.path for name, elf in work.programs.items()}
-    libs = launch.lib_folder(f"{root}/{LIBS}") if work.on_npu else f"{root}/{LIBS}"
+    choices = _Choices(replace(inputs, setup=setup, model=model))
+    programs = {name: elf.source.path for name, elf in choices.programs.items()}
+    libs = launch.lib_folder(f"{root}/{LIBS}") if choices.on_npu else f"{root}/{LIBS}"
     env = {LD_PATH: ":".join([f"{root}/lib", *_SYSTEM_PATH]), **stated.env}
-    start = work.start(programs, stated.cwd or posixpath.dirname(work.main.source.path), libs, env)
-    if work.folder:
-        findings = hparams.check(work.folder.hparams)
+    start = choices.start(programs, stated.cwd or posixpath.dirname(choices.main.source.path), libs, env)
+    if choices.folder:
+        findings = hparams.check(choices.folder.hparams)
     else:
         fix = "Make the work folder with `powerserve create`, or let Workbench stage it."
         findings = [Finding(_CONFIG, Severity.ERROR, "The folder has no workspace.json", (root,), fix)]
-    load_check = check_loading(start, work.target, inputs.view, inputs.library_index)
-    findings += [*launch.assumptions, *check_script(inputs, stated, start, work.target, load_check)]
-    plan = work.plan(start, load_check, programs, findings)
+    load_check = check_loading(start, choices.target, inputs.view, inputs.library_index)
+    findings += [*launch.assumptions, *check_script(inputs, stated, start, choices.target, load_check)]
+    plan = choices.plan(start, load_check, programs, findings)
     return replace(plan, folder=root, dsp_folder=libs)
 
 
-class _Work:
-    """A build and its models, with the backend that they are to use."""
+class _Choices:
+    """The build, models and backend that were chosen for a setup."""
 
     def __init__(self, inputs: PlanInputs) -> None:
         self.inputs = inputs
