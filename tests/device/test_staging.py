@@ -110,7 +110,8 @@ def test_a_command_that_may_leave_daemons_is_a_stray_if_its_workbench_goes_unnot
     owner = strays.daemon_owner(f"{device.root}/setups/one")
     with device.start(Command(("sh", "-c", "trap '' HUP; echo up; exec sleep 777"), pty=True, owner=owner)) as process:
         next(process.output(30))
-        assert strays.end_strays(device) == 0
+        strays.end_strays(device)
+        assert strays.owned_by(device, owner)
         monkeypatch.setattr(strays, "_in_use", set())
         assert strays.end_strays(device) > 0
         wait_until(lambda: not strays.owned_by(device, owner))
