@@ -76,7 +76,7 @@ class User:
         def settled():
             state = self.app.state
             known = state.listed and (not state.ready or (state.inventory and state.samples)) and not state.probing
-            return known and state is self.app.fleet.state and not self.app.tasks.running
+            return known and state == self.app.fleet.state and not self.app.tasks.running
 
         for _ in range(2):
             await self.until(settled)

@@ -178,7 +178,7 @@ async def test_from_nothing_to_a_real_answer_by_keyboard(rig, llama_package, smo
         await user.settle()
         assert "tokens/s" in user.screen
         assert "CPU 100%" in user.screen
-        assert "eval time" in user.screen
+        await user.sees("eval time")  # The log pane is drawn a moment after the run ends.
 
         await user.press("enter")
         await user.type("Count to one thousand.")
