@@ -86,6 +86,18 @@ def test_by_default_the_last_two_builds_of_a_setup_are_compared(cli):
     assert compared(cli)["decode_tps"]["ratio"] == compared(cli, "llama-1b")["decode_tps"]["ratio"] == 2
 
 
+def test_by_default_a_sweep_is_compared_with_the_sweep_before_it(cli):
+    for build, speed in (("a", 10), ("b", 20)):
+        history.keep(bench(50, backend="npu", lib=build.upper(), batch=build), bench(speed, lib=build, batch=build))
+    assert compared(cli)["decode_tps"]["ratio"] == 2
+
+
+def test_the_slowdown_that_could_hide_is_the_end_of_the_interval(cli):
+    history.keep(bench(20, label="a"), bench(19, label="b"))
+    low = compared(cli, "a", "b")["decode_tps"]["low"]
+    assert f"slowdown of up to {1 - low:.0%} could hide" in " ".join(cli("compare", "a", "b").stdout.split())
+
+
 def test_a_device_that_drifts_gets_wider_intervals(cli):
     history.keep(bench(20, label="a", lib="b"), bench(17, label="b", lib="c"))
     assert compared(cli, "a", "b")["decode_tps"]["verdict"] == "slower"

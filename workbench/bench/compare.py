@@ -206,6 +206,9 @@ def _last_two_builds(name: str | None, benches: Sequence[Run]) -> tuple[list[Run
         return run.device, run.setup or run.model
 
     same = [run for run in benches if subject(run) == subject(latest) and run.time <= latest.time and run is not latest]
+    if latest.batch and any(run.batch == latest.batch for run in same):
+        # The other models and backends of a sweep have other files too, but are no earlier build.
+        same = [run for run in same if (run.model, run.backend) == (latest.model, latest.backend)] or same
     rebuilt = [run for run in same if (run.fingerprint, run.build) != (latest.fingerprint, latest.build)]
     # With no other build, a change of settings is what the user will have meant, or else a plain repeat.
     earlier = rebuilt or [run for run in same if run.conditions != latest.conditions] or same

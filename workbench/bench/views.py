@@ -175,9 +175,7 @@ def _sweep_view(bench: Bench) -> RenderableType:
     parts += [table] if table.row_count else []
     parts += notes
     if any(wording.is_noisy(each.changes["decode_tps"]) for each in comparisons if each):
-        parts.append(
-            Text("The runs were noisy, so a real difference may not show. More of them (-r) would help.", "dim")
-        )
+        parts.append(Text("The runs were noisy, so a real difference may not show. More runs would help.", "dim"))
     parts += ["", chart] if chart.row_count else []
     return Group(*parts)
 

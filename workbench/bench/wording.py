@@ -51,13 +51,13 @@ def side_text(run: Run) -> str:
 def comparison_notes(comparison: Comparison) -> list[str]:
     """Say what the intervals mean, and what to do if they cannot answer."""
     decode = comparison.changes["decode_tps"]
-    if decode.high is None or decode.ratio is None:
-        return [f"A verdict needs at least {FEWEST_RUNS} runs on each side. Bench again with more (-r)."]
+    if decode.low is None:
+        return [f"A verdict needs at least {FEWEST_RUNS} runs on each side. Bench again with more."]
     by_turns = comparison.drift is None
     notes = [f"Intervals are 95%, {'of runs taken by turns' if by_turns else 'and allow for drift between benches'}."]
     if decode.verdict is Verdict.SAME:
         noisy = "The runs were noisy: a" if is_noisy(decode) else "A"
-        notes.append(f"{noisy} slowdown under {1 - decode.ratio / decode.high:.0%} could hide here.")
+        notes.append(f"{noisy} slowdown of up to {1 - decode.low:.0%} could hide here.")
         notes += [] if by_turns else ["To see smaller changes, give both to one bench."]
     return notes
 
