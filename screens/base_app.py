@@ -137,4 +137,8 @@ class BaseApp(App[None]):
             if self.setup is None:
                 self.plan = error
 
-        self.tasks.start(None, lambda _: self.session.usual_setup(serial), offer, unreadable, group="offer")
+        def look(_: Job) -> Setup | None:
+            self.session.open(serial)  # It refuses a name that no simulated device has.
+            return self.session.usual_setup(serial)
+
+        self.tasks.start(None, look, offer, unreadable, group="offer")

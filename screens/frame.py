@@ -75,13 +75,14 @@ class Frame(Styled, Screen[None]):
         self._activity.follow(self.app.tasks.shown)
 
     async def action_show(self, name: str) -> Page:
-        if name not in self._pages:
-            module = import_module(f".{name}", __package__)
-            self._pages[name] = getattr(module, f"{name.capitalize()}Page")(id=name)
-            await self.query_one("#pages").mount(self._pages[name])
-        self.page = page = self._pages[name]
-        for each in self._pages.values():
-            each.display = each is page
+        with self.app.batch_update():  # Or the old page is drawn at half its height while the new one mounts.
+            if name not in self._pages:
+                module = import_module(f".{name}", __package__)
+                self._pages[name] = getattr(module, f"{name.capitalize()}Page")(id=name)
+                await self.query_one("#pages").mount(self._pages[name])
+            self.page = page = self._pages[name]
+            for each in self._pages.values():
+                each.display = each is page
         self.query("#dock").set(display=name not in _HAVE_OWN_LOG)
         self._wake_log_panes()
         self.query_one(TopBar).current = name

@@ -58,7 +58,7 @@ class SweepForm(Dialog[SweepRequest]):
                     with Horizontal(classes="row"):
                         yield Label(label)
                         yield Input(self._typed.get(key, ""), placeholder=example, compact=True, id=key)
-                yield Checkbox("On every usable device at once", compact=True)
+                yield _Tick("On every usable device at once", compact=True)
             yield Static(id="problem")
             yield self.buttons("Start")
 
@@ -92,3 +92,13 @@ class SweepForm(Dialog[SweepRequest]):
             read_results(typed["baseline"]) if typed["baseline"] else None,
             self.query_one(Checkbox).value,
         )
+
+
+class _Tick(Checkbox):
+    """Textual's own box holds an X whether or not it is ticked, and only the colour differs."""
+
+    BUTTON_INNER = " "
+
+    def on_checkbox_changed(self) -> None:
+        self.BUTTON_INNER = "✓" if self.value else " "
+        self.refresh()

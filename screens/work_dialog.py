@@ -52,5 +52,5 @@ class WorkDialog(Dialog[None]):
 
 def key_button(binding: Binding) -> Button:
     """Make a button that shows a key, and does what the key does."""
-    label = Content.assemble((binding.key, "bold $text-accent"), f" {binding.description}")
+    label = Content.assemble((binding.key.replace("ctrl+", "^"), "bold $text-accent"), f" {binding.description}")
     return Button(label, compact=True, action=f"screen.{binding.action}", tooltip=binding.tooltip)

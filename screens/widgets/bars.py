@@ -17,6 +17,8 @@ from workbench.text import sanitize, size
 from ..page import Styled
 from ..tasks import Task
 
+_FIGURES_WIDTH = len("  76.3 MB of 162 MB · 40.0 MB/s · 22.1 s left  ")
+
 
 class Bar(Styled, Widget):
     """A line of text whose parts run the frame's actions when they are clicked."""
@@ -109,15 +111,17 @@ class ActivityBar(Bar):
         text = Content.assemble(
             (f" {spinner} ", "$text-primary"), (sanitize(self._task_shown.title or ""), "bold"), "  "
         )
+        cancel = self.hint("esc", "Cancel", "back")
+        room = self.size.width - cancel.cell_length
         if progress.total:
-            width = self.size.width // 8
+            # The bar gives way to the figures, which end with the time left.
+            width = max(0, min(self.size.width // 8, room - text.cell_length - _FIGURES_WIDTH))
             filled = width * progress.done // progress.total
             bar = (("━" * filled, "$text-primary"), ("━" * (width - filled), "$foreground 20%"))
             text += Content.assemble(*bar, f"  {progress.figures}  ")
         if progress.label != self._task_shown.title:
             text += Content.styled(sanitize(progress.label), "dim")
-        cancel = self.hint("esc", "Cancel", "back")
-        return text.truncate(self.size.width - cancel.cell_length, ellipsis=True, pad=True) + cancel
+        return text.truncate(room, ellipsis=True, pad=True) + cancel
 
     def _tick(self) -> None:
         self._ticks += 1

@@ -33,6 +33,7 @@ class Lane(Styled, Vertical):
         self._speed, self._wait, self._place = LargeFigure(), LargeFigure(), LargeFigure()
         self._pieces: list[str] = []
         self._decode_tps: float | None = None
+        self._first_token_at = 0.0
         self._processor = ""
         self._temperatures: deque[float] = deque(maxlen=_CHART_POINTS)
 
@@ -61,7 +62,9 @@ class Lane(Styled, Vertical):
             case Token(text, at, decode_tps):
                 if not self._pieces:
                     self.pause("")
-                    self._wait.show(seconds(at) if decode_tps else "", _TO_START)
+                    self._first_token_at = at
+                if decode_tps and not self._wait.value:  # A live first token has no speed yet.
+                    self._wait.show(seconds(self._first_token_at), _TO_START)
                 self._pieces.append(text)
                 self._reply.add(text)
                 ratio = times_reading_speed("".join(self._pieces), len(self._pieces), decode_tps)

@@ -147,6 +147,11 @@ async def test_a_device_can_be_named_by_its_chip():
         assert (user.app.serial, user.app.ready) == ("simulated-phone", True)
 
 
+async def test_a_simulated_device_that_does_not_exist_is_named():
+    async with using(serial="nope") as user:
+        await user.sees("There is no simulated device nope")
+
+
 async def test_a_named_chip_is_selected_when_it_arrives(rig):
     attached = rig("sa8295", "sm8750")
     attached.unplug(1)

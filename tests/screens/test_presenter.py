@@ -6,7 +6,9 @@ from workbench.screens.widgets.large_type import large
 from tests.screens.drive import LARGE, SMALL, using
 from workbench.device.requests import Kill, ListRunning
 from workbench.job import Job
+from workbench.present.demo import Began
 from workbench.present.rehearsal import rehearse
+from workbench.runtimes.events import Token
 from workbench.session import Session
 from workbench.setups.location import OnDevice
 from workbench.setups.setup import Backend, Setup
@@ -84,6 +86,23 @@ async def test_a_dead_device_plays_the_recording_and_the_summary_says_so(monkeyp
     page = next(Path().glob("demo-*-2.html")).read_text(encoding="utf-8")
     assert page.count("not a live answer") == 1
     assert "Simulated device" in page
+
+
+async def test_the_time_to_start_shows_while_the_answer_is_written():
+    async with presenting() as user:
+        await user.sees("loaded and ready")
+        await user.settle()
+        for event in (Began(None), Token("One", 0.25), Token(" two", 0.5, 20.0)):
+            user.app.screen.query_one("Lane").hear(event)
+        await user.sees("seconds to start")
+        assert "0.25" in [each.value for each in user.app.screen.query("LargeFigure")]
+
+
+async def test_a_named_chip_that_is_not_attached_has_its_recording():
+    rehearsed("simulated-phone")
+    async with presenting(serial="SM8650") as user:
+        await user.press("1")
+        await user.sees("RECORDING of")
 
 
 async def test_a_pulled_cable_is_one_calm_line_and_recovers():

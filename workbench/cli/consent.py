@@ -34,7 +34,7 @@ def complete(
         click.secho(sanitize(f"No setup was named. To use a saved one, name it: {', '.join(saved)}"), err=True)
     if offer.downloads:
         _show(offer, devices[0].simulated)
-    elif offer.setup != setup:
+    elif offer.setup != setup and not update:
         titles = {item.role: item.title for item in offer.items}
         model, runtime = titles.get("Model", offer.setup.model_name), titles.get("Runtime", offer.setup.runtime)
         click.secho(sanitize(f"Using {model}{f' with {runtime}' if runtime else ''}"), dim=True, err=True)

@@ -60,4 +60,4 @@ def measure(
     if not outcome.ok:
         return ProfiledRun(None, outcome.findings)
     log = "".join(f"{line}\n" for line in lines).encode()
-    return ProfiledRun(parse([log], sanitize(f"{setup.label} on {outcome.plan.backend}")), outcome.findings, log)
+    return ProfiledRun(parse([log], sanitize(f"{setup.label} on {outcome.plan.backend.place}")), outcome.findings, log)
