@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class BaseApp(App[None]):
-    state: var[FleetState] = var(FleetState, init=False)
+    state: var[FleetState] = var(FleetState, init=False, always_update=True)
     """Changes with each telemetry sample. To hear less, watch one of the next three."""
     serial: var[str | None] = var(None, init=False)
     ready: var[bool] = var(False, init=False)
