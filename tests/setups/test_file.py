@@ -130,3 +130,8 @@ def test_a_new_file_is_portable_and_reads_back(path, tmp_path_factory):
 
 def test_the_file_is_found_from_a_subfolder(path):
     assert file.find_file(path.parent / "a" / "b") == path
+
+
+def test_a_staged_model_is_named_without_its_hash():
+    assert Setup(model=OnDevice("/work/store/16f4326ee30b267d-smol.gguf")).model_name == "smol"
+    assert Setup(model=OnDevice("/work/16f4326ee30b267d-smol.gguf")).model_name == "16f4326ee30b267d-smol"

@@ -1,7 +1,6 @@
 """The models to pick from: those at hand, then a short list to download. Listing them uses no network."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -25,7 +24,6 @@ from workbench.text import size
 _USUAL_CONTEXT_BYTES = 500_000_000
 """About what 4,096 tokens take in a model of 1B to 4B. The model's header gives the real figure before a download."""
 _LEAST_MODEL_BYTES = 100_000
-_STORE_PREFIX = re.compile(r"^[0-9a-f]{16}-")
 _ANDROID_DOWNLOADS = "/sdcard/Download"
 
 
@@ -170,9 +168,8 @@ def _on_device(device: Device, job: Job) -> Iterator[tuple[str, Choice]]:
     for parts in model_files(sorted(sizes)):
         if sizes.keys() >= set(parts) and sizes[parts[0]] >= _LEAST_MODEL_BYTES:
             model = OnDevice(parts[0])
-            name = _STORE_PREFIX.sub("", model.name) if model.path.startswith(store) else model.name
             size = sum(sizes[part] for part in parts)
-            yield name, Choice(model=model, title=name.removesuffix(".gguf"), bytes=size, where="device")
+            yield model.name, Choice(model=model, title=model.name.removesuffix(".gguf"), bytes=size, where="device")
 
 
 def _fits(choice: Choice, facts: Facts) -> bool | None:

@@ -7,6 +7,9 @@ from typing import TypeAlias
 
 from workbench.errors import BadInput
 
+_STORE_PREFIX = re.compile(r"/store/[0-9a-f]{16}-")
+"""Staging keeps a model under the start of its hash, which is no part of its name."""
+
 
 class _Prefixed:
     """A location that is typed with a prefix. `str()` gives that spelling, which also decides equality.
@@ -29,7 +32,7 @@ class OnDevice(_Prefixed):
 
     def __init__(self, path: str) -> None:
         self.path = posixpath.normpath("/" + path.lstrip("/"))
-        self.name = posixpath.basename(self.path)
+        self.name = posixpath.basename(_STORE_PREFIX.sub("/", self.path))
 
     def __str__(self) -> str:
         return f"device:{self.path}"
