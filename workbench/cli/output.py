@@ -116,8 +116,9 @@ class _ProgressLine:
     def show(self, progress: Progress) -> None:
         text = sanitize(progress.label).replace("\n", " ")
         if progress.total:
-            filled = 20 * progress.done // progress.total
-            text = f"{'━' * filled}{'─' * (20 - filled)}  {progress.figures}  {text}"
+            bar = 20 if err().width >= 100 else 10
+            filled = bar * progress.done // progress.total
+            text = f"{'━' * filled}{'─' * (bar - filled)}  {progress.figures}  {text}"
         self._write(text[: err().width - 1])
 
     def log(self, progress: Progress) -> None:

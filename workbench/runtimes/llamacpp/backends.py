@@ -24,7 +24,6 @@ _SIGNS = {
     "opencl": Mark.GGML_OPENCL,
     "vulkan": Mark.GGML_VULKAN,
 }
-_UNCHECKED = "which may not work here: see `workbench devices`"
 _MOST_LEFT_UNSAID = 0.2
 """A Q4_0 file keeps a few tensors in other types, and is no worse for it."""
 
@@ -116,15 +115,10 @@ def choose(package: Package, model: Gguf | None, has_qnn_set: bool) -> tuple[Bac
         else:
             chosen = backend
             break
-    passed = [_passed_over(names, why) for why, names in objections.items()]
+    passed = [f"It does not use {' or '.join(names)}, because {why}." for why, names in objections.items()]
     if chosen is not Backend.CPU:
         return chosen, " ".join(["This build and this device both support it.", *passed])
     return chosen, " ".join(passed) or "This build has no code for the NPU or GPU."
-
-
-def _passed_over(names: list[str], why: str) -> str:
-    backends = " or ".join(names)
-    return f"It does not use {backends}, {why if why == _UNCHECKED else f'because {why}'}."
 
 
 def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_set: bool) -> str | None:
@@ -135,9 +129,7 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
         return "no QNN libraries were given"
     # A GPU's caveats are reports of gibberish and crashes. The NPU's are about files, which can be checked.
     doubted = verdict.status is Status.CAVEATS and backend is not Backend.NPU
-    if verdict.status is Status.UNKNOWN:
-        return _UNCHECKED
-    if doubted or verdict.status is Status.WILL_NOT:
+    if doubted or verdict.status in (Status.UNKNOWN, Status.WILL_NOT):
         return re.sub(r"^(?:No|The|This|There|It|With)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
     if driver := package.driver_for(backend):
         return f"the package's own {driver.source.name} hides the system's driver"
