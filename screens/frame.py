@@ -105,7 +105,7 @@ class Frame(Styled, Screen[None]):
 
         app, then = self.app, lambda: self.call_later(start)
         if app.session.simulate and app.setup == app.offered:
-            choosing.pick_model(app, Setup(), then)  # Practice shows the path that a bare device takes.
+            choosing.pick_model(app, Setup(), then)  # So that it takes a bare device's path.
         else:
             choosing.make_ready(app, app.setup or Setup(), then)
 

@@ -46,9 +46,9 @@ class Session:
     @cached_property
     def hubs(self) -> list[Hub]:
         if self.simulate:
-            from workbench.simulator.hub import PracticeHub
+            from workbench.simulator.hub import SimulatedHub
 
-            return [PracticeHub()]
+            return [SimulatedHub()]
         return hubs.real_hubs(self.serials, self._host, self._port)
 
     @cached_property
@@ -64,7 +64,7 @@ class Session:
 
     @cached_property
     def sites(self) -> Sites:
-        """Where downloads come from and go to. In practice they come from a folder, which this makes."""
+        """Where downloads come from and go to. For simulated devices they come from a folder, which this makes."""
         if self.simulate:
             from workbench.simulator.site import make_practice_site
 
@@ -72,7 +72,7 @@ class Session:
         return sites(self.simulate)
 
     def setup(self, name: str) -> Setup:
-        """Open the setup that a command names. A practice setup also chooses its practice device, unless -s did."""
+        """Open the setup that a command names. A practice setup also chooses its simulated device, unless -s did."""
         found = self.setups.open(name)
         if self.simulate:
             from workbench.simulator.hub import serial_for

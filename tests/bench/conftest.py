@@ -1,9 +1,9 @@
 import pytest
 
-from workbench.simulator.device import PracticeDevice
+from workbench.simulator.device import SimulatedDevice
 
 
 @pytest.fixture
 def as_if_real(monkeypatch):
-    """Pass the practice devices off as real, so that their made-up speeds count."""
-    monkeypatch.setattr(PracticeDevice, "simulated", False)
+    """Pass the simulated devices off as real, so that their made-up speeds count."""
+    monkeypatch.setattr(SimulatedDevice, "simulated", False)

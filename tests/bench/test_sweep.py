@@ -1,4 +1,4 @@
-"""Several combinations in one bench, on practice devices."""
+"""Several combinations in one bench, on simulated devices."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ from workbench.errors import Cancelled
 from workbench.job import Job, in_background
 from workbench.running.stage import stage
 from workbench.simulator.builders import write_gguf
-from workbench.simulator.hub import PracticeHub, serial_for
+from workbench.simulator.hub import SimulatedHub, serial_for
 from workbench.simulator.kit import practice_setups
 from workbench.staging.space import usage
 
@@ -82,7 +82,7 @@ def test_ctrl_c_keeps_and_prints_what_was_measured(cli, runs):
 
 
 def test_files_cannot_be_replaced_between_the_runs_of_a_bench(tmp_path):
-    device, setup = PracticeHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
+    device, setup = SimulatedHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
     other = replace(setup, model=shutil.copy(setup.model, tmp_path / "other.gguf"))
     waits = []
 
@@ -102,7 +102,7 @@ def other_model(tmp_path):
 
 @pytest.mark.parametrize("stop_at", [None, 3])
 def test_a_sweep_leaves_one_folder_and_sends_no_model_twice(other_model, runs, stop_at):
-    device, setup = PracticeHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
+    device, setup = SimulatedHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
     other, runs.stop_at = replace(setup, model=other_model), stop_at
     with suppress(KeyboardInterrupt):
         Bench(device, [setup, other], [Workload(1, 8)], Batch()).run(Job())
@@ -111,7 +111,7 @@ def test_a_sweep_leaves_one_folder_and_sends_no_model_twice(other_model, runs, s
 
 
 def test_two_sweeps_that_need_each_others_folders_both_end(other_model, monkeypatch):
-    device, setup = PracticeHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
+    device, setup = SimulatedHub(paced=False).open(serial_for("phone")), practice_setups()["phone"]
     orders = {"ab": setup.model, "ba": other_model}
     benches = [
         Bench(device, [replace(setup, name=name, model=model) for name in names], [Workload(1, 8)], Batch())
@@ -145,7 +145,7 @@ def test_each_turn_waits_for_the_device_to_cool(monkeypatch, runs):
     monkeypatch.setattr(measure, "sample", lambda device: Sample(temperature=next(degrees)))
     monkeypatch.setattr(Job, "sleep", lambda job, seconds: seconds == 1 and runs.append("wait"))
     setups = [replace(practice_setups()["phone"], threads=threads) for threads in (1, 2)]
-    bench = Bench(PracticeHub(paced=False).open(serial_for("phone")), setups, [Workload(1, 8)], Batch())
+    bench = Bench(SimulatedHub(paced=False).open(serial_for("phone")), setups, [Workload(1, 8)], Batch())
     bench.run(Job())
     assert runs == [1, "wait", "wait", 1, "wait", 2]
     assert [run.start_temperature for run in bench.records] == [40, 40]

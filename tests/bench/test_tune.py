@@ -1,4 +1,4 @@
-"""The search, on practice devices that are passed off as real so that their made-up speeds count."""
+"""The search, on simulated devices that are passed off as real so that their made-up speeds count."""
 
 import json
 from dataclasses import replace

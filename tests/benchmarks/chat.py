@@ -11,7 +11,7 @@ from tests.screens.drive import SMALL, using
 from workbench.job import Job
 from workbench.markdown import MarkdownLines
 from workbench.present.rehearsal import rehearse
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 from workbench.simulator.kit import practice_setups
 
 SECTION = """\
@@ -72,7 +72,7 @@ def rows():
             yield Row(f"Launch page, CPU time of a redraw after {turns} turns", 1000 * spent, "ms", at_most=50)
         for count in (1, 9):
             setup = replace(practice_setups()["phone"], prompts=tuple(f"An NPU? {n}" for n in range(count)))
-            device = PracticeHub(paced=False).open("simulated-phone")
+            device = SimulatedHub(paced=False).open("simulated-phone")
             yield Row(f"Rehearsing {count} prompts on 3 backends", seconds(lambda: rehearse(device, setup, Job())))  # noqa: B023
     finally:
         del os.environ["WORKBENCH_UNPACED"]

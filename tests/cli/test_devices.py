@@ -4,7 +4,7 @@ import pytest
 
 from tests.rig.profiles import PROFILES
 from workbench.device.adb.hub import parse_listing
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 
 HOSTILE = "\x1b[2J[/bold] <b>|$(reboot)"
 
@@ -61,7 +61,7 @@ def test_no_device(rig, cli):
     ("state", "remedy"), [("unauthorized", "accept"), ("offline", "reconnect"), ("no permissions", "udev")]
 )
 def test_an_unusable_device_is_listed_with_its_remedy(cli, monkeypatch, state, remedy):
-    monkeypatch.setattr(PracticeHub, "attached", lambda hub: parse_listing(f"R5CX {state}"))
+    monkeypatch.setattr(SimulatedHub, "attached", lambda hub: parse_listing(f"R5CX {state}"))
     result = cli("--simulate", "devices", "--json")
     [entry] = json.loads(result.stdout)
     assert (result.exit_code, entry["state"], entry["facts"]["soc"]["value"]) == (3, state, None)

@@ -31,7 +31,7 @@ def awkward(device):
 
 
 def talker(device):
-    """A program with a known first word of output. A practice device has few programs."""
+    """A program with a known first word of output. A simulated device has few programs."""
     return (("getprop", "ro.product.cpu.abi"), b"arm64-v8a") if device.simulated else (("echo", "hi"), b"hi")
 
 

@@ -15,7 +15,7 @@ from workbench.present.rehearsal import rehearse
 from workbench.present.summary import Summary, page
 from workbench.runtimes.events import Outcome, Token
 from workbench.setups.setup import Backend
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 from workbench.simulator.kit import practice_setups
 
 WHEN = datetime(2027, 1, 2, 9, 30, tzinfo=UTC)
@@ -28,7 +28,7 @@ def answer(speed, cause=None, simulated=False, severity=Severity.WARNING):
 
 
 def practice(name):
-    return PracticeHub(paced=False).open(f"simulated-{name}"), replace(practice_setups()[name], prompts=("An NPU?",))
+    return SimulatedHub(paced=False).open(f"simulated-{name}"), replace(practice_setups()[name], prompts=("An NPU?",))
 
 
 @pytest.mark.parametrize(

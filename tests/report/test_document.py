@@ -19,7 +19,7 @@ from workbench.report.contents import Examined, Report, StagedFile
 from workbench.report.document import make_report, render, write_report
 from workbench.report.privacy import Redactor
 from workbench.running.stage import stage
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 from workbench.simulator.kit import practice_setups
 
 HOSTILE = '<script>alert(1)</script> <img src=x> **b** [l](http://x) | `a` ``` \x1b[31m"\n# h'
@@ -113,7 +113,7 @@ def test_bars_are_this_devices_medians_on_one_scale():
 @pytest.mark.parametrize("kind", ["html", "md"])
 def test_a_simulated_device_is_labelled_and_has_no_speeds(kind):
     keep(run(123.4, device="Simulated SA8295P", soc="SA8295P"))
-    text = make_report(kind, PracticeHub(paced=False).open("simulated-sa8295"), Job())
+    text = make_report(kind, SimulatedHub(paced=False).open("simulated-sa8295"), Job())
     assert "Simulated SA8295P" in text
     assert "Nothing here was measured on hardware" in text
     assert "123.4" not in text
@@ -121,7 +121,7 @@ def test_a_simulated_device_is_labelled_and_has_no_speeds(kind):
 
 @pytest.mark.parametrize("kind", ["html", "md"])
 def test_a_report_leads_with_its_setups_results_and_leaves_out_other_setups(kind):
-    device, setup = PracticeHub(paced=False).open("simulated-phone"), practice_setups()["phone"]
+    device, setup = SimulatedHub(paced=False).open("simulated-phone"), practice_setups()["phone"]
     device.simulated = False
     for each in (setup, replace(setup, name="unreleased")):
         stage(device, each, Job())
@@ -139,5 +139,5 @@ def test_a_report_leads_with_its_setups_results_and_leaves_out_other_setups(kind
 
 def test_the_app_adds_what_it_has_seen(tmp_path):
     seen = Finding("dsp-ssr", Severity.ERROR, "The DSP restarted")
-    write_report(tmp_path / "r.md", PracticeHub(paced=False).open("simulated-phone"), Job(), last_run=[seen])
+    write_report(tmp_path / "r.md", SimulatedHub(paced=False).open("simulated-phone"), Job(), last_run=[seen])
     assert "The DSP restarted" in (tmp_path / "r.md").read_text("utf-8")

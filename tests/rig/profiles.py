@@ -6,7 +6,7 @@ from workbench.simulator.builders import elf
 from workbench.simulator.kit import CXX_SYMBOL, CXXABI_SYMBOL
 
 ROOT = "/data/local/tmp/workbench"
-"""The work folder on each of these devices, and on the practice phones."""
+"""The work folder on each of these devices, and on the simulated phones."""
 
 
 @dataclass(frozen=True)

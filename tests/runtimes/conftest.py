@@ -1,12 +1,12 @@
 import pytest
 
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 from workbench.simulator.kit import practice_kit, practice_setups
 
 
 @pytest.fixture
 def hub():
-    return PracticeHub(paced=False)
+    return SimulatedHub(paced=False)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from workbench.errors import DeviceLost
 from workbench.job import Job
 from workbench.running.chat import Conversation
 from workbench.runtimes.events import Message, Started, Token
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 
 QUESTION, STORY = "What is the capital of France?", "Tell me a story about a robot."
 
@@ -34,7 +34,7 @@ def paced(monkeypatch):
 
 @pytest.fixture
 def hub():
-    return PracticeHub()
+    return SimulatedHub()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from workbench.inventory.survey import read_facts
 from workbench.job import Job
 from workbench.setups.setup import Setup
 from workbench.simulator.builders import elf
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 from workbench.simulator.kit import make_kit
 
 V68 = Facts(
@@ -62,7 +62,7 @@ def test_firmware_that_cannot_be_read_may_hold_the_libcxx(kit):
 
 
 def test_the_devices_own_libcxx_completes_a_set(kit):
-    device = PracticeHub(paced=False).open("simulated-phone")
+    device = SimulatedHub(paced=False).open("simulated-phone")
     assert verdicts(setup_of(kit, kit.sdk), read_facts(device).facts, device) == [
         ("QNN 2.47.0", True, "complete"),
         ("Device's libc++", True, "complete"),
@@ -91,7 +91,7 @@ def test_a_folder_that_is_gone_or_of_no_use_says_so(kit, tmp_path):
 
 
 def test_the_collections_that_a_plan_takes_files_from(kit):
-    device = PracticeHub(paced=False).open("simulated-sa8295")
+    device = SimulatedHub(paced=False).open("simulated-sa8295")
     setup = setup_of(kit, kit / "qairt", kit.hexagon_tools)
     plan = check(device, setup, Job())
     found = coverage.survey(setup, device, plan.facts, Job())

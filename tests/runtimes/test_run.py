@@ -1,4 +1,4 @@
-"""The NPU and GPU paths, on the practice devices."""
+"""The NPU and GPU paths, on the simulated devices."""
 
 import shutil
 from dataclasses import replace

@@ -96,7 +96,7 @@ class User:
 
 @asynccontextmanager
 async def using(size=LARGE, *, simulate=True, serial=None, presenting=None, theme=None):
-    """The running app, on the practice devices or else on the rig's."""
+    """The running app, on the simulated devices or else on the rig's."""
     app = WorkbenchApp(Session(simulate=simulate, serials=[serial] if serial else []), presenting)
     if theme:
         app.theme = theme

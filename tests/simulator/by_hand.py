@@ -9,7 +9,7 @@ from tests.rig.profiles import ROOT
 from tests.rig.rig import wait_until
 from workbench.device import requests as r
 from workbench.device.protocol import Command
-from workbench.simulator.hub import PracticeHub
+from workbench.simulator.hub import SimulatedHub
 
 HOME = f"{ROOT}/by-hand"
 PORT = 8080
@@ -25,7 +25,7 @@ class Ran:
 
 class Shell:
     def __init__(self, name):
-        self.device = PracticeHub().open(f"simulated-{name}")
+        self.device = SimulatedHub().open(f"simulated-{name}")
 
     def push(self, source, destination):
         """A file into a folder, or a folder's contents."""

@@ -10,12 +10,12 @@ from workbench.device.requests import Reason, Refused
 from workbench.device.telemetry import sample
 from workbench.errors import DeviceLost
 from workbench.job import Job
-from workbench.simulator.hub import PracticeHub, serial_for, setup_for
+from workbench.simulator.hub import SimulatedHub, serial_for, setup_for
 from workbench.simulator.kit import practice_setups
 
 
 def phone():
-    return PracticeHub().open("simulated-phone")
+    return SimulatedHub().open("simulated-phone")
 
 
 def test_files_and_links_outlast_the_hub_and_use_none_of_the_hosts(own_home):
@@ -50,7 +50,7 @@ def test_a_cable_pulled_while_sending_keeps_what_arrived():
 
 
 def test_the_hub_reports_the_cable():
-    hub = PracticeHub()
+    hub = SimulatedHub()
     changes = hub.watch(Job())
     assert [each.simulated for each in next(changes)] == [True] * 4
     hub.open("simulated-phone").unplug()
@@ -80,7 +80,7 @@ def test_work_raises_the_clocks():
 
 
 def test_each_setup_belongs_to_a_device():
-    serials = [each.serial for each in PracticeHub().attached()]
+    serials = [each.serial for each in SimulatedHub().attached()]
     assert {serial_for(name) for name in practice_setups()} == set(serials)
     assert {setup_for(serial) for serial in serials} <= set(practice_setups())
     assert serial_for("my-own") is None

@@ -254,7 +254,7 @@ def ready_setup(
 
 
 def chosen_devices(session: Session) -> list[Device]:
-    """The one device that is meant, or several with --all or more than one -s. In practice, by default the phone."""
+    """The one device that is meant, or several with --all or more than one -s. If simulated, by default the phone."""
     if click.get_current_context().params.get("everywhere") or len(session.serials) > 1:
         return session.every_device()
     if session.simulate:

@@ -81,7 +81,7 @@ class Diagnoser:
     def __init__(self, skels: Sequence["Skel"] = (), setting: Setting | None = None) -> None:
         """`skels` give a crash its source lines. `setting` is for a caller that knows where the program ran."""
         self.simulated = False
-        """Whether the log says that it comes from a practice device."""
+        """Whether the log says that it comes from a simulated device."""
         self.line_number = 1
         """The number that the next line will have."""
         self._skels, self._setting = skels, setting

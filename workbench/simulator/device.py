@@ -21,14 +21,14 @@ from workbench.simulator import file_requests, programs
 from workbench.simulator.board import Board
 from workbench.simulator.disk import failure
 from workbench.simulator.locks import Locks
-from workbench.simulator.process import KILLED, Exit, PracticeProcess, Sandbox
+from workbench.simulator.process import KILLED, Exit, Sandbox, SimulatedProcess
 from workbench.simulator.profile import Profile
 
 _CABLE_BYTES_A_SECOND = 40e6
 _pids = itertools.count(4000 + os.getpid() % 200 * 100)
 
 
-class PracticeDevice:
+class SimulatedDevice:
     simulated = True
     root = f"{SHELL_HOME}/workbench"
 
@@ -67,7 +67,7 @@ class PracticeDevice:
                 answers |= {one: self._answer(one, deadline, job) for one in group}
         return Answers(answers)
 
-    def start(self, command: Command) -> PracticeProcess:
+    def start(self, command: Command) -> SimulatedProcess:
         journal.note_command(self, command)
         return self._start(command, strays.claim())
 
@@ -123,7 +123,7 @@ class PracticeDevice:
         if not self.plugged:
             raise DeviceLost(self.serial)
 
-    def _start(self, command: Command, owner: str = "") -> PracticeProcess:
+    def _start(self, command: Command, owner: str = "") -> SimulatedProcess:
         self._require_cable()
         sandbox = Sandbox(self.board, command, next(_pids))
         running = Running(sandbox.pid, owner)
@@ -133,7 +133,7 @@ class PracticeDevice:
         if command.temporary:
             sandbox.at_end(lambda: self._remove(command.temporary))
         sandbox.run(lambda: programs.execute(sandbox))
-        return PracticeProcess(sandbox)
+        return SimulatedProcess(sandbox)
 
     def _remove(self, paths: tuple[str, ...]) -> None:
         with self.board.disk.opened() as tree:

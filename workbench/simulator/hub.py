@@ -8,7 +8,7 @@ from workbench import storage
 from workbench.device.protocol import Attached
 from workbench.errors import BadInput, NoDevice
 from workbench.job import Job
-from workbench.simulator.device import PracticeDevice
+from workbench.simulator.device import SimulatedDevice
 from workbench.simulator.profile import profiles
 from workbench.text import nearest
 
@@ -26,7 +26,7 @@ def setup_for(serial: str) -> str:
     return serial.removeprefix(_PREFIX)
 
 
-class PracticeHub:
+class SimulatedHub:
     label = "simulated devices"
     may_need_terminal = False
 
@@ -36,7 +36,7 @@ class PracticeHub:
         folder = storage.cache_folder() / "practice"
         self._changed = threading.Condition()
         self._devices = {
-            _PREFIX + name: PracticeDevice(_PREFIX + name, profile, folder / name, paced, self._wake)
+            _PREFIX + name: SimulatedDevice(_PREFIX + name, profile, folder / name, paced, self._wake)
             for name, profile in profiles().items()
         }
 
@@ -60,7 +60,7 @@ class PracticeHub:
                 if now != shown:
                     yield (shown := now)
 
-    def open(self, serial: str) -> PracticeDevice:
+    def open(self, serial: str) -> SimulatedDevice:
         if serial not in self._devices:
             raise NoDevice(f"There is no simulated device {serial}", nearest(serial, self._devices))
         return self._devices[serial]

@@ -107,7 +107,7 @@ class Sandbox:
                 self.events.put(reason)
 
 
-class PracticeProcess:
+class SimulatedProcess:
     def __init__(self, sandbox: Sandbox) -> None:
         self.pid = sandbox.pid
         self.exit_code: int | None = None
