@@ -73,6 +73,96 @@ def test_a_failure_that_the_runtime_works_around_raises_nothing(line):
     assert causes(line) == []
 
 
+MARKED = "[ERROR] [Qnn ExecuTorch]: Fail to make device config.\n"
+UNMARKED = "MNN_QNN: Failed to find raw shape o_0_0\n"
+
+
+def steps(count):
+    return "".join(f"step {'ghijklmnop'[number // 10]}{'ghijklmnop'[number % 10]}\n" for number in range(count))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        MARKED,
+        UNMARKED,
+        "     0.0ms [ ERROR ] output is nullptr",
+        "2025-01-01 10:00:00,123 - 235 - ERROR - Encountered an unknown encoding",
+        "[2025-01-01 10:00:00.123] [error] plugin not found",
+        "0.00.123.456 E main: the batch is empty",
+        logcat("Failed to get metadata", "ExecuTorch"),
+        "SIGSEGV: segmentation violation\n" + steps(30),
+    ],
+)
+def test_an_error_in_words_that_no_rule_knows_is_a_failure(line):
+    assert causes(line) == ["runtime-failed"]
+
+
+@pytest.mark.parametrize(
+    ("log", "failed"),
+    [
+        (UNMARKED + steps(3), True),
+        (UNMARKED + steps(4), None),
+        (MARKED + steps(19), True),
+        (MARKED + steps(20), None),
+        (MARKED + LOADING, None),
+        (MARKED + FINISHED, False),
+        ("Unsupported operator: Einsum\n" + FINISHED, False),
+    ],
+)
+def test_an_error_that_the_program_survives_is_no_failure(log, failed):
+    assert fed(log).failed() is failed
+
+
+def test_the_first_line_is_not_an_error_that_the_program_survived():
+    (finding,) = diagnose((UNMARKED + steps(4) + ASSERT).encode())
+    assert "GGML_ASSERT" in finding.evidence[0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ERROR: [Qnn] Failed to initialize HTP RPC polling.",
+        "QnnDsp <E> Error 0x200: failed to close queue",
+        "[ERROR] [Qnn ExecuTorch]: Failed to free QNN backend_handle. Backend ID 6, error 4011",
+        "ggml-hex: FastRPC capability query failed (err -1)",
+        "[ERROR] Graph finalized in 12 ms",
+        "[WARN] Unsupported operator: Einsum",
+        "llama_context: n_ctx_seq (8192) > n_ctx_train (2048) -- possible training context overflow",
+        "  Error Correction support                        No",
+        "{{ raise_exception('Unsupported data type') }}",
+        "[Mon Jan  2 10:00:00 2027] cfg80211: failed to load regulatory.db",
+        logcat("Failed to find layer com.example.llama/MainActivity", "SurfaceFlinger"),
+        logcat("failed to create session for com.example.llama", "WindowManager"),
+        logcat("Unable to open libbeluga.so", "m.example.llama"),
+        "2025-11-02 09:14:03.120  4242-4250  OpenGLRenderer   com.example.llama    E  Unable to match the swap.",
+    ],
+)
+def test_an_error_that_does_not_stop_a_run_or_is_not_a_runtimes_raises_nothing(line):
+    assert causes(line) == []
+
+
+def test_general_words_add_no_second_cause_to_a_known_message():
+    general = "Error: could not open model file x.gguf\n"
+    assert causes(general) == ["model-file-invalid"]
+    assert causes(general + NO_LIBCXX) == causes(NO_LIBCXX + general) == ["dsp-dependency-missing"]
+    assert causes(MARKED + "warning: no usable GPU found\n") == ["cpu-fallback"]
+
+
+def test_an_exception_keeps_the_cause_that_its_words_give():
+    assert causes("RuntimeError: Unsupported chipset: qcs6490\n" + FINISHED) == ["soc-unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("sign", "log"),
+    [("/data/local/tmp/qnn", "adb logcat"), ("ubuntu@rubikpi:~$ ./run", "journalctl"), ("QnnHtp.dll", "verbose")],
+)
+def test_the_check_reads_a_log_that_the_setting_has(sign, log):
+    (finding,) = diagnose(f"{sign}\n{CASCADE}".encode())
+    assert log in finding.check
+    assert ("logcat" in finding.check) == (log == "adb logcat")
+
+
 def test_a_skel_that_the_same_process_opens_at_its_second_try_was_not_missing():
     opened = "remote_handle64_open: Successfully opened handle 0xb4 for file:///libQnnHtpV68Skel.so?_dom=cdsp"
     assert causes(logcat(NO_LIBCXX, pid=1001) + logcat(opened, pid=1001)) == []

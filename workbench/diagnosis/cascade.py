@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from workbench.diagnosis.catalogue import CRASH, Cause, Role, Stage, downstream
+from workbench.diagnosis.catalogue import CRASH, UNKNOWN, Cause, Role, Stage, downstream
 from workbench.diagnosis.matcher import Match
 from workbench.findings import Severity
 
@@ -58,6 +58,7 @@ class Incident:
     @property
     def severity(self) -> Severity:
         own = [seen for seen in self.shown_by + self.followed_by if seen.match.cause is self.cause]
+        own = [seen for seen in own if seen in self.shown_by or not seen.match.loose]
         levels = (seen.match.rule.severity or self.cause.severity for seen in own if seen.match.role in _STRENGTH)
         fatal = self.was_fatal or any(seen.match.rule.severity is Severity.ERROR for seen in self.followed_by)
         return Severity.ERROR if fatal else min(levels, key=list(Severity).index)
@@ -139,7 +140,12 @@ def _by_stage(incidents: list[Incident]) -> list[Incident]:
 
 def _follows(later: Incident, root: Incident) -> bool:
     """Whether one incident is a consequence of another, though the catalogue does not link their causes."""
-    if root.severity is not Severity.ERROR or later.cause is root.cause or not _one_process(root, later):
+    yields = later.best.match.loose and root.proved
+    if (
+        (root.severity is not Severity.ERROR and not yields)
+        or later.cause is root.cause
+        or not _one_process(root, later)
+    ):
         return False
     # The GPU's failure does not bring about the NPU's, and a program may carry on after either.
     processors = {root.cause.processor, later.cause.processor}
@@ -153,7 +159,7 @@ def _follows(later: Incident, root: Incident) -> bool:
     in_a_later_stage = stages[0] is not None and stages[1] is not None and stages[0].order < stages[1].order
     if later.proved:  # A crash report is never folded away.
         return comes_after and in_a_later_stage and processors in ({"npu"}, {"gpu"}) and later.cause.id != CRASH
-    return comes_after or (root.proved and (in_a_later_stage or root.cause.id in later.candidates))
+    return comes_after or yields or (root.proved and (in_a_later_stage or root.cause.id in later.candidates))
 
 
 def _unexplained(sightings: list[Sighting], incidents: list[Incident]) -> list[Incident]:
@@ -168,7 +174,9 @@ def _unexplained(sightings: list[Sighting], incidents: list[Incident]) -> list[I
         assert seen.match.cause
         if source := near_an_error.find(seen, lambda *_: True):
             incident_of[source].followed_by.append(seen)
-        elif (source := near_a_warning.find(seen, lambda *_: True)) and 0 < seen.number - source.number <= _RIGHT_AFTER:
+        elif (source := near_a_warning.find(seen, lambda *_: True)) and (
+            seen.match.loose or 0 < seen.number - source.number <= _RIGHT_AFTER
+        ):
             warning = incident_of[source]
             warning.followed_by.append(seen)
             warning.was_fatal = warning.was_fatal or seen.match.role is Role.EVIDENCE
@@ -252,6 +260,8 @@ def withdraws(recovery: Match, number: int, pid: int | None, seen: Sighting) -> 
     if number - seen.number >= REACH or match.cause is None:
         return False
     if explained and recovery.subject and pid is not None and pid == seen.pid and recovery.subject in seen.text:
+        return True
+    if match.loose and _may_be_one(pid, seen.pid) and (match.bare or recovery.cause.id == UNKNOWN):
         return True
     about_it = _same_file(recovery, match) if match.cause is recovery.cause else match.cause.id in explained
     return about_it and match.role in (Role.SYMPTOM, Role.HINT)

@@ -51,6 +51,8 @@ class Scope(StrEnum):
     """Android logs this all day. It counts if the line concerns a runtime, or a process died of it."""
     RUNTIME = "runtime"
     """Any app may die of this. It counts if the line, or an earlier one of the process, names a runtime."""
+    LOOSE = "loose"
+    """Any program may say this, and carry on. It counts beside a runtime's name, if nothing else explains the run."""
 
 
 class Role(StrEnum):

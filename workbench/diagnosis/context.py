@@ -25,23 +25,24 @@ class Setting(StrEnum):
 
 
 _SETTINGS = {
-    Setting.TERMUX: ("in Termux", r"com\.termux|\$PREFIX\b|Process completed \(signal"),
+    Setting.TERMUX: ("in Termux", r"com\.termux|^u0_a\d+@|\$PREFIX\b|Process completed \(signal"),
     Setting.AUTOMOTIVE: ("in an automotive guest", r"\bSA8\d\d\d|_gvmq?\b|dsplib/image"),
     Setting.APP: (
         "in an Android app",
         r"/data/app/|base\.apk|namespace \W?clns-|classloader-namespace|java\.lang\.|untrusted_app|AndroidRuntime"
+        r"|/data/user/0/|\.kt:\d|^[VDIWE]/flutter"
         r"|(?:^|[ /])(?:com|org)\.[a-z]\w+\.[\w.]+(?:$|[ :/])",
     ),
     Setting.WINDOWS: (
         "on Windows",
-        r"\.dll\b|\.exe\b|DriverStore|RouterWindows|WinError|\b[C-E]:[\\/]|user driver path",
+        r"\.dll\b|\.exe\b|DriverStore|RouterWindows|WinError|\b[C-E]:[\\/]|user driver path|qcnspmcdm",
     ),
     Setting.SHELL: ("in adb shell", r"/data/local/tmp|u:r:shell:|/system/bin/sh|^\w+:/\S* [$#] |CANNOT LINK EXEC"),
     Setting.HOST: ("on an x86 host", r"x86_64-linux|RouterX86|Partitioner Op Support|Quantizing the model"),
     Setting.BOARD: (
         "on a Linux board",
         r"remoteproc|qcom_q6v5|/usr/lib/(?:dsp|rfsa)|/usr/share/(?:qcom|hexagon-dsp)|aarch64-(?:oe-|ubuntu-)?linux-g"
-        r"|fastrpc_test|rpcmem_linux",
+        r"|fastrpc_test|rpcmem_linux|^\w+@\S*(?:rubik|radxa|dragon|tachyon|rb[35]|qc[sm]\d|iq-?\d)\S*:",
     ),
 }
 
@@ -65,7 +66,7 @@ NPU_AND_GPU_WORDS = (
     *("qnn", "qairt", "snpe", "fastrpc", "dsprpc", "cdsp", "dspqueue", "dspclient", "dsp-client", "dsptransport"),
     *("hexagon", "vtcm", "rpcmem", "remote_handle", "remote handle", "apps_std", "apps_dev_init", "from binary"),
     *("context binary", "transport layer", "remoteproc", "subsys-restart", "subsys_restart"),
-    *("ggml", "llama", "gguf", "powerserve", "executorch", "onnxruntime", "litert", "tflite"),
+    *("ggml", "llama", "gguf", "powerserve", "executorch", "onnxruntime", "litert", "tflite", "mnnjni"),
     *("opencl", "cl error", "vulkan", "adreno", "kgsl", "lowmemorykiller", "oom-kill", "oom_kill", "out of memory"),
     *("cannot link executable", "dlopen failed", "fatal signal", f" {RUN_TAG:8}: "),
 )

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -35,7 +35,8 @@ SEARCHED_LINES = 50_000
 """Further into a logcat, a large chunk is searched for a program's output only if it starts or ends with some."""
 
 _OUTPUT = Pattern(
-    r"^(?:[^\n 0-9VDIWEF\[]| +[^\n 0-9]|[VDIWEF][^\n/(]|\[ *[^\n 0-9]|\d+[^\n\d .:-]|\d+\.\d+ms|\d\.\d\d\.\d)"
+    r"^(?:[^\n 0-9VDIWEF\[]| +[^\n 0-9]|[VDIWEF][^\n/(]|\[ *[^\n 0-9]|\d+[^\n\d .:-]| *\d+\.\d+ms|\d\.\d\d\.\d"
+    r"|\[\d+[-\]]|\d{4}-\d\d-\d\d [\d:]{8}(?:[, ]|[.:]\d+ \[))"
 )
 """The start of a line that neither logcat nor the kernel wrote."""
 _SMALL_CHUNK = 65_536
@@ -43,6 +44,8 @@ _LABEL_REACH = 4_096
 _KEPT_OF_EACH = 12
 _MOST_KINDS_FOR_A_RULE = 24
 _MOST_PROCESSES = 4_096
+_CARRIED_ON = {True: 20, False: 4}
+"""A program that prints so many new lines after an error has survived it, by whether it marked the error as one."""
 _NOT_AS_ASKED = ("cpu-fallback", "garbled-output")
 """The run ended normally with these, but did not do what it was asked to."""
 
@@ -90,6 +93,8 @@ class Diagnoser:
         self._different_lines = 0
         self._processes: dict[int | None, _Process] = defaultdict(_Process)
         self._sightings: dict[Rule, dict[_Kind | None, list[Sighting]]] = {}
+        self._in_doubt: dict[int | None, int] = {}
+        """For each process that has printed a bare error, how many more lines would show that it carried on."""
         self._crashes = CrashReader()
         self._crash_rules = set(causes()[CRASH].evidence)
         self._placement = PlacementReader()
@@ -187,6 +192,11 @@ class Diagnoser:
             process.runtimes.update([] if reading.runtime is None else [reading.runtime])
             process.settings.update(reading.settings)
             self._result = None
+        if reading.pid in self._in_doubt and (reading.match is None or reading.match.role is Role.PROGRESS):
+            self._in_doubt[reading.pid] -= 1
+            if reading.match or not self._in_doubt[reading.pid]:
+                del self._in_doubt[reading.pid]
+                self._forget(number, lambda seen: seen.match.bare and seen.pid == reading.pid)
         if not self._garbled and (found := garbled_answer(line, number, reading.from_runtime)):
             self._garbled, self._result = found, None
 
@@ -199,8 +209,11 @@ class Diagnoser:
             if match.rule.stage and (process or reading.pid is None):
                 self._processes[reading.pid].stage = match.rule.stage
             if match.role is Role.RECOVERY:
-                self._withdraw(match, number, reading.pid)
+                self._finished = self._finished or match.cause is causes()[UNKNOWN]
+                self._forget(number, lambda seen: withdraws(match, number, reading.pid, seen))
             return
+        if match.bare and match.failure and len(self._in_doubt) < _MOST_PROCESSES:
+            self._in_doubt[reading.pid] = max(_CARRIED_ON[match.failure.marked], self._in_doubt.get(reading.pid, 0))
         self._result = None
         alike = self._alike(match, reading.pid)
         if len(alike) < _KEPT_OF_EACH:
@@ -215,15 +228,13 @@ class Diagnoser:
         kinds, kind = self._sightings.setdefault(match.rule, {}), (match.pattern, match.subject, pid)
         return kinds.setdefault(kind if kind in kinds or len(kinds) < _MOST_KINDS_FOR_A_RULE else None, [])
 
-    def _withdraw(self, recovery: Match, number: int, pid: int | None) -> None:
-        """Forget the first tries that this success makes good."""
-        assert recovery.cause
-        self._finished = self._finished or recovery.cause.id == UNKNOWN
+    def _forget(self, number: int, made_good: Callable[[Sighting], bool]) -> None:
+        """Forget the recent lines that the one with this number makes good."""
         for kinds in self._sightings.values():
             for alike in filter(None, kinds.values()):
                 if number - alike[-1].number >= REACH:
                     continue
-                kept = [seen for seen in alike if not withdraws(recovery, number, pid, seen)]
+                kept = [seen for seen in alike if not made_good(seen)]
                 if len(kept) < len(alike):
                     alike[:], self._result = kept, None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from workbench.diagnosis import answers, context, patterns, placement
-from workbench.diagnosis.catalogue import UNKNOWN, Cause, Role, Rule, causes, downstream, rules
+from workbench.diagnosis.catalogue import UNKNOWN, Cause, Role, Rule, Scope, causes, downstream, rules
 from workbench.diagnosis.codes import Code
 from workbench.diagnosis.operations import Failure, Operation, failure_in
 from workbench.logs.formats import NOTICE, RUN_TAG, Record, parse
@@ -51,6 +51,16 @@ class Match:
     def code(self) -> Code | None:
         """The error code that an operation failed with."""
         return self.failure.code if self.failure else None
+
+    @property
+    def loose(self) -> bool:
+        """Whether it rests on general words, which count for less than a known message."""
+        return self.rule.scope is Scope.LOOSE
+
+    @property
+    def bare(self) -> bool:
+        """Whether the line is an error, and no more is known of it."""
+        return self.loose and self.failure is not None and not self.failure.operation.fault
 
     @property
     def unexplained(self) -> bool:
@@ -131,20 +141,25 @@ class Matcher:
                     return found
                 break
         failure = failure_in(record._replace(message=tidy(record.message)))
-        if failure and not (found and found.cause and failure.causes[0] == UNKNOWN):
-            rule = _rule_for(failure.operation, failure.causes)
-            return Match(causes()[failure.causes[0]], Role.SYMPTOM, rule, failure.operation.name, {}, failure)
-        return found
+        if not failure or (found and found.cause and failure.causes[0] == UNKNOWN):
+            return found
+        scope = failure.operation.scope
+        if scope is Scope.LOOSE and found and found.unexplained:  # It is fatal, and its words tell why.
+            scope = found.rule.scope
+        elif scope is Scope.LOOSE and any(pattern.cause and pattern.regex.search(text) for pattern in possible):
+            return found  # A rule knows this message, and has taken it or excused it.
+        rule = _rule_for(failure.operation, failure.causes, scope)
+        return Match(causes()[failure.causes[0]], Role.SYMPTOM, rule, failure.operation.name, {}, failure)
 
 
 @cache
-def _rule_for(operation: Operation, likely: tuple[str, ...]) -> Rule:
+def _rule_for(operation: Operation, likely: tuple[str, ...], scope: Scope) -> Rule:
     """A failed operation counts as a symptom of the likeliest of its causes."""
     undecided = len(likely) > 1 and not causes()[likely[0]].candidates
     return Rule(
         match=(),
         samples=(),
-        scope=operation.scope,
+        scope=scope,
         stage=operation.stage,
         candidates=likely if undecided else None,
         check=operation.check if undecided else None,

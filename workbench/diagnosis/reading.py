@@ -23,7 +23,8 @@ _MOST_REMEMBERED = 20_000
 _DIGITS = b"0123456789abcdef "
 _TIME_AND_PID = re.compile(rb"(?:[\d-]+ [\d:.]+ +|[VDIWEF]/[^(\n]*\( *)(\d+)|\[[\d. ]+\]|")
 _ERROR_CODE = re.compile(rb"(?:rror|err|ailed|code|status)[ :=,]+(-?[0-9]\w*)")
-_MAY_HOLD_A_CODE = re.compile(r"err|fail|status|code|open|creat|execut", re.IGNORECASE)
+_MAY_HOLD_A_CODE = re.compile(r"err|fail|status|code|open|creat|execut|exit|signal", re.IGNORECASE)
+_PACKAGE = re.compile(r"[a-z]\.(?!c[cp]?p?:)[a-z]")
 _REPORTERS = {"adsprpc", "DEBUG", "kernel", "lowmemorykiller"}
 """Under these tags, one process reports what happened to another."""
 
@@ -80,6 +81,8 @@ def read_line(line: str) -> Reading:
     from_runtime = record.tag in ("", RUN_TAG) or runtime is not None
     if match and match.rule.scope is Scope.EVERYDAY and not (from_runtime or _is_no_bystander(record, line)):
         match = None
+    if match and match.loose and not _is_a_runtimes_own(record):
+        match = None
     named = _npu_and_gpu().found_in(line.encode(errors="replace"))
     for_others = match is not None and match.rule.scope is Scope.RUNTIME and not from_runtime
     return Reading(
@@ -105,6 +108,14 @@ def within_reach(line: bytes) -> bytes:
 def _is_no_bystander(record: Record, line: str) -> bool:
     """Whether a process died of what the line says, or the line names something that runtimes use."""
     return record.level == "F" or record.tag == "AndroidRuntime" or context.concerns_a_runtime(line)
+
+
+def _is_a_runtimes_own(record: Record) -> bool:
+    """Whether a runtime wrote the line. A package's name does not show that, since Android logs much about each app."""
+    signs = (record.tag, *record.message.split()[:2])
+    return record.tag in ("", RUN_TAG) or any(
+        context.runtime_in(sign) is not None for sign in signs if not _PACKAGE.search(sign)
+    )
 
 
 @cache

@@ -22,6 +22,13 @@ _CHECKS = {
     Stage.EXECUTE: "Run the same model and input on the CPU. If that works, the fault is in the NPU or GPU backend.",
 }
 """For a failure with no known cause: the one check that would tell more, by the stage that it had reached."""
+_VERBOSE = "Run it again with QNN's and the runtime's verbose logs on, and give them to `workbench diagnose`."
+_WITHOUT_LOGCAT: dict[Setting | None, str] = {
+    Setting.BOARD: "Fail once more, then run `journalctl -b | workbench diagnose -`: FastRPC and the kernel log there.",
+    Setting.WINDOWS: _VERBOSE,
+    Setting.HOST: _VERBOSE,
+}
+"""What replaces a check that reads logcat, where there is none."""
 
 
 def finding_for(incident: Incident, setting: Setting | None, runtime: str | None) -> Finding:
@@ -48,7 +55,10 @@ def finding_for(incident: Incident, setting: Setting | None, runtime: str | None
         stage=cause.stage,
         setting=setting,
     )
-    return _unexplained(finding, best) if best.match.unexplained else finding
+    finding = _unexplained(finding, best) if best.match.unexplained else finding
+    if "logcat" in finding.check.lower() and setting in _WITHOUT_LOGCAT:
+        return replace(finding, check=_WITHOUT_LOGCAT[setting])
+    return finding
 
 
 def _unexplained(finding: Finding, first: Sighting) -> Finding:
