@@ -114,6 +114,12 @@ def test_an_error_that_the_program_survives_is_no_failure(log, failed):
     assert fed(log).failed() is failed
 
 
+def test_a_long_log_that_names_no_runtime_is_another_programs():
+    log = steps(100) + "[error] the worker is not ready\n"
+    assert causes(log) == []
+    assert causes("llama_model_loader: loaded meta data\n" + log) == ["runtime-failed"]
+
+
 def test_the_first_line_is_not_an_error_that_the_program_survived():
     (finding,) = diagnose((UNMARKED + steps(4) + ASSERT).encode())
     assert "GGML_ASSERT" in finding.evidence[0]
@@ -127,6 +133,8 @@ def test_the_first_line_is_not_an_error_that_the_program_survived():
         "[ERROR] [Qnn ExecuTorch]: Failed to free QNN backend_handle. Backend ID 6, error 4011",
         "ggml-hex: FastRPC capability query failed (err -1)",
         "[ERROR] Graph finalized in 12 ms",
+        "Can't open file:.tempcache",
+        "2027-01-01 10:00:00, Info    Setup    Failed to get the next element",
         "[WARN] Unsupported operator: Einsum",
         "llama_context: n_ctx_seq (8192) > n_ctx_train (2048) -- possible training context overflow",
         "  Error Correction support                        No",

@@ -52,7 +52,7 @@ class Scope(StrEnum):
     RUNTIME = "runtime"
     """Any app may die of this. It counts if the line, or an earlier one of the process, names a runtime."""
     LOOSE = "loose"
-    """Any program may say this, and carry on. It counts beside a runtime's name, if nothing else explains the run."""
+    """Any program may say this, and carry on. It counts in a program's own output, if nothing else explains the run."""
 
 
 class Role(StrEnum):

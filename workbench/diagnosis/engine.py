@@ -46,6 +46,8 @@ _MOST_KINDS_FOR_A_RULE = 24
 _MOST_PROCESSES = 4_096
 _CARRIED_ON = {True: 20, False: 4}
 """A program that prints so many new lines after an error has survived it, by whether it marked the error as one."""
+_LONGEST_EXCERPT = 100
+"""A log of more lines that never names a runtime is another program's, so its bare errors do not count."""
 _NOT_AS_ASKED = ("cpu-fallback", "garbled-output")
 """The run ended normally with these, but did not do what it was asked to."""
 
@@ -246,7 +248,9 @@ class Diagnoser:
 
     def _resolve(self) -> _Result:
         result = _Result()
-        for incident in fold(seen for kinds in self._sightings.values() for alike in kinds.values() for seen in alike):
+        sightings = (seen for kinds in self._sightings.values() for alike in kinds.values() for seen in alike)
+        unrelated = self.line_number > _LONGEST_EXCERPT and not any(each.runtimes for each in self._processes.values())
+        for incident in fold(seen for seen in sightings if not (unrelated and seen.match.bare)):
             finding = finding_for(incident, *self._surroundings(incident))
             crashes = self._crashes.distinct() if finding.cause == CRASH else []
             found = [describe(crash, finding, self._skels) for crash in crashes] or [finding]

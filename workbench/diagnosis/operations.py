@@ -24,6 +24,7 @@ _LEVEL_MARK = re.compile(r"\[ ?ERROR ?\]|^ERROR:", re.IGNORECASE)
 _OTHER_LEVELS = re.compile(
     r"^(?:\d+(?:\.\d+){3} )?([DIWEF]) (?=\w)(?!.* [a-z]+\.$)"
     r"|(?:^|[\[ ])(?i:(w)arn(?:ing)?|(i)nfo|(e)rror|(f)atal) ?(?:[\]:]|- |\d{4}-)"
+    r"|\d,? (I)(?:NFO|nfo) "
 )
 """How llama.cpp, ExecuTorch, Python and compilers state a level."""
 _FAILED = re.compile(
