@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Literal
 
-import platformdirs
 import webencodings
 
 from workbench.errors import BadInput
@@ -15,14 +15,21 @@ from workbench.errors import BadInput
 
 def cache_folder() -> Path:
     """Return the folder for what can be made again. It is not created until something is written."""
-    home = os.environ.get("WORKBENCH_HOME")
-    return Path(home, "cache") if home else platformdirs.user_cache_path("workbench", appauthor=False)
+    return _own_folder("cache")
 
 
 def data_folder() -> Path:
     """Return the folder for what the user would miss, such as the history of runs."""
-    home = os.environ.get("WORKBENCH_HOME")
-    return Path(home, "data") if home else platformdirs.user_data_path("workbench", appauthor=False)
+    return _own_folder("data")
+
+
+def _own_folder(kind: Literal["cache", "data"]) -> Path:
+    if home := os.environ.get("WORKBENCH_HOME"):
+        return Path(home, kind)
+    from platformdirs import PlatformDirs  # It is slow to import, and `diagnose` needs no folder.
+
+    folders = PlatformDirs("workbench", appauthor=False)
+    return folders.user_cache_path if kind == "cache" else folders.user_data_path
 
 
 def asset(name: str) -> Path:

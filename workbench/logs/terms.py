@@ -145,15 +145,15 @@ KINDS: dict[str, Term] = {
 }
 
 
-def _starting(start: bytes) -> Term:
+def _starting(start: bytes, may_hold: Callable[[bytes], bool]) -> Term:
     def select(block: Block) -> Mask:
-        data = block.read()
-        if not data.startswith(start) and b"\n" + start not in data:
+        if not may_hold(data := block.read()):
             return 0
         return int.from_bytes(bytes(line.startswith(start) for line in data.splitlines(keepends=True)))
 
     return select
 
 
-notices = Remembered(_starting(NOTICE.encode()))
-blanks = Remembered(_starting(b"\n"))
+# In one letter case, RE2 finds it three times as fast as `in` does.
+notices = Remembered(_starting(NOTICE.encode(), Pattern(f"(?-i:{escape(NOTICE)})").found_in))
+blanks = Remembered(_starting(b"\n", lambda data: data.startswith(b"\n") or b"\n\n" in data))
