@@ -130,7 +130,8 @@ def _objection(package: Package, backend: Backend, model: Gguf | None, has_qnn_s
     # A GPU's caveats are reports of gibberish and crashes. The NPU's are about files, which can be checked.
     doubted = verdict.status is Status.CAVEATS and backend is not Backend.NPU
     if doubted or verdict.status in (Status.UNKNOWN, Status.WILL_NOT):
-        return re.sub(r"^(?:No|The|This|There|It|With)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
+        why = re.sub(r"^(?:No|The|This|There|It|With)\b", lambda first: first[0].lower(), verdict.reason.rstrip("."))
+        return f"{why} (see `workbench devices`)" if verdict.status is Status.UNKNOWN else why
     if driver := package.driver_for(backend):
         return f"the package's own {driver.source.name} hides the system's driver"
     share, kinds = package.left_on_cpu(backend, model)
