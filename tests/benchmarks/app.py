@@ -26,7 +26,7 @@ Empty().run()
 """
 PAGES = {
     "Libraries": (b"2", b"Setup"),
-    "Launch": (b"3", b"Answer"),
+    "Launch": (b"3", b"Ask anything"),
     "Logs": (b"4", b"indings"),
     "Bring-up": (b"5", b"tokens"),
 }
@@ -50,7 +50,7 @@ class Terminal(AbstractContextManager):
         """Seconds from the start, or from the last key, until the text is drawn."""
         seen = b""
         while text not in seen:
-            if not select.select([self._master], [], [], 30)[0]:
+            if time.perf_counter() > self._since + 30 or not select.select([self._master], [], [], 30)[0]:
                 raise TimeoutError(f"{text} was not drawn")
             seen = seen[-100:] + os.read(self._master, 1 << 16)
         return time.perf_counter() - self._since
