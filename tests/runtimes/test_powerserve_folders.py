@@ -108,7 +108,7 @@ def test_names_in_another_case_are_found_under_the_names_that_powerserve_asks_fo
         ('{\n"graphs": [,]}', "line 2"),
         ("{}", "missing required field `graphs`"),
         ('{"graphs": [{"model_path": 3}]}', "graphs[0].model_path"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "nested too deeply"),
     ],
     ids=["syntax", "absent key", "wrong type", "deep"],
 )

@@ -187,7 +187,8 @@ class _Contents:
             # Unlike msgspec's, json's errors name the line.
             value = msgspec.convert(json.loads(decoded, parse_float=_number), shape)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
-            what = "cut off" if _ends_early(error) else f"not the JSON that PowerServe expects: {error}"
+            why = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            what = "cut off" if _ends_early(error) else f"not the JSON that PowerServe expects: {why}"
             self.problems.append(Problem(path, what, "Correct the file, or restore the original."))
             return None
         if decoded.encode() != saved:
