@@ -9,6 +9,7 @@ import pytest
 from tests.rig.profiles import PROFILES
 from tests.rig.rig import wait_until
 from workbench.device import requests as r
+from workbench.device import supervision
 from workbench.device.protocol import Command
 from workbench.device.requests import Reason, Refused
 from workbench.device.strays import end_strays
@@ -113,6 +114,13 @@ def test_it_ends_with_its_link_and_its_temporary_files_go(cabled_bench, pty):
         wait_until(lambda: not cabled_bench.processes())
     cabled_bench.plug()
     assert device.ask(r.Stat(prompt)).get(r.Stat(prompt)) is None
+
+
+def test_its_files_go_even_if_the_link_ends_before_the_watchdog_has_run(cabled_bench, monkeypatch):
+    late = supervision._SUPERVISOR.replace("\n(trap", "\n(sleep 0.2; trap")
+    assert late != supervision._SUPERVISOR
+    monkeypatch.setattr(supervision, "_SUPERVISOR", late)
+    test_it_ends_with_its_link_and_its_temporary_files_go(cabled_bench, pty=True)
 
 
 @pytest.mark.parametrize("pty", [False, True])

@@ -23,11 +23,12 @@ _LONGEST_COMMAND = 100_000
 
 # Whatever stayed would hold the output open, but the shell must live to give the status. So the rest of its session
 # are killed one by one, found without pgrep, which many boards lack. mksh can sleep through a TERM, so the watchdog
-# always gets a KILL. USR1 wakes the watchdog where the end of the input cannot (see ssh/link.py).
+# always gets a KILL. USR1 wakes the watchdog where the end of the input cannot (see ssh/link.py). Signals are
+# ignored before it is forked, or on a busy device one could end it before its first step.
 _SUPERVISOR = """\
-exec 3<&0 </dev/null
-(trap '' HUP; trap : USR1; read -r _ <&3; trap '' USR1; {tidy}{kill_group}) >/dev/null 2>&1 &
-watchdog=$!; exec 3<&-
+exec 3<&0 </dev/null; trap '' HUP USR1
+(trap : USR1; read -r _ <&3; trap '' USR1; {tidy}{kill_group}) >/dev/null 2>&1 &
+watchdog=$!; trap - HUP USR1; exec 3<&-
 {script}
 status=$?; {tidy}exec 2>/dev/null; trap '' TERM; kill -s KILL $watchdog
 {ending}
