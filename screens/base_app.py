@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class BaseApp(App[None]):
-    state: var[FleetState] = var(FleetState, init=False, always_update=True)
+    state: var[FleetState] = var(FleetState, init=False)
     """Changes with each telemetry sample. To hear less, watch one of the next three."""
     serial: var[str | None] = var(None, init=False)
     ready: var[bool] = var(False, init=False)
@@ -34,7 +34,7 @@ class BaseApp(App[None]):
     inventory: var[Inventory | None] = var(None, init=False)
     setup: var[Setup | None] = var(None, init=False)
     """Assign to it to change the setup everywhere."""
-    plan: var[Plan | WorkbenchError | None] = var(None, init=False, always_update=True)
+    plan: var[Plan | WorkbenchError | None] = var(None, init=False)
     """The setup, checked against the selected device, or why it could not be read or checked. None until then."""
 
     def __init__(self, session: Session, setup: Setup | None, on_activity: Callable[[], object]) -> None:
@@ -98,7 +98,6 @@ class BaseApp(App[None]):
             self.live_log.close()
 
     def watch_state(self, state: FleetState) -> None:
-        self._follow_named_chip(state)
         moved = state.serial != self.serial
         if moved:
             self.ready = False
@@ -116,12 +115,6 @@ class BaseApp(App[None]):
     def watch_setup(self) -> None:
         self.plan = None
         self.recheck()
-
-    def _follow_named_chip(self, state: FleetState) -> None:
-        """If -s named a chip that was not attached then, select the first device that turns out to have it."""
-        for serial, inventory in state.inventories.items():
-            if (inventory.facts.soc.value or "").lower() == (self.fleet.state.serial or "-").lower() != serial.lower():
-                self.fleet.choose(serial)
 
     def _offer_setup(self, serial: str) -> None:
         """Begin with the device's usual setup, but never replace one that the user made."""

@@ -181,6 +181,11 @@ class Fleet:
         with self._lock:
             failures = {serial: error for serial, error in self.state.failures.items() if serial != inventory.serial}
             self._update(inventories={**self.state.inventories, inventory.serial: inventory}, failures=failures)
+            # If -s named a chip that was not attached then, the first device that has it is meant.
+            chip, named = inventory.facts.soc.value, self.state.serial
+            if chip and named and chip.lower() == named.lower():
+                self._update(chosen=self.state.chosen | {inventory.serial})
+                self.select(inventory.serial)
 
     def _sample(self) -> None:
         while not self._job.cancelled:
