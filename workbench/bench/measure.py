@@ -16,7 +16,6 @@ from workbench.bench.combinations import check_count
 from workbench.bench.records import Kind, Run, summarise
 from workbench.bench.workload import Workload, made_up_prompt
 from workbench.device.protocol import Device
-from workbench.device.requests import Remove
 from workbench.device.telemetry import sample
 from workbench.errors import BadInput, Cancelled, NoDevice, WorkbenchError
 from workbench.findings import Finding, worst_first
@@ -26,8 +25,8 @@ from workbench.running.generate import generate_staged
 from workbench.running.stage import StagedSetup, in_use
 from workbench.runtimes.events import Outcome
 from workbench.setups.setup import Setup
-from workbench.staging import locks
-from workbench.staging.space import Selection, results
+from workbench.staging.locks import FolderTaken
+from workbench.staging.space import clean_setup
 from workbench.text import duration
 
 COOLING_SECONDS = 30.0
@@ -149,7 +148,7 @@ class Bench:
         while True:
             try:
                 staged = held.enter_context(in_use(self.device, setup, job, purpose="bench"))
-            except locks.FolderTaken:
+            except FolderTaken:
                 # An earlier setup of this bench holds that folder, with other files.
                 number += 1
                 setup = replace(setup, name=f"{self._folder_of(measurement)[-54:]}.bench-{number}")
@@ -159,17 +158,14 @@ class Bench:
                 return staged
 
     def _remove_spare_folders(self) -> None:
-        """Their models stay, so that the next sweep need not send them. So does a folder that a run wrote to."""
+        """Clean the spare folders. Their models stay, so that the next sweep need not send them."""
         # Someone else's staging or sweep is not worth waiting for.
         job: Job = Job(lambda now: job.cancel() if now.waiting else None)
         for folder in self._spare_folders:
             for pause in _LET_GO_SECONDS:
                 job.sleep(pause)
-                with locks.changing(self.device, job), locks.alone_in(self.device, folder, job) as alone:
-                    if alone:
-                        if not results(self.device, job, Selection((folder,))):
-                            self.device.ask(Remove((folder,)), deadline=120)
-                        break
+                if clean_setup(self.device, job, folder, (folder,)):
+                    break
 
     def _prepare(self, measurement: Measurement, staged: StagedSetup, job: Job) -> None:
         """Run once without counting it, since a first run reads the model from flash and compiles kernels."""

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from workbench.errors import BadInput
 
-_STORE_PREFIX = re.compile(r"/store/[0-9a-f]{16}-")
-"""Staging keeps a model under the start of its hash, which is no part of its name."""
+STORED_NAME = re.compile(r"[0-9a-f]{16}-(.*)", re.DOTALL)
+"""A model's name in a device's store: the start of its hash, then its own name."""
 
 
 class _Prefixed:
@@ -32,7 +32,9 @@ class OnDevice(_Prefixed):
 
     def __init__(self, path: str) -> None:
         self.path = posixpath.normpath("/" + path.lstrip("/"))
-        self.name = posixpath.basename(_STORE_PREFIX.sub("/", self.path))
+        folder, name = posixpath.split(self.path)
+        stored = folder.endswith("/store") and STORED_NAME.fullmatch(name)
+        self.name = stored[1] if stored else name
 
     def __str__(self) -> str:
         return f"device:{self.path}"

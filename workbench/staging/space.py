@@ -1,7 +1,6 @@
 """What uses the space in Workbench's folder on a device, and freeing it."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,13 +10,13 @@ from workbench.device.requests import Entry, Remove
 from workbench.device.strays import end_daemons
 from workbench.errors import BadInput, WorkbenchError
 from workbench.job import Job
+from workbench.setups.location import STORED_NAME
 from workbench.staging import locks, manifest
 from workbench.staging.remote import PARTIAL, SETUPS, STORE, RemoteTree, folders_above, inside, list_remote
 from workbench.text import nearest
 
 _OWN_FOLDERS = ("probe", "prompts", "opencl-kernels")
 """What else Workbench keeps at the top of its folder."""
-_STORED_NAME = re.compile(r"[0-9a-f]{16}-(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def clean(device: Device, job: Job, selection: Selection, also: Collection[str] 
     before = _list(device, job)
     folders = _folders(before, selection)
     for folder in folders:
-        while not _clean_setup(device, job, folder, folders, also):
+        while not clean_setup(device, job, folder, folders, also):
             locks.wait_for_users(device, folder, job)
 
     with locks.changing(device, job):
@@ -138,7 +137,7 @@ def clean(device: Device, job: Job, selection: Selection, also: Collection[str] 
     return Cleaned(removed, tuple(_kept(after, selection)))
 
 
-def _clean_setup(device: Device, job: Job, folder: str, going: Collection[str], also: Collection[str]) -> bool:
+def clean_setup(device: Device, job: Job, folder: str, going: Collection[str], also: Collection[str] = ()) -> bool:
     """End a setup's daemons and remove what may go. Returns False, having done nothing, if it is in use."""
     with locks.changing(device, job), locks.alone_in(device, folder, job) as alone:
         if alone:
@@ -193,7 +192,7 @@ def _foreign_files(tree: RemoteTree) -> Iterator[Entry]:
     """The files outside the setups' folders that Workbench did not make."""
     for entry in tree.files_in(tree.root):
         top, _, rest = entry.path.removeprefix(f"{tree.root}/").partition("/")
-        is_model = top == STORE and _STORED_NAME.fullmatch(rest)
+        is_model = top == STORE and STORED_NAME.fullmatch(rest)
         if not is_model and top not in (SETUPS, PARTIAL, manifest.NAME, *_OWN_FOLDERS):
             yield entry
 
@@ -222,7 +221,7 @@ def _items(tree: RemoteTree) -> tuple[Item, ...]:
         folder, name = posixpath.split(path)
         if folder == setups:
             items.append(Item("setup", name, path, size_of(path)))
-        elif folder == store and (model := _STORED_NAME.fullmatch(name)):
+        elif folder == store and (model := STORED_NAME.fullmatch(name)):
             items.append(Item("model", model[1], path, entry.size, _names(tree.borrowers(entry))))
         elif folder not in (tree.root, store) or (entry.kind == "folder" and not tree.files_in(path)):
             continue
