@@ -101,4 +101,4 @@ def runtime_in(line: str) -> str | None:
 
 def concerns_a_runtime(line: str) -> bool:
     """Whether a line names a runtime, or a library or folder that runtimes use."""
-    return bool(_signs(*RUNTIMES.values(), _NEAR_A_RUNTIME).in_line(line))
+    return runtime_in(line) is not None or bool(_signs(_NEAR_A_RUNTIME).in_line(line))

@@ -32,9 +32,11 @@ class Genie(Runtime):
         return read_bundle(folder)
 
     def check_model(self, model: ModelFolder, facts: Facts, setup: Setup, qnn: Elf | None) -> list[Finding]:
+        from workbench.runtimes.genie.bundle import read_bundle
         from workbench.runtimes.genie.layout import check_in_place
 
-        return check_in_place(model.folder, facts, setup, qnn)
+        bundle = read_bundle(model.folder, in_place=True)
+        return check_in_place(bundle, facts, setup, qnn) if bundle else []
 
     def lay_out(self, inputs: PlanInputs) -> Plan:
         from workbench.runtimes.genie.layout import lay_out

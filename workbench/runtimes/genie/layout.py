@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.artifacts.kinds import Elf
-from workbench.artifacts.source import Folder, Source
+from workbench.artifacts.source import Source
 from workbench.findings import Finding, Remedy, Severity, could_not_check
 from workbench.inventory.facts import Facts
 from workbench.inventory.verdicts import qnn_verdict
@@ -103,14 +103,12 @@ def audit(inputs: PlanInputs) -> Plan:
         return plan
     setup = replace(inputs.setup, model=inputs.setup.model or OnDevice(bundle.folder.path), fix_config=False)
     backend = next((elf for elf in inputs.elves if elf.name == BACKEND), None)
-    findings = check_in_place(bundle.folder, inputs.facts, setup, backend)
+    findings = check_in_place(bundle, inputs.facts, setup, backend)
     return replace(plan, setup=setup, artifact=bundle, findings=(*plan.findings, *findings))
 
 
-def check_in_place(folder: Folder, facts: Facts, setup: Setup, qnn: Elf | None) -> list[Finding]:
+def check_in_place(bundle: GenieBundle, facts: Facts, setup: Setup, qnn: Elf | None) -> list[Finding]:
     """Find the faults of a bundle that is run where it lies, so that nothing in it is corrected."""
-    if not (bundle := read_bundle(folder, in_place=True)):
-        return []
     return [_finding(fault, bundle, setup, qnn) for fault in _check_on_device(bundle, facts)[1]]
 
 
