@@ -189,3 +189,4 @@ def test_each_key_means_one_thing_everywhere():
                     meanings[binding.key] |= {binding.description} - {""}
     shared = {key: labels for key, labels in meanings.items() if len(labels) > 1 and key not in ("enter", "escape")}
     assert shared == SHARED_KEYS
+    assert [meanings[key] for key in "cfmx"] == [{"Compare"}, {"Fix"}, {"Models"}, {"Explain"}]
